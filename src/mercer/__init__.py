@@ -1,0 +1,36 @@
+"""Fast, exact support vector machines and kernel methods behind scikit-learn's API."""
+
+import importlib as _importlib
+import typing as _typing
+
+if _typing.TYPE_CHECKING:
+    from mercer import kernels, rkhs, weighting
+    from mercer._estimators.novelty import SVDD, OneClassSVM
+    from mercer._estimators.nu_svc import NuSVC
+    from mercer._estimators.regression import SVR, NuSVR
+    from mercer._estimators.svc import SVC
+
+__version__ = "0.1.0"
+__all__ = ["SVC", "SVDD", "SVR", "NuSVC", "NuSVR", "OneClassSVM", "kernels", "rkhs", "weighting"]
+
+# Names load on first use, so that `import mercer` is instant. Those not listed here are modules.
+_HOMES = {
+    "SVC": "_estimators.svc",
+    "NuSVC": "_estimators.nu_svc",
+    "SVR": "_estimators.regression",
+    "NuSVR": "_estimators.regression",
+    "OneClassSVM": "_estimators.novelty",
+    "SVDD": "_estimators.novelty",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'mercer' has no attribute {name!r}")
+    module = _importlib.import_module(f"mercer.{_HOMES.get(name, name)}")
+    globals()[name] = getattr(module, name) if name in _HOMES else module
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

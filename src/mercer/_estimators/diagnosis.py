@@ -1,0 +1,78 @@
+"""Find out what is wrong with a kernel matrix or its data, and say so in the user's terms."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.exceptions import ConvergenceWarning
+
+from mercer._gram.base import Gram
+from mercer._gram.stored import StoredGram
+from mercer._points.statistics import column_sizes, spread_out
+from mercer._runtime.types import Floats, Index
+
+_SAMPLE, _TILE = 128, 512
+
+
+def column_suspects(X: Any, names: Any) -> str:
+    """Name the column whose size or offset costs the most digits, if one stands out."""
+    if not (sp.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind == "f" and X.ndim == 2)):
+        return ""
+    with np.errstate(over="ignore"):
+        columns, sizes, ranges = column_sizes(X)
+    if not len(columns) or sizes[worst := int(np.argmax(sizes))] < 100:
+        return ""
+    name = columns[worst] if names is None else repr(names[columns[worst]])
+    return (
+        f"Values in column {name} reach {sizes[worst]:.3g} and span {ranges[worst]:.3g}: "
+        "standardise the features, for example with StandardScaler. "
+    )
+
+
+def check_symmetric(gram: Gram, rows: Index) -> None:
+    """Check all of a stored matrix, or a sample of another. `rows` has the user's row numbers."""
+    size = gram.shape[0]
+    whole = isinstance(gram, StoredGram)
+    tiles = np.array_split(np.arange(size), size // _TILE + 1) if whole else [spread_out(size, _SAMPLE)]
+    for number, some in enumerate(tiles):
+        for others in tiles[number:]:
+            values = gram.block(some, others)
+            mirrored = (values if others is some else gram.block(others, some)).T
+            difference = np.abs(values - mirrored)
+            if difference.max() > 1e-4 * max(np.abs(values).max(), np.abs(gram.diagonal).mean()):
+                i, j = np.unravel_index(np.argmax(difference), values.shape)
+                a, b = rows[some[i]], rows[others[j]]
+                raise ValueError(
+                    f"The kernel matrix is not symmetric: K[{a}, {b}] = {values[i, j]:.6g}, but K[{b}, {a}] = "
+                    f"{mirrored[i, j]:.6g}. They may differ by at most 1e-4 of the matrix's size."
+                )
+
+
+def warn_if_indefinite(gram: Gram, support: Index, free_intercept: bool) -> None:
+    """Look for a negative eigenvalue among some support vectors and some other rows."""
+    picks = [support[spread_out(len(support), _SAMPLE)], spread_out(gram.shape[0], _SAMPLE // 2)]
+    sample = np.unique(np.concatenate([*picks, [np.argmin(gram.diagonal)]]))
+    values = gram.block(sample, sample)
+    lowest = np.linalg.eigvalsh(_centred(values) if free_intercept else values)[0]
+    if lowest < -1e-6 * np.abs(values).max() * len(sample):
+        distances = not gram.diagonal.any() and values.min() >= 0
+        warnings.warn(
+            f"The kernel is not positive semi-definite: {len(sample)} of its rows have the eigenvalue {lowest:.3g}, "
+            "so the model may be only a local optimum."
+            + (" Its diagonal is 0, as for distances. Pass similarities, such as exp(-D**2)." if distances else ""),
+            stacklevel=6,
+        )
+
+
+def warn_if_flat(gram: Gram, kernel: object, suspects: Callable[[], str]) -> None:
+    """Warn if the kernel has lost the differences between the rows."""
+    if gram.is_flat():
+        message = f"In float64 the kernel {kernel!r} has one value for all these rows, so the model is constant."
+        warnings.warn(f"{message} {suspects()}", ConvergenceWarning, stacklevel=6)
+
+
+def _centred(values: Floats) -> Floats:
+    """Remove the terms in x alone and in z alone, to which a free intercept is blind."""
+    return values - values.mean(axis=0) - values.mean(axis=1, keepdims=True) + values.mean()

@@ -1,0 +1,63 @@
+"""Class labels as numbers, and the weight that each row has by its class."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from mercer._points.weights import check_per_row
+from mercer._runtime.types import Flags, Floats, Index
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Encoded labels. A class is live if it has any weight."""
+
+    classes: Any
+    codes: Index
+    class_weight: Floats
+    weight: Floats  # sample weight times class weight
+    live: Flags
+
+    @classmethod
+    def encode(cls, y: Any, sample_weight: Floats, class_weight: Any) -> Self:
+        """Check a column of labels, and apply `class_weight`."""
+        if y.dtype.kind == "f":
+            check_per_row(y, len(y), "y")
+        if y.dtype.kind == "O" and len(gaps := [row for row, label in enumerate(y) if _is_missing(label)]):
+            raise ValueError(f"y contains a missing label (NaN or None) at row {gaps[0]}.")
+        if y.dtype.kind not in "biu":
+            check_classification_targets(y)
+        classes, codes = np.unique(y, return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError(f"A classifier needs at least two classes, but y has one class: {classes.tolist()[0]!r}.")
+        totals = np.bincount(codes, sample_weight)
+        if class_weight == "balanced":
+            factors = np.divide(totals[totals > 0].mean(), totals, out=np.zeros(len(totals)), where=totals > 0)
+        elif class_weight is None:
+            factors = np.ones(len(classes))
+        else:
+            factors = compute_class_weight(class_weight, classes=classes, y=y)
+            if not (valid := np.isfinite(factors) & (factors >= 0)).all():
+                label, factor = classes[~valid].tolist()[0], factors[~valid][0]
+                raise ValueError(f"class_weight must be finite and at least 0, but is {factor} for class {label!r}.")
+        live = totals * factors > 0
+        if live.sum() < 2:
+            raise ValueError(
+                "A classifier needs at least two classes, but the weights leave "
+                + (f"one class: {classes[live].tolist()[0]!r}." if live.any() else "none.")
+            )
+        return cls(classes, codes, factors, sample_weight * factors[codes], live)
+
+
+def _is_missing(label: Any) -> bool:
+    return label is None or type(label).__name__ == "NAType" or label != label
+
+
+def rank_last(scores: Floats, live: Flags) -> Floats:
+    """Give the classes that have no weight the lowest score of each row."""
+    if not live.all():
+        scores[:, ~live] = scores[:, live].min(axis=1, keepdims=True) - 1
+    return scores

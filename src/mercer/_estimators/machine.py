@@ -1,0 +1,248 @@
+"""The base of the kernel machines: from a list of duals to a fitted `Function` and intercepts."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import get_config
+
+from mercer._estimators import diagnosis
+from mercer._estimators.base import RULES, Estimator
+from mercer._estimators.convergence import Convergence, warn_if_short
+from mercer._estimators.monitor import monitoring
+from mercer._estimators.training import Training
+from mercer._points.validation import count_rows, take_rows
+from mercer._runtime import parameters as p
+from mercer._runtime.threads import team
+from mercer._runtime.types import Floats, Index, Matrix
+from mercer._solvers.problem import Limits, NoMarginError, Problem, Solution
+from mercer.kernels import Kernel, Linear
+from mercer.kernels._external import NAMES, Called, Precomputed, as_kernel
+from mercer.rkhs import Function
+
+KERNEL_RULES = RULES | {
+    "cache_size": p.POSITIVE,
+    "coef0": p.FINITE,
+    "degree": p.integer(0),
+    "gamma": p.GAMMA,
+    "kernel": p.one_of(*NAMES)
+    | p.Rule("a Kernel or a function", lambda value: callable(value) and not isinstance(value, type)),
+    "max_iter": p.integer(-1),
+    "nu": p.SHARE,
+    "shrinking": p.BOOLEAN,
+}
+
+
+class KernelMachine(Estimator):
+    """An estimator whose outputs are `function_(X) + intercept_`."""
+
+    _rules: ClassVar = KERNEL_RULES
+    function_: Function
+    intercept_: Floats
+    kernel_: Kernel
+    support_: Index
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        return tags
+
+    def _given_kernel(self) -> Kernel:
+        return as_kernel(self.kernel, self.degree, self.gamma, self.coef0)
+
+    def _check_training_input(self, X: Any) -> Any:
+        X = self._check_input(X, True, self._given_kernel()._check_input)
+        if not count_rows(X):
+            raise ValueError("X has no samples.")
+        return X
+
+    def _begin(self, X: Any, sample_weight: Floats, order: Index, may_centre: bool) -> Training:
+        """Set up the kernel matrix of the rows `order`."""
+        kernel = self.kernel_ = self._given_kernel()._resolved(X, sample_weight)
+        self.shape_fit_ = X.shape if hasattr(X, "shape") else (len(X),)
+        gram = kernel._gram(X, order, may_centre)
+        if not (finite := np.abs(gram.diagonal) < 1e290).all():
+            raise self._overflow(X, f" at row {order[np.argmin(finite)]}")
+        if isinstance(kernel, Called | Precomputed):
+            diagnosis.check_symmetric(gram, order)
+        max_steps = 2**62 if self.max_iter < 0 else int(self.max_iter)
+        return Training(X, order, kernel, gram, Limits(float(self.tol), max_steps, self._deadline, self.shrinking))
+
+    def _overflow(self, X: Any, place: str = "") -> ValueError:
+        return ValueError(
+            f"The kernel {self.kernel_!r} is undefined or overflows float64 (1.8e308){place}. {self._suspects(X)}"
+        )
+
+    def _suspects(self, X: Any) -> str:
+        names = getattr(self, "feature_names_in_", None)
+        columns = "" if isinstance(self.kernel_, Precomputed) else diagnosis.column_suspects(X, names)
+        values = self.get_params(deep=False) | self.kernel_.get_params()
+        used = [name for name in values if name in ("C", "nu", "tol") or name in self.kernel_.get_params()]
+        numbers = ", ".join(f"{name}={values[name]:g}" for name in used if p.FINITE.accepts(values[name]))
+        return f"{columns}{'Also check' if columns else 'Check'} {numbers}."
+
+    def _train(
+        self,
+        training: Training,
+        outputs: Sequence[Problem | float],
+        parts: list[Index],
+        given: tuple[Any, Any],
+        more: Callable[[Index, Index], dict[str, Any]] = lambda used, steps: {},
+        calibrate: Callable[[dict[int, Solution]], None] | None = None,
+    ) -> None:
+        """Solve for each output, unless it is a constant, and set the fitted attributes.
+
+        `given` is the caller's `y` and `sample_weight`. `more` gives further attributes from the
+        support vectors and each output's steps. `calibrate` solves the problems' folds.
+        """
+        numbers = [number for number, output in enumerate(outputs) if isinstance(output, Problem)]
+        problems = [output for output in outputs if isinstance(output, Problem)]
+        sizes = [min(len(problem.rows), len(training.order)) for problem in problems]
+        training.prepare(sizes * (3 if calibrate else 1), parts, self.cache_size * 2**20)
+        starts = self._warm_starts(training, outputs)
+
+        def attributes(solutions: Sequence[Solution | None]) -> dict[str, Any]:
+            return self._attributes(training, outputs, dict(zip(numbers, solutions, strict=True)), more)
+
+        with monitoring(self, len(problems), training.X, *given) as monitor:
+            try:
+                solutions = training.solve_all(problems, starts, monitor, attributes)
+            except NoMarginError as error:
+                number = error.args[0]
+                raise ValueError(self._no_margin(training, numbers[number], problems[number])) from None
+            except OverflowError:
+                raise self._overflow(training.X) from None
+            if calibrate:
+                calibrate(dict(zip(numbers, solutions, strict=True)))
+            self.__dict__.update(attributes(solutions))
+            self._warn(training, free_intercept=bool(problems[0].totals))
+
+    def _warn(self, training: Training, free_intercept: bool) -> None:
+        warn_if_short(self.convergence_, type(self).__name__, self.tol, lambda: self._suspects(training.X))
+        if not training.kernel._is_definite():
+            support = np.flatnonzero(np.isin(training.order, self.support_))
+            diagnosis.warn_if_indefinite(training.gram, support, free_intercept)
+        diagnosis.warn_if_flat(training.gram, training.kernel, lambda: self._suspects(training.X))
+
+    def _warm_starts(self, training: Training, outputs: Sequence[Problem | float]) -> list[Floats | None]:
+        """Give each row its last coefficient. Any start leads to the optimum, so none is wrong."""
+        problems = [(number, output) for number, output in enumerate(outputs) if isinstance(output, Problem)]
+        if not (self.warm_start and "function_" in vars(self) and len(self.intercept_) == len(outputs)):
+            return [None] * len(problems)
+        table = self.function_._table.tocsc()
+        last = np.zeros(max(count_rows(training.X), self.support_.max(initial=0) + 1))
+        starts: list[Floats | None] = []
+        for number, problem in problems:
+            entries = slice(table.indptr[number], table.indptr[number + 1])
+            last[self.support_[table.indices[entries]]] = table.data[entries]
+            start = last[training.order[problem.rows]]
+            last[self.support_[table.indices[entries]]] = 0
+            if any(problem.totals) and len(problem.rows) <= len(training.order) and start.any():
+                start *= np.abs(problem.totals).sum() / np.abs(start).sum()  # undo `_read`'s scaling
+            starts.append(start)
+        return starts
+
+    def _read(self, problem: Problem, solution: Solution) -> tuple[float, float]:
+        """Return the factor from a solution's coefficients to the model's, and the intercept."""
+        return 1.0, float(solution.levels.sum() / len(solution.levels)) + problem.origin
+
+    def _no_margin(self, training: Training, output: int, problem: Problem) -> str:
+        """Explain why a problem has no margin."""
+        raise NotImplementedError
+
+    def _attributes(
+        self,
+        training: Training,
+        outputs: Sequence[Problem | float],
+        solutions: dict[int, Solution | None],
+        more: Callable[[Index, Index], dict[str, Any]],
+    ) -> dict[str, Any]:
+        """Build the fitted attributes. An output without a solution yet is 0."""
+        intercept = np.array([0.0 if isinstance(output, Problem) else output for output in outputs])
+        squared_norms, steps = np.zeros(len(outputs)), np.zeros(len(outputs), np.int64)
+        rows, coef, counts = [], [], np.zeros(len(outputs), np.intp)
+        for number, solution in solutions.items():
+            if solution is not None and isinstance(problem := outputs[number], Problem):
+                factor, intercept[number] = self._read(problem, solution)
+                rows.append(problem.rows)
+                coef.append(factor * solution.coef)
+                counts[number], steps[number] = len(problem.rows), solution.steps
+                squared_norms[number] = factor**2 * solution.squared_norm
+        places = np.concatenate(rows), np.repeat(np.arange(len(outputs)), counts)
+        table = sp.csr_array((np.concatenate(coef), places), (len(training.order), len(outputs)))
+        table.eliminate_zeros()
+        used = np.flatnonzero(np.diff(table.indptr))
+        table = sp.csr_array(
+            (table.data, table.indices, np.append(table.indptr[used], table.nnz)), (len(used), len(outputs))
+        )
+        function = training.function(used, table, squared_norms)
+        solved = [solution for solution in solutions.values() if solution is not None]
+        convergence = Convergence._of(solved, time.monotonic() - self._started)
+        attributes = {
+            "function_": function,
+            "intercept_": intercept,
+            "support_": training.order[used].astype(np.int32),
+            "n_support_": np.array([len(used)], np.int32),
+            "n_iter_": int(steps[0]),
+            "convergence_": convergence,
+            "fit_status_": int(not convergence.converged),
+        } | more(used, steps)
+        self._finish(training, used, attributes, squared_norms)
+        return attributes
+
+    def _finish(self, training: Training, used: Index, attributes: dict[str, Any], squared_norms: Floats) -> None:
+        """Add to the intercepts the constant by which the solver's centred function differs from the true one."""
+        if training.gram.dropped_terms() and len(used):
+            function, row = attributes["function_"], used[:1]
+            centred = training.gram.matmul(row, used, function.coef)
+            attributes["intercept_"] += (centred - function(take_rows(training.X, training.order[row]))).ravel()
+
+    def _map(self, X: Any, finish: Callable[[Floats], Any] = lambda values: values) -> Any:
+        """Apply `finish` to the outputs of each batch of rows."""
+        X = self._check_new_input(X)
+        with team(self.n_jobs):
+            return self.function_._map(X, lambda values: finish(values + self.intercept_))
+
+    def _check_new_input(self, X: Any) -> Any:
+        self._check_fitted()
+        return self._check_input(X, False, self.kernel_._check_input)
+
+    def _like_input(self, matrix: Matrix) -> Matrix:
+        """Return a read-only matrix that is sparse if the training rows were, as scikit-learn does."""
+        if sp.issparse(self.function_.centers) and not isinstance(self.kernel_, Called):
+            matrix = (sp.csr_array if get_config().get("sparse_interface") == "sparray" else sp.csr_matrix)(matrix)
+            matrix.data = matrix.data.view()
+            matrix.data.flags.writeable = False
+        else:
+            matrix = matrix.toarray() if sp.issparse(matrix) else matrix
+            matrix.flags.writeable = False
+        return matrix
+
+    def _dual_coef(self) -> Floats:
+        return self.function_.coef[None]
+
+    @property
+    def dual_coef_(self) -> Matrix:
+        """The signed coefficients of the support vectors, in scikit-learn's layout."""
+        self._check_fitted()
+        return self._like_input(self._dual_coef())
+
+    @property
+    def support_vectors_(self) -> Any:
+        """The rows `support_` of the training data. Empty for a precomputed kernel."""
+        self._check_fitted()
+        centers = self.function_.centers
+        if isinstance(self.kernel_, Precomputed):
+            return np.empty((0, 0))
+        return self._like_input(centers) if sp.issparse(centers) and not isinstance(self.kernel_, Called) else centers
+
+    @property
+    def coef_(self) -> Matrix:
+        """The weight of each feature in each output. Only for the linear kernel."""
+        self._check_fitted()
+        if not isinstance(self.kernel_, Linear):
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        return self._like_input(self.function_._linear_weights())

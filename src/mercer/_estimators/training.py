@@ -1,0 +1,93 @@
+"""One fit's kernel matrix, and the solving of its duals on it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mercer._estimators.monitor import Monitor
+from mercer._gram.base import Gram
+from mercer._gram.plan import arrange
+from mercer._points.validation import take_rows
+from mercer._runtime.threads import for_each, free_threads
+from mercer._runtime.types import Floats, Index, Matrix
+from mercer._solvers.dual import Watch, solve
+from mercer._solvers.problem import Limits, NoMarginError, Problem, Solution
+from mercer.kernels import Kernel
+from mercer.kernels._external import Called, Precomputed
+from mercer.rkhs import Function
+
+
+@dataclass
+class Training:
+    """The kernel matrix of the rows `order` of `X`, which are those that have weight."""
+
+    X: Any
+    order: Index
+    kernel: Kernel
+    gram: Gram
+    limits: Limits
+
+    def prepare(self, sizes: list[int], parts: list[Index], cache_bytes: float) -> None:
+        """Choose precision and memory for problems of these sizes, and share the rest among threads."""
+        polish = sum(sizes) <= 1000
+        self.working = arrange(self.gram, sizes, parts, cache_bytes, 0.0 if polish else self.limits.tol)
+        spare_bytes = (cache_bytes - self.working.n_bytes) / min(free_threads(), len(sizes))
+        self.limits = replace(self.limits, spare_bytes=spare_bytes, polish=polish)
+
+    def function(self, used: Index, table: Matrix, squared_norms: Floats) -> Function:
+        """Return the function with these rows as centres and `table`, by output, as coefficients."""
+        rows, coef = self.order[used], table.toarray().ravel() if table.shape[1] == 1 else table
+        if isinstance(self.kernel, Precomputed):
+            function = Function(self.kernel, rows, coef)
+            function._squared_norms = squared_norms  # which it has no kernel values to compute
+            return function
+        centers = take_rows(self.X, rows)
+        return Function(
+            self.kernel,
+            centers if isinstance(self.kernel, Called) else centers.astype(float, copy=False),
+            coef,
+        )
+
+    def each(self, work: Callable[[int], object], sizes: list[int], in_order: bool = False) -> None:
+        """Call `work` for each problem: side by side, or in turn with the threads inside each."""
+        many = len(sizes) >= 2 * free_threads() or max(sizes) <= 4000
+        # Tiny problems spend their time in Python, where threads only get in each other's way.
+        heavy = np.mean(sizes) ** 2 * self.working.nanoseconds > 1e5
+        if self.working.thread_safe and many and heavy and not in_order:
+            largest_first = np.argsort(-np.array(sizes), kind="stable").tolist()
+            for_each(lambda task: work(largest_first[task]), len(sizes))
+        else:
+            for_each(work, len(sizes), 0)
+
+    def solve_all(
+        self,
+        problems: list[Problem],
+        starts: list[Floats | None],
+        monitor: Monitor,
+        snapshot: Callable[[list[Solution | None]], dict[str, Any]],
+    ) -> list[Solution]:
+        """Solve every problem. A `NoMarginError` names the number of the one that has none."""
+        solutions: list[Solution | None] = [None] * len(problems)
+
+        def watch(number: int) -> Watch:
+            def after_round(gap: float, current: Callable[[], Solution]) -> bool:
+                monitor.report(number, gap)
+                return monitor.step(
+                    "round", lambda: snapshot([*solutions[:number], current(), *solutions[number + 1 :]])
+                )
+
+            return after_round
+
+        def work(number: int) -> None:
+            try:
+                watcher = watch(number) if monitor.watched else None
+                solution = solve(self.working, problems[number], self.limits, starts[number], watcher)
+            except NoMarginError:
+                raise NoMarginError(number) from None
+            solutions[number] = solution
+            monitor.report(number, solution.gap, ended=True)
+
+        self.each(work, [len(problem.rows) for problem in problems], in_order=monitor.has_callbacks)
+        return [solution for solution in solutions if solution is not None]

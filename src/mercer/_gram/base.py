@@ -1,0 +1,130 @@
+"""What solvers and functions may ask of a kernel matrix."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mercer._runtime.compiler import compiled
+from mercer._runtime.threads import check_cancelled, for_each
+from mercer._runtime.types import Floats, Index, Matrix
+
+_TILE = 512
+
+
+class Gram(ABC):
+    """The matrix K[i, j] = k(x_i, z_j). Solvers use square ones, where x and z are the same points.
+
+    Attributes
+    ----------
+    shape : tuple of int
+    dtype : type
+        The precision of the values.
+    nanoseconds : float
+        About what one value costs on one core.
+    thread_safe : bool
+        Whether several threads may use the matrix at once.
+    n_bytes : int
+        The memory it holds for kernel values.
+    """
+
+    shape: tuple[int, int]
+    dtype: Any = np.float64
+    nanoseconds: float
+    thread_safe = True
+    n_bytes = 0
+
+    @abstractmethod
+    def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
+        """Set `out[lines[j], offset + i] = K[rows[i], columns[j]]`, where `out` is C-contiguous."""
+
+    @abstractmethod
+    def _diagonal(self) -> Floats: ...
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        """K[i, i] in float64."""
+        return self._diagonal()
+
+    @cached_property
+    def scale(self) -> Floats:
+        """The s for which |K[i, j]| is at most s[i] s[j], if K is positive semi-definite."""
+        return np.sqrt(np.abs(self.diagonal))
+
+    @property
+    def rounding(self) -> float:
+        """The typical error of the least accurate values, as a share of s[i] s[j]."""
+        return float(np.finfo(self.dtype).eps)
+
+    @property
+    def costly(self) -> bool:
+        """Whether reading a value back from memory clearly beats computing it again."""
+        return self.nanoseconds > 0.6 * np.dtype(self.dtype).itemsize
+
+    @property
+    def exact(self) -> "Gram":
+        """The same matrix in float64."""
+        return self
+
+    def rough(self) -> "Gram":
+        """Return the same matrix in float32, if that is faster and keeps some digits."""
+        return self
+
+    def against(self, X: Any, rows: Index) -> "Gram":
+        """Return the matrix between these rows of `X` and the same columns."""
+        raise NotImplementedError
+
+    def dropped_terms(self) -> tuple[Floats, Floats] | None:
+        """Return u and v such that the kernel is K[i, j] + u[i] + v[j], or None if it is K itself."""
+        return None
+
+    def is_flat(self) -> bool:
+        """Return whether the points differ, yet all values are equal but for rounding."""
+        return False
+
+    def focus(self, rows: Index) -> None:  # noqa: B027
+        """Take note that the coming products need only these rows."""
+
+    def block(self, rows: Index, columns: Index) -> Floats:
+        """Return K[rows][:, columns]."""
+        out = np.empty((len(columns), len(rows)), self.dtype)
+        self.fill(rows, columns, out, np.arange(len(columns)))
+        return out.T
+
+    def square(self, rows: Index, out: Floats) -> None:
+        """Write K[rows][:, rows] into the top left corner of `out`."""
+        size = len(rows)
+        lines = np.arange(size)
+        if not self.costly or size <= 64:
+            self.fill(rows, rows, out, lines)
+            return
+        step = min(max(size // 512 * 64, 64), _TILE)
+
+        def strip(task: int) -> None:
+            start, stop = task * step, min((task + 1) * step, size)
+            self.fill(rows[start:stop], rows[start:], out, lines[start:], start)
+            _mirror(out, start, stop, size)
+
+        for_each(strip, -(-size // step), size**2 / 2 * self.nanoseconds * self.thread_safe)
+
+    def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
+        """Return K[rows][:, columns] @ coef in float64. `coef` is a vector, an array or CSR."""
+        out = np.zeros((len(rows), *coef.shape[1:]))
+        for first in range(0, len(columns), _TILE):
+            part = slice(first, first + _TILE)
+            weights = coef[part]
+            for start in range(0, len(rows), _TILE):
+                check_cancelled()
+                out[start : start + _TILE] += self.block(rows[start : start + _TILE], columns[part]) @ weights
+        return out
+
+
+@compiled
+def _mirror(out: Floats, start: int, stop: int, size: int) -> None:
+    """Copy the columns from `start` to `stop`, below the diagonal, to their rows above it."""
+    for first in range(start, size, 16):
+        last = min(first + 16, size)
+        for i in range(start, min(stop, last)):
+            for j in range(np.uint64(max(first, i)), np.uint64(last)):
+                out[np.uint64(i), j] = out[j, np.uint64(i)]

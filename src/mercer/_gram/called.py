@@ -1,0 +1,56 @@
+"""A kernel matrix that a user's function computes, a block at a time."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from mercer._gram.base import Gram
+from mercer._points.validation import take_rows, to_dense
+from mercer._runtime.threads import lend_threads
+from mercer._runtime.types import Floats, Index
+
+_TILE = 512
+_DIAGONAL_TILE = 32
+
+
+class CalledGram(Gram):
+    """The matrix `function(left[left_rows], right[right_rows])`, never called from two threads."""
+
+    nanoseconds = 100.0
+    thread_safe = False
+
+    def __init__(
+        self, function: Callable[[Any, Any], Any], left: Any, left_rows: Index, right: Any, right_rows: Index
+    ) -> None:
+        self.function = function
+        self.left, self.left_rows, self.right, self.right_rows = left, left_rows, right, right_rows
+        self.shape = len(left_rows), len(right_rows)
+
+    def against(self, X: Any, rows: Index) -> Self:
+        return type(self)(self.function, X, rows, self.right, self.right_rows)
+
+    def _call(self, left: Any, left_rows: Index, right: Any, right_rows: Index) -> Floats:
+        with lend_threads():
+            result = self.function(take_rows(left, left_rows), take_rows(right, right_rows))
+        values = np.asarray(to_dense(result), np.float64)
+        if values.shape != (shape := (len(left_rows), len(right_rows))):
+            raise ValueError(
+                f"The kernel function returned shape {values.shape} for {shape[0]} and {shape[1]} samples. "
+                f"It is called on blocks of samples, and must return shape {shape}."
+            )
+        if not (finite := np.isfinite(values)).all():
+            i, j = divmod(int(np.argmin(finite)), shape[1])
+            raise ValueError(f"The kernel function returned {values[i, j]} for row {left_rows[i]} of X.")
+        return values
+
+    def _diagonal(self) -> Floats:
+        blocks = np.array_split(self.left_rows, len(self.left_rows) // _DIAGONAL_TILE + 1)
+        return np.concatenate([self._call(self.left, rows, self.left, rows).diagonal() for rows in blocks])
+
+    def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
+        rows, columns = self.left_rows[rows], self.right_rows[columns]
+        for first in range(0, len(columns), _TILE):
+            for start in range(0, len(rows), _TILE):
+                values = self._call(self.left, rows[start : start + _TILE], self.right, columns[first : first + _TILE])
+                out[lines[first : first + _TILE], offset + start : offset + start + len(values)] = values.T

@@ -1,0 +1,174 @@
+"""A kernel matrix whose values come from points and a formula, each time they are needed."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from mercer._formula.program import Program
+from mercer._gram.base import Gram
+from mercer._gram.tiles import Formula, Sink, sweep
+from mercer._points.points import Arrays, Frame, Points
+from mercer._points.products import CANCELLATION
+from mercer._runtime.threads import for_each, for_slices
+from mercer._runtime.types import Floats, Index, Matrix
+
+_NO_INDEX = np.empty(0, np.intp)
+_NO_WEIGHTS = np.empty(0)
+_NO_TOTALS = np.empty((0, 0))
+_BLAS_ROWS, _BLAS_COLUMNS = 512, 1024
+#: Squared distances to probe a formula at, as shares of the largest squared norm.
+_PROBES = np.append(2.0 ** np.arange(2, -80, -1), 0)
+
+
+class ComputedGram(Gram):
+    """The kernel matrix of two sets of points in one frame.
+
+    With `centred`, dot products are taken about the frame's origin. That changes a kernel with a
+    `slope` only by terms in x alone and in z alone, which a free intercept absorbs.
+    """
+
+    def __init__(self, program: Program, left: Points, right: Points, centred: bool) -> None:
+        self.program, self.left, self.right, self.centred = program, left, right, centred
+        self.shape = len(left), len(right)
+        self.dtype = left.arrays.values.dtype.type
+        itemsize = left.arrays.values.itemsize
+        self.nanoseconds = (left.frame.nanoseconds + program.nanoseconds) * itemsize / 4
+        self._exact: Gram | None = None
+        self._nothing = np.empty((0, 0), self.dtype)
+        self._arrays = self._paired(left), self._paired(right)
+        n_tiles = int(program.code[:, 1].max()) + 1
+        self._formula = Formula(program.code, program.constants, n_tiles, len(left.frame.origin), left.frame.band)
+
+    def _paired(self, points: Points) -> Arrays:
+        lifts = points.arrays.lifts
+        half_square = np.vdot(points.frame.origin, points.frame.origin) / 2
+        with np.errstate(over="ignore"):
+            lifts = np.zeros_like(lifts) if self.centred else (lifts + half_square).astype(self.dtype)
+        return points.arrays._replace(lifts=lifts)
+
+    @classmethod
+    def over(cls, program: Program, X: Matrix, rows: Index, may_centre: bool) -> Self:
+        """Return the square matrix of these rows of `X`."""
+        centred = may_centre and program.slope is not None
+        points = Frame.around(X, rows, shift=centred or program.uses_distance).place(X, rows)
+        return cls(program, points, points, centred)
+
+    def against(self, X: Matrix, rows: Index) -> Self:
+        return type(self)(self.program, self.right.frame.place(X, rows), self.right, self.centred)
+
+    def dropped_terms(self) -> tuple[Floats, Floats] | None:
+        if not (self.centred and self.program.slope):
+            return None
+        origin = self.left.frame.origin
+        return self.program.slope * (
+            self.left.arrays.lifts + origin @ origin
+        ), self.program.slope * self.right.arrays.lifts
+
+    def is_flat(self) -> bool:
+        norm, dot = self.left.arrays.norms.max(), self._largest_dot
+        near, far = self.program.evaluate(np.array([dot, dot - norm / 2]), np.array([0, norm]))
+        return bool(norm > 0 and abs(near - far) <= 1e-14 * abs(near))
+
+    def _diagonal(self) -> Floats:
+        if self._exact is not None:
+            return self._exact.diagonal
+        points = self._arrays[0]
+        with np.errstate(all="ignore"):
+            return self.program.evaluate(points.norms + 2 * points.lifts, 0 * points.norms)
+
+    @property
+    def exact(self) -> Gram:
+        return self._exact or self
+
+    def rough(self) -> Gram:
+        sizes = np.array([self.scale.max() ** 2, self.left.arrays.norms.max(), self._largest_dot])
+        if not (sizes.min() > 1e-12 and sizes.max() < 1e12 and self._sensitivity < 1e4):
+            return self
+        points = self.left.single()
+        twin = ComputedGram(self.program, points, points, self.centred)
+        twin._exact, twin._sensitivity = self, self._sensitivity
+        return twin
+
+    @property
+    def rounding(self) -> float:
+        return super().rounding * self._sensitivity
+
+    @cached_property
+    def _largest_dot(self) -> float:
+        points = self._arrays[0]
+        return float((points.norms + 2 * np.abs(points.lifts)).max())
+
+    @cached_property
+    def _sensitivity(self) -> float:
+        """How many units of rounding in the largest kernel value one unit in the products causes."""
+        norm, step = self.left.arrays.norms.max(), 2.0**-30
+        distance = norm * _PROBES
+        dot = self._largest_dot - distance / 2
+        blur = np.minimum(norm, distance / CANCELLATION)
+        values = self.program.evaluate(
+            np.stack([dot, dot - step * self._largest_dot, dot]),
+            np.stack([distance, distance, distance + step * blur]),
+        )
+        with np.errstate(all="ignore"):
+            change = np.abs(values[1:] - values[0]).sum(axis=0).max() / np.abs(values[0]).max() / step
+        terms = len(self.left.arrays.values) / len(self.left)
+        return 1 + float(np.nan_to_num(change)) * (1 + terms**0.5 / 4)
+
+    def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
+        def sink(some: slice, part: slice) -> Sink:
+            return Sink(out, lines[part], offset + some.start, _NO_TOTALS, _NO_INDEX, _NO_INDEX, _NO_WEIGHTS)
+
+        self._sweep(rows, columns, sink, 0)
+
+    def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
+        totals = np.zeros((len(rows), coef.shape[1] if coef.ndim == 2 else 1))
+        if single := totals.shape[1] == 1:
+            weights = np.array(coef.toarray() if sp.issparse(coef) else coef, np.float64).ravel()
+            indptr = outputs = _NO_INDEX
+        else:
+            table = coef if sp.issparse(coef) else sp.csr_array(coef)
+            indptr, outputs = (np.require(part, np.intp, ["C", "W"]) for part in (table.indptr, table.indices))
+            weights = np.require(table.data, np.float64, ["C", "W"])
+
+        def sink(some: slice, part: slice) -> Sink:
+            table = (indptr, outputs, weights[part]) if single else (indptr[part.start :], outputs, weights)
+            return Sink(self._nothing, _NO_INDEX, 0, totals[some], *table)
+
+        self._sweep(rows, columns, sink, 0.1 * len(outputs) / max(len(columns), 1))
+        return totals.reshape(len(rows), *coef.shape[1:])
+
+    def _sweep(self, rows: Index, columns: Index, sink: Callable[[slice, slice], Sink], extra: float) -> None:
+        if not len(rows) or not len(columns):
+            return
+        left, right = self._arrays
+        nanoseconds = len(rows) * len(columns) * (self.nanoseconds + extra)
+
+        def by_panels(some: slice) -> None:
+            sweep(left, rows[some], right, columns, self._nothing, self._formula, sink(some, slice(0, None)))
+
+        if not self.left.frame.dense:
+            for_slices(by_panels, len(rows), nanoseconds)
+            return
+
+        # BLAS rounds by the shape of its operands, so the cuts must not depend on the thread count.
+        step = min(_BLAS_ROWS, -(-len(rows) // 256) * 64)
+        parts = [slice(first, first + _BLAS_COLUMNS) for first in range(0, len(columns), _BLAS_COLUMNS)]
+        for part in parts:
+            centres = _take(self.right.matrix, columns[part])
+
+            def by_blas(task: int, part: slice = part, centres: Floats = centres) -> None:
+                some = slice(task * step, (task + 1) * step)
+                with np.errstate(all="ignore"):
+                    dots = centres @ _take(self.left.matrix, rows[some]).T
+                sweep(left, rows[some], right, columns[part], dots, self._formula, sink(some, part))
+
+            for_each(by_blas, -(-len(rows) // step), nanoseconds / len(parts))
+
+
+def _take(matrix: Floats, rows: Index) -> Floats:
+    """Return rows of a matrix, without a copy if they are consecutive."""
+    consecutive = rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all()
+    return matrix[rows[0] : rows[-1] + 1] if consecutive else matrix.take(rows, axis=0)

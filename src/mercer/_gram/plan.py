@@ -1,0 +1,28 @@
+"""Choose the precision and the memory with which a set of problems will read one kernel matrix."""
+
+import numpy as np
+
+from mercer._gram.base import Gram
+from mercer._gram.cached import CachedGram
+from mercer._gram.stored import StoredGram
+from mercer._runtime.types import Index
+
+#: A problem with at most this many variables is solved as one block.
+WHOLE = 640
+
+
+def arrange(gram: Gram, sizes: list[int], parts: list[Index], cache_bytes: float, tol: float) -> Gram:
+    """Return `gram` as problems with these numbers of rows should use it.
+
+    Each problem's rows are a union of `parts`, or a large share of one.
+    """
+    if max(sizes) > WHOLE and tol >= 1e-5:  # smaller ones save less than checking float32 costs
+        gram = gram.rough()
+    if not gram.costly:
+        return gram
+    n_rows = gram.shape[0]
+    # Values on demand: the rows times the columns that move, going by typical data.
+    on_demand = sum(size * (size / 2 if size <= WHOLE else 500 + 0.15 * size) for size in sizes)
+    if n_rows**2 * np.dtype(gram.dtype).itemsize <= cache_bytes and n_rows**2 / 2 <= 1.2 * on_demand:
+        return StoredGram.of(gram)
+    return gram if max(sizes) <= WHOLE else CachedGram(gram, parts, cache_bytes)

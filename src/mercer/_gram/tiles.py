@@ -1,0 +1,121 @@
+"""The one compiled loop behind every kernel value: product, formula and use, a tile at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mercer._formula import interpreter
+from mercer._points import products
+from mercer._points.points import Arrays
+from mercer._points.products import VECTORS_PER_PANEL
+from mercer._runtime import vectors as v
+from mercer._runtime.compiler import compiled, helper
+from mercer._runtime.types import Floats, Index
+
+#: Columns in a tile. A panel of narrow data and two tiles fit the L1 cache together.
+_DEPTH = 32
+
+
+class Formula(NamedTuple):
+    """A `Program` as compiled code sees it."""
+
+    code: Index
+    constants: Floats
+    n_tiles: int
+    n_features: int
+    band: int
+
+
+class Sink(NamedTuple):
+    """Where the values go: to `out[lines[j], offset + i]`, or if `lines` is empty into `totals`.
+
+    Row i of `totals` then gains K[i, j] times row j of the CSR matrix (indptr, outputs, weights).
+    With one output, `weights` is a plain vector.
+    """
+
+    out: Floats
+    lines: Index
+    offset: int
+    totals: Floats
+    indptr: Index
+    outputs: Index
+    weights: Floats
+
+
+@compiled
+def sweep(left: Arrays, rows: Index, right: Arrays, columns: Index, dots: Floats, formula: Formula, sink: Sink) -> None:
+    """Compute K[rows][:, columns]. `dots[j, i]` holds the products if BLAS made them, else is empty."""
+    dtype = left.values.dtype
+    width = v.lanes(dots) * VECTORS_PER_PANEL
+    size, n_outputs = _DEPTH * width, sink.totals.shape[1]
+    sparse = dots.size == 0
+    most_features = 0
+    for start in range(0, len(rows) if sparse else 0, width):
+        entries = 0
+        for i in range(start, min(start + width, len(rows))):
+            entries += left.indptr[rows[i] + 1] - left.indptr[rows[i]]
+        most_features = max(most_features, min(entries, formula.n_features))
+    panel = v.aligned(np.empty((most_features + 2) * width, dtype))
+    tiles = v.aligned(np.zeros(formula.n_tiles * size + width, dtype))
+    cursors = np.empty(_DEPTH, np.intp)
+    row_norms, row_lifts = np.zeros(width, dtype), np.zeros(width, dtype)
+    slots = np.zeros(formula.n_features, np.uint32)
+    sums = np.zeros(n_outputs * width, np.float64)
+
+    for start in range(0, len(rows), width):
+        some_rows = rows[start : start + width]
+        count = len(some_rows)
+        for lane in range(width):  # spare lanes get the origin, which is cheap to pair with
+            row_norms[lane] = left.norms[some_rows[lane]] if lane < count else 0
+            row_lifts[lane] = left.lifts[some_rows[lane]] if lane < count else 0
+        if sparse:
+            products.pack(left, some_rows, slots, panel)
+        for first in range(0, len(columns), _DEPTH):
+            some_columns = columns[first : first + _DEPTH]
+            depth = len(some_columns)
+            if sparse:
+                products.multiply(right, some_columns, slots, panel, formula.band, cursors, tiles)
+            else:
+                for j in range(depth):
+                    v.store(tiles, j * width, v.full_like(v.load_wide(tiles, 0), 0))
+                    _copy(dots, (first + j) * dots.shape[1] + start, tiles, j * width, count)
+            target = 0
+            for k in range(len(formula.code)):
+                operation, target = formula.code[k, 0], formula.code[k, 1] * size
+                a, b = formula.code[k, 2] * size, formula.code[k, 3] * size
+                if operation == interpreter.DISTANCE:
+                    products.distances(left, some_rows, row_norms, right, some_columns, tiles, a, target)
+                elif operation == interpreter.DOT:
+                    products.lift(row_lifts, right.lifts, some_columns, tiles, a, target)
+                else:
+                    scale, shift = formula.constants[k, 0], formula.constants[k, 1]
+                    interpreter.apply(operation, tiles, depth * width, target, a, b, scale, shift)
+            if len(sink.lines):
+                for j in range(depth):
+                    place = sink.lines[first + j] * sink.out.shape[1] + sink.offset + start
+                    _copy(tiles, target + j * width, sink.out, place, count)
+            elif n_outputs == 1:
+                total = v.full_like(v.load_wide(tiles, 0), 0)
+                for j in range(depth):
+                    total = total + sink.weights[first + j] * v.load_wide(tiles, target + j * width)
+                v.accumulate(sums, 0, total, 1.0)
+            else:
+                for j in range(depth):
+                    values = v.load_wide(tiles, target + j * width)
+                    for entry in range(sink.indptr[first + j], sink.indptr[first + j + 1]):
+                        v.accumulate(sums, sink.outputs[entry] * width, values, sink.weights[entry])
+        if sparse:
+            products.unpack(left, some_rows, slots)
+        for output in range(n_outputs):
+            for lane in range(count):
+                sink.totals[start + lane, output] += sums[output * width + lane]
+                sums[output * width + lane] = 0.0
+
+
+@helper
+def _copy(source: Floats, start: int, target: Floats, place: int, count: int) -> None:
+    if count == v.lanes(source) * VECTORS_PER_PANEL:
+        v.store(target, place, v.load_wide(source, start))
+    else:
+        for lane in range(count):
+            target.flat[place + lane] = source.flat[start + lane]

@@ -1,0 +1,186 @@
+"""Rows laid out for fast products.
+
+Rows are measured from an origin at the column medians. Distances then keep their digits however
+far the data lies from 0, an outlier cannot drag the origin away, and a column that mostly holds
+one value becomes mostly zero. The layout follows from the zeros that remain, not from how the
+user stored the data: CSR for the panel product in `products`, or dense for BLAS.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from mercer._points.statistics import column_medians, sample_rows
+from mercer._points.validation import to_dense
+from mercer._runtime.compiler import compiled
+from mercer._runtime.threads import for_each
+from mercer._runtime.types import Floats, Index, Matrix
+
+_CHUNK_ENTRIES = 2**16
+#: The columns of a panel that fit the L1 cache.
+_BAND = 128
+#: Beyond this many sparse columns, only those in use get a number.
+_MOST_COLUMNS = 2**18
+
+
+class Arrays(NamedTuple):
+    """Points as compiled code sees them. In the dense layout `indices` is empty."""
+
+    indptr: Index
+    indices: Index
+    values: Floats
+    norms: Floats  # |x - origin|^2
+    lifts: Floats  # origin'(x - origin)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The origin, columns and layout that two sets of points must share to be paired."""
+
+    origin: Floats
+    columns: Index | None
+    dense: bool
+    nanoseconds: float  # for one float32 dot product
+    band: int  # how many columns the panel product takes at a time
+
+    @classmethod
+    def around(cls, X: Matrix, rows: Index, shift: bool) -> Self:
+        """Choose the frame that suits these rows of `X`. Without `shift` its origin is 0."""
+        sample, columns = sample_rows(X, rows), None
+        if sp.issparse(X) and X.shape[1] > _MOST_COLUMNS:
+            columns = np.unique(X.indices)
+            sample = _renumber(sample, columns)
+        origin = column_medians(sample) if shift else np.zeros(sample.shape[1])
+        with np.errstate(over="ignore"):
+            shifted = _shift_sparse(sample, origin).data if sp.issparse(sample) else sample - origin
+        filled = np.count_nonzero(shifted) / max(sample.shape[0], 1)
+        panel, blas = filled * 0.06, len(origin) * 0.024 + 1.2  # measured on AVX2
+        band = _BAND if filled * _BAND >= 12 * len(origin) else len(origin)
+        return cls(origin, columns, blas < panel, min(panel, blas), band)
+
+    def place(self, X: Matrix, rows: Index) -> "Points":
+        """Copy these rows of `X` into the frame."""
+        if self.columns is not None:
+            X, rows = _renumber(sp.csr_array(X[rows]), self.columns), np.arange(len(rows))
+        width = len(self.origin)
+        if sp.issparse(X) and not self.dense:
+            shifted = _shift_sparse(X[rows], self.origin)
+            indptr, indices, values = shifted.indptr.astype(np.intp), shifted.indices, shifted.data
+        elif self.dense:
+            indptr, indices, values = np.arange(len(rows) + 1) * width, np.empty(0), self._densely(X, rows)
+        else:
+            indptr, indices, values = self._compressed(X, rows)
+        arrays = Arrays(indptr, indices.astype(np.uint32, copy=False), values, *np.empty((2, len(rows))))
+        _measure(arrays, self.origin)
+        return Points(self, arrays)
+
+    def _chunks(self, rows: Index) -> list[slice]:
+        step = _CHUNK_ENTRIES // len(self.origin) + 1
+        return [slice(start, start + step) for start in range(0, max(len(rows), 1), step)]
+
+    def _densely(self, X: Matrix, rows: Index) -> Floats:
+        chunks, values = self._chunks(rows), np.empty((len(rows), len(self.origin)))
+
+        def shift(task: int) -> None:
+            with np.errstate(over="ignore"):
+                np.subtract(to_dense(X[rows[chunks[task]]]), self.origin, out=values[chunks[task]])
+
+        for_each(shift, len(chunks), values.size)
+        return values.ravel()
+
+    def _compressed(self, X: Matrix, rows: Index) -> tuple[Index, Index, Floats]:
+        chunks, counts = self._chunks(rows), np.zeros(len(rows) + 1, np.intp)
+        parts: dict[int, tuple[Index, Floats]] = {}
+
+        def compress(task: int) -> None:
+            chunk = np.ascontiguousarray(X[rows[chunks[task]]], np.float64)
+            indices, values = np.empty(chunk.size, np.uint32), chunk.ravel()
+            used = _compress(chunk, self.origin, counts[1:][chunks[task]], indices, values)
+            parts[task] = indices[:used].copy(), values[:used].copy()
+
+        for_each(compress, len(chunks), len(rows) * len(self.origin))
+        indices, values = zip(*(parts[task] for task in range(len(chunks))), strict=True)
+        return np.cumsum(counts), np.concatenate(indices), np.concatenate(values)
+
+
+@dataclass(frozen=True)
+class Points:
+    """Rows in a frame."""
+
+    frame: Frame
+    arrays: Arrays
+
+    def __len__(self) -> int:
+        return len(self.arrays.norms)
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        """The rows less the origin."""
+        indptr, indices, values, _, _ = self.arrays
+        shape = len(self), len(self.frame.origin)
+        return values.reshape(shape) if self.frame.dense else sp.csr_array((values, indices, indptr), shape)
+
+    def weighted_sums(self, coef: Matrix, sums: Floats, n_columns: int) -> Matrix:
+        """Return `coef.T @ X` as CSR, given the sum of each column of `coef`."""
+        total = sp.csr_array(coef.T @ self.matrix) + sp.csr_array(sums[:, None]) @ sp.csr_array(self.frame.origin[None])
+        if self.frame.columns is None:
+            return total
+        total = total[:, :-1]
+        return sp.csr_array((total.data, self.frame.columns[total.indices], total.indptr), (len(sums), n_columns))
+
+    def single(self) -> Self:
+        """Return a float32 copy."""
+        indptr, indices, *floats = self.arrays
+        return replace(self, arrays=Arrays(indptr, indices, *(part.astype(np.float32) for part in floats)))
+
+
+def _shift_sparse(X: Matrix, origin: Floats) -> Matrix:
+    X = sp.csr_array(X, dtype=np.float64)
+    if not len(columns := np.flatnonzero(origin)):
+        return X
+    n_rows = X.shape[0]
+    repeated = (
+        np.tile(origin[columns], n_rows),
+        np.tile(columns, n_rows),
+        np.arange(n_rows + 1) * len(columns),
+    )
+    return X - sp.csr_array(repeated, shape=X.shape)
+
+
+def _renumber(X: Matrix, columns: Index) -> Matrix:
+    """Keep `columns`. All others matter only to a row's length, which one last column preserves."""
+    entries = X.tocoo()
+    places = np.searchsorted(columns, entries.col)
+    known = np.append(columns, -1)[places] == entries.col
+    rest = np.sqrt(np.bincount(entries.row[~known], entries.data[~known].astype(float) ** 2, X.shape[0]))
+    kept = sp.csr_array((entries.data[known], (entries.row[known], places[known])), (X.shape[0], len(columns)))
+    return sp.hstack([kept, sp.csr_array(rest[:, None])], format="csr")
+
+
+@compiled
+def _compress(chunk: Floats, origin: Floats, counts: Index, indices: Index, values: Floats) -> int:
+    """Write the non-zeros of `chunk - origin`. `values` may be the memory of `chunk`."""
+    used = np.uint64(0)
+    for row in range(chunk.shape[0]):
+        first = used
+        for column in range(chunk.shape[1]):
+            value = chunk[row, column] - origin[column]
+            indices[used], values[used] = column, value
+            used += np.uint64(value != 0)
+        counts[row] = used - first
+    return int(used)
+
+
+@compiled
+def _measure(points: Arrays, origin: Floats) -> None:
+    indptr, indices, values, norms, lifts = points
+    for row in range(len(norms)):
+        norm, lift = 0.0, 0.0
+        for entry in range(indptr[row], indptr[row + 1]):
+            column = np.intp(indices[entry]) if len(indices) else entry - indptr[row]
+            norm += values[entry] * values[entry]
+            lift += values[entry] * origin[column]
+        norms[row], lifts[row] = norm, lift

@@ -1,0 +1,58 @@
+"""Summaries of dense or CSR rows that hold up far from the origin."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from mercer._points.validation import to_dense
+from mercer._runtime.types import Floats, Index, Matrix
+
+_SAMPLE_ROWS = 63
+
+
+def spread_out(length: int, count: int) -> Index:
+    """Return up to `count` sorted positions from all over `range(length)`, in no regular pattern."""
+    if length <= count:
+        return np.arange(length)
+    return np.unique((np.arange(count) * 0.6180339887498949 % 1 * length).astype(np.intp))
+
+
+def sample_rows(X: Matrix, rows: Index) -> Matrix:
+    """Return a few of these rows."""
+    return X[rows[spread_out(len(rows), _SAMPLE_ROWS)]]
+
+
+def column_medians(sample: Matrix) -> Floats:
+    """Return a median of each column that is one of its values, and 0 unless most are non-zero."""
+    n_rows, n_columns = sample.shape
+    medians = np.zeros(n_columns)
+    filled = np.bincount(sample.indices, minlength=n_columns) if sp.issparse(sample) else (sample != 0).sum(0)
+    if len(columns := np.flatnonzero(2 * filled > n_rows)):
+        medians[columns] = np.sort(to_dense(sample[:, columns]), axis=0)[n_rows // 2]
+    return medians
+
+
+def entry_variance(X: Matrix, weight: Floats) -> float:
+    """Return the variance of all entries, each row counted `weight` times."""
+    rows = np.flatnonzero(weight)
+    share = weight / weight.sum() / X.shape[1]
+    with np.errstate(all="ignore"):
+        if sp.issparse(X):
+            X, share = X[rows], share[rows]
+            counts = np.diff(X.indptr)
+            each = np.repeat(share, counts)
+            mean = each @ X.data
+            return float(each @ (X.data - mean) ** 2 + share @ (X.shape[1] - counts.astype(float)) * mean**2)
+        # Measuring from one of the entries makes the variance of constant data exactly 0.
+        pivot = np.float64(X[rows[0], 0])
+        chunks = np.array_split(rows, len(rows) * X.shape[1] // 2**16 + 1)
+        mean = pivot + sum(share[chunk] @ (X[chunk] - pivot).sum(axis=1) for chunk in chunks)
+        return float(sum(share[chunk] @ ((X[chunk] - mean) ** 2).sum(axis=1) for chunk in chunks))
+
+
+def column_sizes(X: Matrix) -> tuple[Index, Floats, Floats]:
+    """Return the columns in use, the largest magnitude in each, and the range of each."""
+    columns = np.arange(X.shape[1]) if not sp.issparse(X) else np.unique(X.indices)
+    if sp.issparse(X):
+        X = sp.csr_array((X.data, np.searchsorted(columns, X.indices), X.indptr), (X.shape[0], len(columns)))
+    high, low = (to_dense(extreme).ravel().astype(float) for extreme in (X.max(axis=0), X.min(axis=0)))
+    return columns, np.maximum(high, -low), high - low

@@ -1,0 +1,111 @@
+"""Turn what a user passes into a dense array or a canonical CSR matrix, without altering it."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import check_array
+
+from mercer._runtime.types import Index, Matrix
+
+
+def check_rows(X: Any, name: str = "X", *, allow_empty: bool = False) -> Matrix:
+    """Return finite float32 or float64 rows. The result may share memory with `X`."""
+    if sp.issparse(X):
+        _check_structure(X, name)
+        X = X.tocsr()
+        # A new object, since SciPy remembers having found a matrix canonical even after edits.
+        X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (np.float64, np.float32)):
+        X = check_array(
+            X,
+            accept_sparse="csr",
+            dtype=[np.float64, np.float32],
+            ensure_all_finite=False,
+            ensure_min_samples=0 if allow_empty else 1,
+            input_name=name,
+        )
+    _check_finite(X, name)
+    return X
+
+
+def check_items(X: Any) -> Any:
+    """Prepare the input of a user's kernel function, which may be any sequence and keeps its type."""
+    if sp.issparse(X):
+        _check_structure(X, "X")
+        return X.tocsr()
+    if hasattr(X, "shape"):
+        return X
+    if isinstance(X, str) or not hasattr(X, "__len__"):
+        raise ValueError(f"X must be a sequence of samples, not {type(X).__name__}.")
+    with suppress(ValueError):  # ragged
+        if (array := np.asarray(X)).ndim == 2 and array.dtype.kind in "biuf":
+            return array
+    return list(X)
+
+
+def _check_finite(X: Matrix, name: str) -> None:
+    values = X.data if sp.issparse(X) else X
+    with np.errstate(all="ignore"):
+        if np.isfinite(values.sum()) or (finite := np.isfinite(values)).all():
+            return
+    first = int(np.argmin(finite))
+    if sp.issparse(X):
+        row, column = int(np.searchsorted(X.indptr, first, side="right")) - 1, X.indices[first]
+    else:
+        row, column = divmod(first, X.shape[1])
+    what = "NaN" if np.isnan(values.flat[first]) else "infinity"
+    raise ValueError(f"{name} contains {what} at row {row}, column {column}. Impute the value or drop the row.")
+
+
+def _check_structure(X: Matrix, name: str) -> None:
+    """Neither SciPy's conversions nor compiled code check bounds, so look before they run."""
+    if X.ndim != 2:
+        raise ValueError(f"{name} must have two dimensions, rows and features; it has shape {X.shape}.")
+    fault = None
+    if X.format == "coo":
+        fault = _stray(X.row, X.shape[0], "row") or _stray(X.col, X.shape[1], "column")
+    elif X.format in ("csr", "csc", "bsr"):
+        lines, width = np.floor_divide(X.shape, getattr(X, "blocksize", 1))[:: -1 if X.format == "csc" else 1]
+        if X.indptr.dtype.kind != "i" or X.indices.dtype.kind != "i":
+            fault = "indptr and indices must hold signed integers"
+        elif X.indptr.shape != (lines + 1,):
+            fault = f"indptr has {X.indptr.size} entries where {lines + 1} are needed"
+        elif X.indptr[0] != 0:
+            fault = f"indptr starts at {X.indptr[0]}, not 0"
+        elif (falls := X.indptr[1:] < X.indptr[:-1]).any():
+            fault = f"indptr decreases at position {np.argmax(falls) + 1}"
+        elif len(X.indices) != len(X.data) or X.indptr[-1] > len(X.data):
+            fault = f"indptr ends at {X.indptr[-1]}, with {len(X.indices)} indices and {len(X.data)} values"
+        else:
+            fault = _stray(X.indices[: X.indptr[-1]], width, "row" if X.format == "csc" else "column")
+    if fault:
+        raise ValueError(f"{name} is a malformed {X.format.upper()} matrix: {fault}.")
+
+
+def _stray(indices: Index, limit: int, axis: str) -> str | None:
+    if not len(indices) or (indices.min() >= 0 and indices.max() < limit):
+        return None
+    entry = np.argmax((indices < 0) | (indices >= limit))
+    return f"entry {entry} has {axis} index {indices[entry]}, outside 0 to {limit - 1}"
+
+
+def count_rows(X: Any) -> int:
+    """Return the number of rows in a matrix, or of items in a sequence."""
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def take_rows(X: Any, rows: Index) -> Any:
+    """Copy some rows of a matrix, or some items of a sequence."""
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    return X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
+
+
+def to_dense(X: Matrix) -> Matrix:
+    """Return a matrix as a dense array."""
+    return X.toarray() if sp.issparse(X) else np.asarray(X)

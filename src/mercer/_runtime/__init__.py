@@ -1,0 +1,1 @@
+"""Compilation, vector instructions and threads: the only user of Numba and threadpoolctl."""

@@ -1,0 +1,260 @@
+"""Explicit SIMD for compiled code: a vector of floats with arithmetic, `exp` and reductions.
+
+LLVM does not vectorise an argmax or keep an array of sums in registers unless told to. These
+vectors are portable LLVM ones, which it splits into whatever registers the processor has.
+Scalars broadcast. Offsets count elements from the start of a C-contiguous array, and nothing
+checks them.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from mercer._runtime.compiler import helper
+
+#: Two AVX2 registers: enough to hide latency, and few enough that `exp` does not spill.
+BYTES = 64
+#: Eight AVX2 registers: the running sums that keep both multiply-add units busy.
+WIDE_BYTES = 256
+
+_FUSE = ("contract",)
+_INT32 = ir.IntType(32)
+
+
+class _Vector(types.Type):
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(name=f"mercer_vector_{count}_{dtype}")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.count))
+
+
+def _broadcast(context: Any, builder: Any, value: Any, given: Any, vector: _Vector) -> Any:
+    if isinstance(given, _Vector):
+        return value
+    blank = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    first = builder.insert_element(blank, context.cast(builder, value, given, vector.dtype), _INT32(0))
+    return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_INT32, vector.count), None))
+
+
+def _constant(like: Any, value: float) -> Any:
+    return ir.Constant(like.type, [like.type.element(value)] * like.type.count)
+
+
+def _call(builder: Any, name: str, *operands: Any) -> Any:
+    kind = operands[0].type
+    bits = 32 if kind.element == ir.FloatType() else 64
+    signature = ir.FunctionType(kind, [kind] * len(operands))
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{kind.count}f{bits}")
+    return builder.call(function, operands)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, vector: _Vector) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    offset = context.cast(builder, values[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(data, [offset]), context.get_value_type(vector).as_pointer())
+
+
+def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a code generator that calls `emit(builder, *operands)` with scalars broadcast."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = next(a for a in signature.args if isinstance(a, _Vector) and a.dtype != types.boolean)
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, *(_broadcast(context, builder, *pair, vector) for pair in pairs))
+
+    return generate
+
+
+def _define_operator(symbol: Any, emit: Callable[..., Any], compares: bool = False) -> None:
+    def result(left: Any, right: Any) -> _Vector | None:
+        vectors = {side for side in (left, right) if isinstance(side, _Vector)}
+        if len(vectors) != 1:
+            return None
+        (vector,) = vectors
+        return _Vector(types.boolean, vector.count) if compares else vector
+
+    type_callable(symbol)(lambda context: result)
+    for sides in ((_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)):
+        lower_builtin(symbol, *sides)(_lowering(emit))
+
+
+_define_operator(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FUSE))
+_define_operator(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FUSE))
+_define_operator(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSE))
+_define_operator(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
+_define_operator(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), compares=True)
+
+
+def _loader(size: int) -> Any:
+    def load(typing: Any, array: Any, offset: Any) -> Any:
+        vector = _Vector(array.dtype, size * 8 // array.dtype.bitwidth)
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.load(_address(context, builder, signature, values, vector), align=1)
+
+        return vector(array, offset), generate
+
+    return intrinsic(load)
+
+
+load = _loader(BYTES)
+load_wide = _loader(WIDE_BYTES)
+
+
+@intrinsic
+def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write a vector into an array of the same precision."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, values, vector), align=1)
+
+    return (types.none(array, offset, vector), generate) if array.dtype == vector.dtype else None
+
+
+@intrinsic
+def accumulate(typing: Any, array: Any, offset: Any, vector: Any, weight: Any) -> Any:
+    """Add `weight * vector` to a float64 array, in float64."""
+    double = _Vector(types.float64, vector.count)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, signature, values, double)
+        term = values[2] if vector == double else builder.fpext(values[2], context.get_value_type(double))
+        factor = _broadcast(context, builder, values[3], weight, double)
+        total = _call(builder, "fmuladd", term, factor, builder.load(address, align=1))
+        builder.store(total, address, align=1)
+
+    return (types.none(array, offset, vector, weight), generate) if array.dtype == types.float64 else None
+
+
+@intrinsic
+def lanes(typing: Any, array: Any) -> Any:
+    """Return the number of elements that `load` reads from this array, as a constant."""
+    count = BYTES * 8 // array.dtype.bitwidth
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
+
+
+@intrinsic
+def full_like(typing: Any, vector: Any, value: Any) -> Any:
+    """Return a vector with `value` in every lane."""
+    return vector(vector, value), _lowering(lambda builder, _, filled: filled)
+
+
+@intrinsic
+def lane_numbers(typing: Any, vector: Any) -> Any:
+    """Return 0, 1, 2, ... in a vector like this one."""
+
+    def emit(builder: Any, like: Any) -> Any:
+        return ir.Constant(like.type, [like.type.element(lane) for lane in range(vector.count)])
+
+    return vector(vector), _lowering(emit)
+
+
+@intrinsic
+def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    """Choose lane by lane."""
+    vector = chosen if isinstance(chosen, _Vector) else otherwise
+    return vector(mask, chosen, otherwise), _lowering(lambda builder, *operands: builder.select(*operands))
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), b, a)
+
+
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", b, a), b, a)
+
+
+def _elementwise(emit: Callable[..., Any]) -> Any:
+    return intrinsic(lambda typing, vector: (vector(vector), _lowering(emit)))
+
+
+def _pairwise(emit: Callable[..., Any]) -> Any:
+    return intrinsic(lambda typing, vector, other: (vector(vector, other), _lowering(emit)))
+
+
+def _reduction(combine: Callable[..., Any]) -> Any:
+    def emit(builder: Any, vector: Any) -> Any:
+        while (half := vector.type.count // 2) > 0:
+            picks = (ir.Constant(ir.VectorType(_INT32, half), list(range(s, s + half))) for s in (0, half))
+            vector = combine(builder, *(builder.shuffle_vector(vector, vector, pick) for pick in picks))
+        return builder.extract_element(vector, _INT32(0))
+
+    return intrinsic(lambda typing, vector: (vector.dtype(vector), _lowering(emit)))
+
+
+def _exp(builder: Any, x: Any) -> Any:
+    """Write x as n ln 2 + r, sum Taylor's series for exp(r), and put n into the exponent bits.
+
+    Results near the subnormal range, where arithmetic is slow, become 0.
+    """
+    single = x.type.element == ir.FloatType()
+    bits, mantissa, degree, lowest, highest = (32, 23, 6, -60, 88) if single else (64, 52, 13, -660, 709)
+
+    def fused(a: Any, b: Any, c: Any) -> Any:
+        operands = (_constant(x, v) if isinstance(v, float) else v for v in (a, b, c))
+        return _call(builder, "fmuladd", *operands)
+
+    rounder = 1.5 * 2.0**mantissa  # adding it leaves n in the low bits
+    shifted = fused(x, 1 / math.log(2), rounder)
+    n = builder.fsub(shifted, _constant(x, rounder))
+    r = fused(n, -math.log(2), x)
+    series: Any = 1 / math.factorial(degree)
+    for power in reversed(range(degree)):
+        series = fused(series, r, 1 / math.factorial(power))
+    integers = ir.VectorType(ir.IntType(bits), x.type.count)
+    exponent = builder.bitcast(shifted, integers)
+    exponent = builder.shl(exponent, _constant(exponent, mantissa))
+    result = builder.bitcast(builder.add(builder.bitcast(series, integers), exponent), x.type)
+    result = builder.select(builder.fcmp_ordered("<", x, _constant(x, lowest)), _constant(x, 0), result)
+    in_range = builder.fcmp_ordered("<", x, _constant(x, highest))
+    return builder.select(in_range, result, builder.fadd(x, _constant(x, math.inf)))  # NaN stays NaN
+
+
+@helper
+def aligned(array: Any) -> Any:
+    """Drop the elements of a flat array that come before its first whole cache line."""
+    return array[(BYTES - np.intp(array.ctypes.data) % BYTES) // array.itemsize :]
+
+
+maximum = _pairwise(_larger)
+minimum = _pairwise(_smaller)
+largest = _reduction(_larger)
+smallest = _reduction(_smaller)
+sqrt = _elementwise(lambda builder, x: _call(builder, "sqrt", x))
+absolute = _elementwise(lambda builder, x: _call(builder, "fabs", x))
+exp = _elementwise(_exp)
+total = _reduction(lambda builder, a, b: builder.fadd(a, b))
+
+
+@helper
+def dot(a: Any, b: Any) -> float:
+    """Return the dot product of two flat arrays of one precision."""
+    whole, result = len(a) // lanes(a) * lanes(a), 0.0
+    if whole:
+        sums = load(a, 0) * load(b, 0)
+        for at in range(lanes(a), whole, lanes(a)):
+            sums = sums + load(a, at) * load(b, at)
+        result += total(sums)
+    for at in range(whole, len(a)):
+        result += a[at] * b[at]
+    return result
+
+
+@helper
+def subtract_multiple(a: Any, b: Any, factor: float) -> None:
+    """Subtract `factor * b` from `a`."""
+    for at in range(len(a)):
+        a[at] -= factor * b[at]

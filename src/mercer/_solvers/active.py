@@ -1,0 +1,124 @@
+"""A dual's coefficients and residuals, kept up to date for the variables that may still move."""
+
+import numpy as np
+
+from mercer._gram.base import Gram
+from mercer._runtime.types import Floats, Index
+from mercer._solvers import selection
+from mercer._solvers.problem import Problem, State
+
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+class ActiveSet:
+    """Residuals of the active variables, with the means to restore and to verify all the others."""
+
+    def __init__(self, gram: Gram, problem: Problem, coef: Floats) -> None:
+        self.gram, self.problem = gram, problem
+        size = len(coef)
+        group = np.zeros(size, np.int8) if problem.group is None else problem.group
+        self.state = State(coef, problem.target.copy(), problem.lower, problem.upper, group, len(problem.totals))
+        self.scale = gram.scale[problem.rows]
+        self.extremes = np.empty((max(len(problem.totals), 1), 2))
+        self.everything = self.members = np.arange(size)
+        #: Each dropped batch, with the coefficients that its residuals reflect.
+        self._dropped: list[tuple[Index, Floats]] = []
+        self._rows: tuple[Index, Index | None] | None = None
+        #: The summed squares of all scaled moves: rounding errors pile up with its root.
+        self._travel = 0.0
+        if coef.any():
+            gram.focus(problem.rows)
+            self._catch_up(gram, self.everything, coef)
+
+    def gap(self) -> float:
+        """Measure the KKT gap among the active variables."""
+        gap = selection.survey(self.members, self.state, self.extremes)
+        if np.isnan(gap):
+            raise OverflowError
+        return gap
+
+    def noise(self) -> tuple[float, float]:
+        """Return the likely rounding error of a residual, in float64 and in the working precision."""
+        length, scale, target = selection.magnitudes(self.members, self.state, self.scale, self.problem.target)
+        floor = 2 * _EPSILON * target
+        return floor + self.gram.exact.rounding * length * scale, floor + self.gram.rounding * length * scale
+
+    def _product(self, gram: Gram, rows: tuple[Index, Index | None], variables: Index, change: Floats) -> Floats:
+        columns, repeats = _distinct(self.problem.rows[variables])
+        product = gram.matmul(rows[0], columns, change if repeats is None else np.bincount(repeats, change))
+        return product if rows[1] is None else product[rows[1]]
+
+    def _catch_up(self, gram: Gram, variables: Index, change: Floats) -> None:
+        """Apply a change of all coefficients to the residuals of these variables."""
+        moved = np.flatnonzero(change)
+        rows = _distinct(self.problem.rows[variables])
+        self.state.residual[variables] -= self._product(gram, rows, moved, change[moved])
+
+    def record(self, chosen: Index, change: Floats, residual: Floats) -> None:
+        """Spread a block's change to the other active variables. `residual` is the block's from before."""
+        scaled = change * self.scale[chosen]
+        self._travel += float(np.vdot(scaled, scaled))
+        if len(chosen) == len(self.members):
+            return
+        if self._rows is None:
+            self._rows = _distinct(self.problem.rows[self.members])
+        self.gram.focus(self._rows[0])
+        moved = np.flatnonzero(change)
+        self.state.residual[chosen] = residual
+        self.state.residual[self.members] -= self._product(self.gram, self._rows, chosen[moved], change[moved])
+
+    def shrink(self) -> None:
+        """Drop the variables that are settled at a bound, once there are enough of them."""
+        keep = np.empty(len(self.members), bool)
+        if selection.mark_contenders(self.members, self.state, self.extremes, keep) < 0.75 * len(keep):
+            self._dropped.append((self.members[~keep], self.state.coef.copy()))
+            self.members, self._rows = self.members[keep], None
+
+    def restore(self) -> bool:
+        """Make every variable active again. Return whether any was not."""
+        for batch, then in self._dropped:
+            self._catch_up(self.gram, batch, self.state.coef - then)
+        dropped, self._dropped = bool(self._dropped), []
+        self.members, self._rows = self.everything, None
+        return dropped
+
+    def recompute(self, variables: Index) -> Floats:
+        """Compute these residuals afresh in float64. Return how far off they were."""
+        before = self.state.residual[variables]
+        self.state.residual[variables] = self.problem.target[variables]
+        self._catch_up(self.gram.exact, variables, self.state.coef)
+        return np.abs(self.state.residual[variables] - before)
+
+    def use_float64(self) -> None:
+        """Give up float32 for good."""
+        self.gram, self._dropped, self._travel = self.gram.exact, [], 0.0
+        self.restore()
+        self.gram.focus(self.problem.rows)
+        self.recompute(self.everything)
+
+    def verify(self, tolerance: float) -> bool:
+        """Make the gap a float64 fact. Return whether that took any work.
+
+        Every residual that could be an extreme, given a generous bound on its rounding error, is
+        computed afresh. The errors found there test the bound, and widen it if they come close.
+        """
+        coef, residual, lower, upper, group, _ = self.state
+        length = np.sqrt(np.vdot(coef * self.scale, coef * self.scale) + self._travel)
+        doubt = 2 * self.gram.rounding * length * self.scale
+        if self.gram.dtype == np.float64 and doubt.max() <= 0.01 * tolerance:
+            return False
+        unchecked = np.ones(len(coef), bool)
+        while True:
+            self.gap()
+            top, bottom = self.extremes[group].T
+            rivals = (coef < upper) & (residual + doubt >= top) | (coef > lower) & (residual - doubt <= bottom)
+            if not len(doubtful := np.flatnonzero(rivals & unchecked)):
+                return True
+            unchecked[doubtful] = False
+            errors = self.recompute(doubtful)
+            doubt *= max(1.0, 4 * float(np.max(errors / np.maximum(doubt[doubtful], 1e-300))))
+
+
+def _distinct(rows: Index) -> tuple[Index, Index | None]:
+    """Return rows in order without repeats (regression has two variables a row), and the way back."""
+    return (rows, None) if (rows[1:] > rows[:-1]).all() else np.unique(rows, return_inverse=True)

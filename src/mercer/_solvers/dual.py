@@ -1,0 +1,204 @@
+"""Block SMO for the dual in `problem`.
+
+A round chooses a block of the worst violators, computes its square of kernel values, improves it
+by SMO (with Newton steps if that crawls), and updates the other residuals with only the columns
+that moved. Settled variables are dropped along the way and restored at the end. Rounds may run in
+float32, but the gap that ends the solve is always measured in float64.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from mercer._gram.base import Gram
+from mercer._gram.plan import WHOLE
+from mercer._runtime.threads import check_cancelled
+from mercer._runtime.types import Floats, Index
+from mercer._solvers import selection
+from mercer._solvers.active import ActiveSet
+from mercer._solvers.newton import free_places, newton
+from mercer._solvers.problem import Limits, NoMarginError, Problem, Solution, feasible_point
+from mercer._solvers.smo import empty_block, smo
+
+#: Called after each round with the gap and a way to get the solution so far. True stops the solve.
+Watch = Callable[[float, Callable[[], Solution]], bool]
+
+#: A margin is lost in rounding once the noise is this share of it.
+_LOST_MARGIN = 1e-3
+
+
+def solve(
+    gram: Gram, problem: Problem, limits: Limits, start: Floats | None = None, watch: Watch | None = None
+) -> Solution:
+    """Solve the dual, from near `start` if that is given.
+
+    Raises `OverflowError` if kernel values are not finite, and `NoMarginError` if a hard margin or
+    one that alone sets the unit is 0.
+    """
+    return _Solver(ActiveSet(gram, problem, feasible_point(problem, start)), limits).run(watch)
+
+
+class _Solver:
+    def __init__(self, active: ActiveSet, limits: Limits) -> None:
+        self.active, self.limits = active, limits
+        self.problem, self.state = active.problem, active.state
+        self.unbounded = bool(np.isinf(self.problem.upper.max() - self.problem.lower.min()))
+        self.block_size = 256 if len(self.problem.rows) < 8000 else 512
+        self.chosen: Index = active.everything[:0]
+        self.entered = np.zeros(len(self.problem.rows), np.intp)
+        self.steps = self.rounds = self.failed_checks = 0
+        self.gap = self.noise = self.working_noise = 0.0
+        self.unit = self.problem.unit
+        self.milestone = (0, math.inf, math.inf)  # a round, and the gap and objective then
+
+    @property
+    def rough(self) -> bool:
+        return self.active.gram.dtype == np.float32
+
+    @property
+    def tolerance(self) -> float:
+        return self.limits.tol * self.unit
+
+    def run(self, watch: Watch | None) -> Solution:
+        stop, polish = None, self.limits.polish
+        while True:
+            self._measure()
+            # In float32, leave room for rounding, and at first do not chase what it hides.
+            goal = max(0.85 * self.tolerance, self.working_noise / 30 * (not self.failed_checks))
+            goal = max(goal if self.rough else self.tolerance, self.noise)
+            if self.gap > (goal if self.steps else max(self.tolerance, self.noise)) and not stop:
+                if self.steps or not self.limits.max_steps:  # even a late start gets one round
+                    stop = self.limits.reached(self.steps) or self._review_progress()
+                if not stop:
+                    self._round(goal)
+                    stop = self._report(watch) if watch else None
+                continue
+            if self.active.restore():
+                continue
+            if polish and self.steps and not stop and self.gap > 1e3 * self.noise:
+                polish = False
+                self._polish()
+                continue
+            if (stop is None or self.gap <= self.tolerance) and self.active.verify(self.tolerance):
+                self._measure()
+            if self.gap <= self.tolerance and self.noise <= self.tolerance:
+                return self._solution("converged")
+            self.failed_checks += 1
+            if stop:
+                return self._solution(stop)
+            if self.gap <= self.noise or self.failed_checks > 10:
+                return self._solution("precision")
+            if self.rough and self.failed_checks > 3:
+                self.active.use_float64()
+
+    def _measure(self) -> None:
+        self.gap = self.active.gap()
+        self.noise, self.working_noise = self.active.noise()
+        if self.problem.margin is not None:
+            extremes = self.active.extremes
+            levels = np.where(np.isfinite(extremes), extremes, extremes[:, ::-1]).mean(axis=1)
+            most = max(float(levels @ self.problem.margin), 0.0) + self.gap
+            self.unit = max(self.problem.unit, min(most, 1.0))
+            if not self.problem.unit and most * _LOST_MARGIN <= self.noise:
+                if not self.active.restore():
+                    raise NoMarginError
+                self._measure()
+        if self.rough and self.working_noise > 30 * max(self.unit, self.gap):
+            self.active.use_float64()
+            self._measure()
+        elif self.unbounded and self.noise > _LOST_MARGIN * self.unit:
+            raise NoMarginError
+
+    def _choose(self) -> Index:
+        """Keep the newest of the last block's free variables, and add the worst violators."""
+        active = self.active
+        if len(active.members) > WHOLE and self.limits.shrinking:
+            active.shrink()
+        if len(active.members) <= max(WHOLE, self.block_size):
+            return active.members
+        kept = self.chosen[free_places(self.chosen, self.state)]
+        kept = kept[np.argsort(-self.entered[kept], kind="stable")[: int(self.block_size * 0.6)]]
+        marked = np.zeros(len(self.entered), bool)
+        marked[kept], since = True, self.entered[kept]
+        selection.mark_violators(active.members, self.state, active.extremes, self.block_size - len(kept), marked)
+        chosen = np.flatnonzero(marked)
+        self.entered[chosen] = self.rounds
+        self.entered[kept] = since
+        return chosen
+
+    def _block(self, chosen: Index) -> Floats:
+        block = empty_block(len(chosen), self.active.gram.dtype)
+        self.active.gram.square(self.problem.rows[chosen], block)
+        return block
+
+    def _round(self, goal: float) -> None:
+        check_cancelled()
+        self.rounds += 1
+        chosen = self.chosen = self._choose()
+        block, size, rounding = self._block(chosen), len(chosen), self.active.gram.rounding
+        coef, residual = self.state.coef[chosen], self.state.residual[chosen]
+        whole = size == len(self.active.members)
+        goal = 0.99 * goal if whole else max(0.5 * goal, 0.15 * self.gap)
+        least_curvature = float(np.finfo(block.dtype).eps * self.active.scale[chosen].max() ** 2) or 1e-30
+        gap, budget = self.gap, 4 * size + 200
+        for _ in range(8):
+            budget = min(budget, self.limits.max_steps - self.steps, 100_000_000 // size)
+            steps, gap = smo(block, chosen, self.state, gap, goal, budget, least_curvature)
+            self.steps += steps
+            if not gap > goal or self.limits.reached(self.steps):
+                break
+            check_cancelled()
+            newton(block, chosen, self.state, rounding)
+            budget = max(budget, len(free_places(chosen, self.state)) ** 3 // (20 * size))
+        self.active.record(chosen, self.state.coef[chosen] - coef, residual)
+        if gap > goal and self.rough and not self.limits.reached(self.steps):
+            self.active.use_float64()
+
+    def _report(self, watch: Watch) -> str | None:
+        self._measure()
+        return "callback" if watch(self.gap / self.unit, lambda: self._solution("callback")) else None
+
+    def _polish(self) -> None:
+        if self.rough:
+            self.active.use_float64()
+        chosen = free_places(self.active.everything, self.state)
+        if 0 < len(chosen) <= WHOLE:
+            coef, residual = self.state.coef[chosen], self.state.residual[chosen]
+            newton(self._block(chosen), chosen, self.state, self.active.gram.rounding)
+            self.active.record(chosen, self.state.coef[chosen] - coef, residual)
+
+    def _review_progress(self) -> str | None:
+        """Answer a gap that will not halve with larger blocks, then float64, then by giving up."""
+        since, gap, objective = self.milestone
+        if self.gap < gap / 2:
+            self.milestone = self.rounds, self.gap, math.inf
+        if self.gap < gap / 2 or self.rounds - since < 10 + 20 * len(self.active.members) // self.block_size:
+            return None
+        now = self._solution("").objective
+        self.milestone = self.rounds, self.gap, now
+        largest = int(np.clip(math.sqrt(self.limits.spare_bytes / 32), 1024, 4096))
+        if self.block_size < min(largest, len(self.active.members)):
+            self.block_size = min(2 * self.block_size, largest)
+        elif self.rough:
+            self.active.use_float64()
+        elif now > objective - 1e-12 * abs(now):
+            return "precision"
+        return None
+
+    def _solution(self, reason: str) -> Solution:
+        extremes = self.active.extremes.copy()
+        levels = np.empty(len(extremes))
+        squared_norm, linear = selection.summarise(self.state, self.problem.target, extremes, levels)
+        return Solution(
+            coef=self.state.coef.copy(),
+            levels=levels,
+            extremes=extremes,
+            gap=self.gap / self.unit,
+            noise=self.noise,
+            objective=squared_norm / 2 - linear,
+            squared_norm=squared_norm,
+            steps=self.steps,
+            reason=reason,
+            precision="float32" if self.rough else "float64",
+        )

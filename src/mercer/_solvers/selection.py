@@ -1,0 +1,116 @@
+"""Compiled passes over the active variables: measure the gap, shrink, and choose a block."""
+
+import math
+
+import numpy as np
+
+from mercer._runtime.compiler import compiled, helper
+from mercer._runtime.types import Flags, Floats, Index
+from mercer._solvers.problem import State
+
+
+@compiled
+def survey(active: Index, state: State, extremes: Floats) -> float:
+    """Find each group's largest residual that can rise and smallest that can fall. Return the gap.
+
+    The gap is NaN if a residual is not finite.
+    """
+    for pair in extremes:
+        pair[0], pair[1] = (-np.inf, np.inf) if state.n_groups else (0.0, 0.0)
+    finite = True
+    for signed in active:
+        i = np.uint64(signed)
+        residual, g = state.residual[i], np.uint64(state.group[i])
+        finite &= math.isfinite(residual)
+        if (residual > extremes[g, 0]) & (state.coef[i] < state.upper[i]):
+            extremes[g, 0] = residual
+        if (residual < extremes[g, 1]) & (state.coef[i] > state.lower[i]):
+            extremes[g, 1] = residual
+    gap = 0.0
+    for pair in extremes:
+        gap = max(gap, pair[0] - pair[1])
+    return gap if finite else np.nan
+
+
+@compiled
+def summarise(state: State, target: Floats, extremes: Floats, levels: Floats) -> tuple[float, float]:
+    """Set each group's level. Return b'Kb and target'b."""
+    squared_norm, linear = 0.0, 0.0
+    for g in range(len(levels)):
+        total, count = 0.0, 0
+        for i in range(len(target)):
+            if state.group[i] == g:
+                squared_norm += state.coef[i] * (target[i] - state.residual[i])
+                linear += state.coef[i] * target[i]
+                if state.lower[i] < state.coef[i] < state.upper[i]:
+                    total, count = total + state.residual[i], count + 1
+        top, bottom = extremes[g, 0], extremes[g, 1]
+        if not state.n_groups:
+            levels[g] = 0.0
+        elif count:
+            levels[g] = min(max(total / count, bottom), top)
+        elif math.isfinite(top - bottom):
+            levels[g] = (top + bottom) / 2
+        else:  # every coefficient is at the same bound
+            levels[g] = top if math.isfinite(top) else bottom
+    return squared_norm, linear
+
+
+@compiled
+def magnitudes(active: Index, state: State, scale: Floats, target: Floats) -> tuple[float, float, float]:
+    """Return |scale * b|, and the largest scale and target among the active support vectors."""
+    squares, largest_scale, largest_target = 0.0, 0.0, 0.0
+    for i in range(len(scale)):
+        squares += (scale[i] * state.coef[i]) ** 2
+    for i in active:
+        used = state.coef[i] != 0
+        largest_scale = max(largest_scale, scale[i] * used)
+        largest_target = max(largest_target, abs(target[i]) * used)
+    return math.sqrt(squares), largest_scale, largest_target
+
+
+@compiled
+def mark_contenders(active: Index, state: State, extremes: Floats, contends: Flags) -> int:
+    """Mark and count the variables that are free, or in a violating pair."""
+    count = 0
+    for k in range(len(active)):
+        i = np.uint64(active[k])
+        residual, g = state.residual[i], np.uint64(state.group[i])
+        rises = (state.coef[i] < state.upper[i]) & (residual >= extremes[g, 1])
+        falls = (state.coef[i] > state.lower[i]) & (residual <= extremes[g, 0])
+        contends[k] = rises | falls
+        count += rises | falls
+    return count
+
+
+@compiled
+def mark_violators(active: Index, state: State, extremes: Floats, count: int, marked: Flags) -> None:
+    """Mark `count` more variables at most: in each group, the worst that can rise and that can fall."""
+    size = max(count // (2 * len(extremes)), 1)
+    keys, members = np.zeros(size, np.float64), np.zeros(size, np.intp)
+    for g in range(len(extremes)):
+        for side in range(2):
+            sign, bounds = (1.0, state.upper) if side == 0 else (-1.0, state.lower)
+            for k in range(size):
+                keys[k], members[k] = sign * extremes[g, 1 - side], -1
+            for signed in active:
+                i = np.uint64(signed)
+                key = sign * state.residual[i]
+                if (key > keys[0]) & (state.coef[i] != bounds[i]) & (state.group[i] == g) & ~marked[i]:
+                    _replace_least(keys, members, key, signed)
+            for member in members:
+                if member >= 0:
+                    marked[member] = True
+
+
+@helper
+def _replace_least(keys: Floats, members: Index, key: float, member: int) -> None:
+    place = 0
+    while 2 * place + 1 < len(keys):
+        child = 2 * place + 1
+        if child + 1 < len(keys) and keys[child + 1] < keys[child]:
+            child += 1
+        if keys[child] >= key:
+            break
+        keys[place], members[place], place = keys[child], members[child], child
+    keys[place], members[place] = key, member

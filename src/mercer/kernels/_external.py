@@ -1,0 +1,81 @@
+"""Kernels whose values come from the user, and scikit-learn's ways to name a kernel."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from mercer._gram.base import Gram
+from mercer._gram.called import CalledGram
+from mercer._gram.stored import StoredGram
+from mercer._points.validation import check_items, check_rows
+from mercer._runtime.types import Floats, Index
+from mercer.kernels._base import ATOM, Kernel
+from mercer.kernels._standard import RBF, Linear, Polynomial, Sigmoid
+
+KernelLike = str | Kernel | Callable[[Any, Any], Any]
+NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed")
+
+
+def as_kernel(kernel: Any, degree: int = 3, gamma: float | str = 1.0, coef0: float = 0.0) -> Kernel:
+    """Interpret an estimator's `kernel` parameter. The others apply only to a name."""
+    if isinstance(kernel, Kernel):
+        return kernel
+    if callable(kernel):
+        return Called(function=kernel)
+    named: dict[str, Callable[[], Kernel]] = {
+        "linear": Linear,
+        "poly": lambda: Polynomial(degree=degree, gamma=gamma, coef0=coef0),
+        "rbf": lambda: RBF(gamma=gamma),
+        "sigmoid": lambda: Sigmoid(gamma=gamma, coef0=coef0),
+        "precomputed": Precomputed,
+    }
+    return named[kernel]()
+
+
+class Called(Kernel):
+    """A function from two sequences of samples to their kernel matrix."""
+
+    def __init__(self, *, function: Callable[[Any, Any], Any]) -> None:
+        self.function = function
+
+    def _text(self) -> tuple[str, int]:
+        return f"{getattr(self.function, '__name__', self.function)}(x, z)", ATOM
+
+    def _check_input(self, X: Any, name: str = "X", allow_empty: bool = False) -> Any:
+        return check_items(X)
+
+    def _check_pairing(self, X: Any, Z: Any) -> None:
+        """Leave it to the function."""
+
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+        return CalledGram(self.function, X, rows, X, rows)
+
+
+class Precomputed(Kernel):
+    """A sample is its kernel values against the training rows; a centre is a training row's number."""
+
+    def _text(self) -> tuple[str, int]:
+        return "precomputed", ATOM
+
+    def _check_input(self, X: Any, name: str = "X", allow_empty: bool = False) -> Any:
+        if sp.issparse(X):
+            raise TypeError("Sparse precomputed kernels are not supported. Pass a dense array.")
+        return X if name == "centers" else check_rows(X, name)
+
+    def _check_pairing(self, X: Any, Z: Any) -> None:
+        if Z.ndim != 1 or Z.max(initial=-1) >= X.shape[1]:
+            raise ValueError(f"X has {X.shape[1]} columns, but needs one for every training row.")
+
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+        if X.shape[0] != X.shape[1]:
+            raise ValueError(f"A precomputed kernel must be a square matrix at fit, but X has shape {X.shape}.")
+        return StoredGram(X, rows)
+
+    def _columns(self, centers: Any) -> Gram:
+        return CalledGram(_pick_columns, None, centers[:0], centers, np.arange(len(centers)))
+
+
+def _pick_columns(X: Floats, centers: Index) -> Floats:
+    return X[:, centers]
