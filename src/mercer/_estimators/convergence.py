@@ -1,11 +1,12 @@
 """The record of how a fit ended, and the warning for one that ended short of its tolerance."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
 
 from sklearn.exceptions import ConvergenceWarning
+
+from mercer._runtime.warn import warn
 
 _WORST_LAST = ["converged", "callback", "max_iter", "max_time", "precision"]
 
@@ -69,4 +70,4 @@ def warn_if_short(convergence: Convergence, name: str, tol: float, suspects: Cal
         message = f"{name} stopped at {limit} {reached}. Raise {limit}, or scale the features."
     else:
         return
-    warnings.warn(message, ConvergenceWarning, stacklevel=6)
+    warn(message, ConvergenceWarning)

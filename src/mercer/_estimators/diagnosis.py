@@ -1,6 +1,5 @@
 """Find out what is wrong with a kernel matrix or its data, and say so in the user's terms."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +11,7 @@ from mercer._gram.base import Gram
 from mercer._gram.stored import StoredGram
 from mercer._points.statistics import column_sizes, spread_out
 from mercer._runtime.types import Floats, Index
+from mercer._runtime.warn import warn
 
 _SAMPLE, _TILE = 128, 512
 
@@ -58,11 +58,10 @@ def warn_if_indefinite(gram: Gram, support: Index, free_intercept: bool) -> None
     lowest = np.linalg.eigvalsh(_centred(values) if free_intercept else values)[0]
     if lowest < -1e-6 * np.abs(values).max() * len(sample):
         distances = not gram.diagonal.any() and values.min() >= 0
-        warnings.warn(
+        warn(
             f"The kernel is not positive semi-definite: {len(sample)} of its rows have the eigenvalue {lowest:.3g}, "
             "so the model may be only a local optimum."
-            + (" Its diagonal is 0, as for distances. Pass similarities, such as exp(-D**2)." if distances else ""),
-            stacklevel=6,
+            + (" Its diagonal is 0, as for distances. Pass similarities, such as exp(-D**2)." if distances else "")
         )
 
 
@@ -70,7 +69,7 @@ def warn_if_flat(gram: Gram, kernel: object, suspects: Callable[[], str]) -> Non
     """Warn if the kernel has lost the differences between the rows."""
     if gram.is_flat():
         message = f"In float64 the kernel {kernel!r} has one value for all these rows, so the model is constant."
-        warnings.warn(f"{message} {suspects()}", ConvergenceWarning, stacklevel=6)
+        warn(f"{message} {suspects()}", ConvergenceWarning)
 
 
 def _centred(values: Floats) -> Floats:

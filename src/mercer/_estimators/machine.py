@@ -20,7 +20,7 @@ from mercer._runtime.types import Floats, Index, Matrix
 from mercer._solvers.problem import Limits, NoMarginError, Problem, Solution
 from mercer.kernels import Kernel, Linear
 from mercer.kernels._external import NAMES, Called, Precomputed, as_kernel
-from mercer.rkhs import Function
+from mercer.rkhs._function import Function, Unsure
 
 KERNEL_RULES = RULES | {
     "cache_size": p.POSITIVE,
@@ -200,11 +200,17 @@ class KernelMachine(Estimator):
             centred = training.gram.matmul(row, used, function.coef)
             attributes["intercept_"] += (centred - function(take_rows(training.X, training.order[row]))).ravel()
 
-    def _map(self, X: Any, finish: Callable[[Floats], Any] = lambda values: values) -> Any:
-        """Apply `finish` to the outputs of each batch of rows."""
+    def _map(
+        self, X: Any, finish: Callable[[Floats], Any] = lambda values: values, unsure: Unsure | None = None
+    ) -> Any:
+        """Apply `finish` to the outputs of each batch of rows. See `Function._map`."""
         X = self._check_new_input(X)
         with team(self.n_jobs):
-            return self.function_._map(X, lambda values: finish(values + self.intercept_))
+            return self.function_._map(
+                X,
+                lambda values: finish(values + self.intercept_),
+                (lambda values, doubt: unsure(values + self.intercept_, doubt)) if unsure else None,
+            )
 
     def _check_new_input(self, X: Any) -> Any:
         self._check_fitted()

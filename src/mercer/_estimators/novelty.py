@@ -7,14 +7,16 @@ from sklearn.base import OutlierMixin
 
 from mercer._estimators.base import fitting
 from mercer._estimators.machine import KernelMachine
+from mercer._estimators.schemes import near_zero
 from mercer._estimators.training import Training
 from mercer._gram.base import Gram
 from mercer._points.validation import count_rows, take_rows
 from mercer._points.weights import check_weights
 from mercer._runtime.threads import team
-from mercer._runtime.types import Floats, Index
+from mercer._runtime.types import Flags, Floats, Index
 from mercer._solvers.problem import Problem, Solution, unit_for
 from mercer.kernels._external import KernelLike, Precomputed
+from mercer.rkhs import Function
 
 
 class _OneClass(OutlierMixin, KernelMachine):
@@ -80,7 +82,10 @@ class _OneClass(OutlierMixin, KernelMachine):
 
     def predict(self, X: Any) -> Index:
         """Return 1 for each inlier and -1 for each outlier."""
-        return np.where(self.decision_function(X) > 0, 1, -1).astype(np.intp)
+        return np.where(self._is_inside(X), 1, -1).astype(np.intp)
+
+    def _is_inside(self, X: Any) -> Flags:
+        return self.decision_function(X) > 0
 
 
 class OneClassSVM(_OneClass):
@@ -110,6 +115,9 @@ class OneClassSVM(_OneClass):
     def decision_function(self, X: Any) -> Floats:
         """Return each row's signed score: positive for an inlier."""
         return self._map(X)
+
+    def _is_inside(self, X: Any) -> Flags:
+        return self._map(X, lambda values: values > 0, near_zero)
 
 
 class SVDD(_OneClass):
@@ -166,7 +174,7 @@ class SVDD(_OneClass):
         wanted = (
             2 * gram.matmul(used[:1], used, function.coef)[0] - own + threshold - precomputed * gram.diagonal.mean()
         )
-        found = function._map_centred(take_rows(training.X, training.order[used[:1]]), self._closeness)[0]
+        found = self._closeness(function, take_rows(training.X, training.order[used[:1]]))[0]
         attributes["_constant"] = wanted - found
         attributes["radius_"], attributes["offset_"] = (
             float(np.sqrt(squared_radius)),
@@ -175,12 +183,17 @@ class SVDD(_OneClass):
         norm = function.norm() ** 2 if gram.dropped_terms() else squared_norms[0]
         attributes["intercept_"] = np.array([squared_radius - norm])
 
-    def _closeness(self, gram: Gram, values: Floats) -> Floats:
+    def _closeness(self, function: Function, X: Any) -> Floats:
         """Return minus the squared distance from the centre, up to a constant."""
-        return 2 * values - (0.0 if isinstance(self.kernel_, Precomputed) else gram.diagonal)
+
+        def evaluate(gram: Gram) -> Floats:
+            own = 0.0 if isinstance(self.kernel_, Precomputed) else gram.diagonal
+            return 2 * function._product(gram, np.arange(gram.shape[0])) - own
+
+        return function._in_batches(X, evaluate)
 
     def decision_function(self, X: Any) -> Floats:
         """Return the squared radius less each row's squared distance from the centre."""
         X = self._check_new_input(X)
         with team(self.n_jobs):
-            return self.function_._map_centred(X, self._closeness) + self._constant
+            return self._closeness(self.function_, X) + self._constant

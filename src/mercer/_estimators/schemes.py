@@ -40,6 +40,10 @@ class Scheme(ABC):
         """Turn outputs into class numbers."""
         return self.class_scores(values).argmax(axis=1)
 
+    @abstractmethod
+    def unsure(self, values: Floats, doubt: Floats) -> Flags:
+        """Flag the rows whose winner could change if each output were off by up to its doubt."""
+
     def dual_coef(self, table: Matrix, n_support: Index) -> Floats:
         """Lay out a table of centres by outputs as `dual_coef_`."""
         return table.T.toarray()
@@ -60,6 +64,9 @@ class Binary(Scheme):
     def winners(self, values: Floats) -> Index:
         return (values >= 0).astype(np.intp)
 
+    def unsure(self, values: Floats, doubt: Floats) -> Flags:
+        return near_zero(values, doubt)
+
     def probabilities(self, chances: Floats) -> Floats:
         return couple(chances[:, None], 2)[:, ::-1]
 
@@ -77,6 +84,9 @@ class OneVsRest(Scheme):
 
     def class_scores(self, values: Floats) -> Floats:
         return rank_last(values, self.live)
+
+    def unsure(self, values: Floats, doubt: Floats) -> Flags:
+        return _overlap((values - doubt)[:, self.live], (values + doubt)[:, self.live])
 
     def probabilities(self, chances: Floats) -> Floats:
         chances = np.maximum(chances, 1e-16) * self.live
@@ -118,6 +128,11 @@ class OneVsOne(Scheme):
     def winners(self, values: Floats) -> Index:
         return self._votes(values > 0).argmax(axis=1)
 
+    def unsure(self, values: Floats, doubt: Floats) -> Flags:
+        open_votes = (abs(self._incidence) @ near_zero(values, doubt).T).T
+        votes = self._votes(values > 0)
+        return _overlap(votes - open_votes, votes + open_votes)
+
     def class_scores(self, values: Floats) -> Floats:
         confidence = (self._incidence @ values.T).T
         return self._votes(values >= 0) + confidence / (3 * (np.abs(confidence) + 1))
@@ -135,6 +150,16 @@ class OneVsOne(Scheme):
         layout = np.zeros((len(n_support) - 1, table.shape[0]))
         layout[rival - (rival > own), entries.row] = entries.data
         return layout
+
+
+def near_zero(values: Floats, doubt: Floats) -> Flags:
+    """Flag the values whose sign is in doubt."""
+    return np.abs(values) <= doubt
+
+
+def _overlap(least: Floats, most: Floats) -> Flags:
+    """Flag the rows in which more than one score could be the highest."""
+    return (most >= least.max(axis=1, keepdims=True)).sum(axis=1) > 1
 
 
 def scheme_for(multi_class: str, live: Flags) -> Scheme:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled
 from mercer._runtime.threads import check_cancelled, for_each
 from mercer._runtime.types import Floats, Index, Matrix
@@ -96,10 +97,10 @@ class Gram(ABC):
         """Write K[rows][:, rows] into the top left corner of `out`."""
         size = len(rows)
         lines = np.arange(size)
-        if not self.costly or size <= 64:
+        if size <= 192 and (size <= 64 or not self.costly):
             self.fill(rows, rows, out, lines)
             return
-        step = min(max(size // 512 * 64, 64), _TILE)
+        step = min(max(size // 512 * 64, 64 if self.costly else 128), _TILE)
 
         def strip(task: int) -> None:
             start, stop = task * step, min((task + 1) * step, size)
@@ -123,8 +124,13 @@ class Gram(ABC):
 @compiled
 def _mirror(out: Floats, start: int, stop: int, size: int) -> None:
     """Copy the columns from `start` to `stop`, below the diagonal, to their rows above it."""
-    for first in range(start, size, 16):
-        last = min(first + 16, size)
-        for i in range(start, min(stop, last)):
-            for j in range(np.uint64(max(first, i)), np.uint64(last)):
-                out[np.uint64(i), j] = out[j, np.uint64(i)]
+    stride, whole = out.shape[1], size // 8 * 8
+    for left in range(start, min(stop, whole), 64):
+        for j in range(left + 8, whole, 8):
+            for i in range(left, min(left + 64, j), 8):
+                v.transpose(out, j * stride + i, i * stride + j, stride)
+    for i in range(start, stop):
+        for j in range(i + 1, min(i // 8 * 8 + 8, size)):
+            out[i, j] = out[j, i]
+        for j in range(max(whole, i + 1), size):
+            out[i, j] = out[j, i]

@@ -68,7 +68,7 @@ class ComputedGram(Gram):
         ), self.program.slope * self.right.arrays.lifts
 
     def is_flat(self) -> bool:
-        norm, dot = self.left.arrays.norms.max(), self._largest_dot
+        norm, dot = self._largest_norm, self._largest_dot
         near, far = self.program.evaluate(np.array([dot, dot - norm / 2]), np.array([0, norm]))
         return bool(norm > 0 and abs(near - far) <= 1e-14 * abs(near))
 
@@ -84,11 +84,10 @@ class ComputedGram(Gram):
         return self._exact or self
 
     def rough(self) -> Gram:
-        sizes = np.array([self.scale.max() ** 2, self.left.arrays.norms.max(), self._largest_dot])
+        sizes = np.array([self.scale.max() ** 2, self._largest_norm, self._largest_dot])
         if not (sizes.min() > 1e-12 and sizes.max() < 1e12 and self._sensitivity < 1e4):
             return self
-        points = self.left.single()
-        twin = ComputedGram(self.program, points, points, self.centred)
+        twin = ComputedGram(self.program, self.left.single, self.right.single, self.centred)
         twin._exact, twin._sensitivity = self, self._sensitivity
         return twin
 
@@ -98,13 +97,16 @@ class ComputedGram(Gram):
 
     @cached_property
     def _largest_dot(self) -> float:
-        points = self._arrays[0]
-        return float((points.norms + 2 * np.abs(points.lifts)).max())
+        return max(float((points.norms + 2 * np.abs(points.lifts)).max()) for points in self._arrays)
+
+    @cached_property
+    def _largest_norm(self) -> float:
+        return max(float(points.norms.max()) for points in self._arrays)
 
     @cached_property
     def _sensitivity(self) -> float:
         """How many units of rounding in the largest kernel value one unit in the products causes."""
-        norm, step = self.left.arrays.norms.max(), 2.0**-30
+        norm, step = self._largest_norm, 2.0**-30
         distance = norm * _PROBES
         dot = self._largest_dot - distance / 2
         blur = np.minimum(norm, distance / CANCELLATION)
@@ -114,7 +116,7 @@ class ComputedGram(Gram):
         )
         with np.errstate(all="ignore"):
             change = np.abs(values[1:] - values[0]).sum(axis=0).max() / np.abs(values[0]).max() / step
-        terms = len(self.left.arrays.values) / len(self.left)
+        terms = len(self.right.arrays.values) / len(self.right)
         return 1 + float(np.nan_to_num(change)) * (1 + terms**0.5 / 4)
 
     def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:

@@ -8,7 +8,8 @@ from mercer._gram.stored import StoredGram
 from mercer._runtime.types import Index
 
 #: A problem with at most this many variables is solved as one block.
-WHOLE = 640
+WHOLE = 1280
+_SMALL = 640
 
 
 def arrange(gram: Gram, sizes: list[int], parts: list[Index], cache_bytes: float, tol: float) -> Gram:
@@ -16,7 +17,7 @@ def arrange(gram: Gram, sizes: list[int], parts: list[Index], cache_bytes: float
 
     Each problem's rows are a union of `parts`, or a large share of one.
     """
-    if max(sizes) > WHOLE and tol >= 1e-5:  # smaller ones save less than checking float32 costs
+    if max(sizes) > _SMALL and tol >= 1e-5:  # smaller ones save less than checking float32 costs
         gram = gram.rough()
     if not gram.costly:
         return gram

@@ -131,8 +131,9 @@ class Points:
         total = total[:, :-1]
         return sp.csr_array((total.data, self.frame.columns[total.indices], total.indptr), (len(sums), n_columns))
 
+    @cached_property
     def single(self) -> Self:
-        """Return a float32 copy."""
+        """A float32 copy."""
         indptr, indices, *floats = self.arrays
         return replace(self, arrays=Arrays(indptr, indices, *(part.astype(np.float32) for part in floats)))
 

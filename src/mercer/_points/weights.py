@@ -1,11 +1,11 @@
 """Checks of the numbers that come one to a row: weights, margins and regression targets."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from mercer._runtime.types import Floats
+from mercer._runtime.warn import warn
 
 
 def check_per_row(values: Any, n_rows: int, name: str) -> Floats:
@@ -36,5 +36,5 @@ def check_weights(sample_weight: Any, n_rows: int) -> Floats:
         raise ValueError("Every sample_weight is zero or negative, which leaves no rows.")
     if len(negative := np.flatnonzero(weight < 0)):
         message = f"sample_weight is negative in {len(negative)} rows, first in row {negative[0]}. They count as 0."
-        warnings.warn(message, stacklevel=5)
+        warn(message)
     return np.maximum(weight, 0)

@@ -140,6 +140,27 @@ def accumulate(typing: Any, array: Any, offset: Any, vector: Any, weight: Any) -
 
 
 @intrinsic
+def transpose(typing: Any, array: Any, source: Any, target: Any, stride: Any) -> Any:
+    """Copy an 8 x 8 tile of a matrix, whose rows are `stride` apart, to another place, transposed."""
+    vector = _Vector(array.dtype, 8)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def addresses(start: Any) -> list[Any]:
+            offsets = (builder.add(start, builder.mul(values[3], start.type(k))) for k in range(8))
+            return [_address(context, builder, signature, (values[0], offset), vector) for offset in offsets]
+
+        rows = [builder.load(address, align=1) for address in addresses(values[1])]
+        for size in (1, 2, 4):  # swap the off-diagonal parts of ever larger squares
+            low = [k + 8 - size if k & size else k for k in range(8)]
+            picks = [ir.Constant(ir.VectorType(_INT32, 8), [k + shift for k in low]) for shift in (0, size)]
+            rows = [builder.shuffle_vector(rows[k & ~size], rows[k | size], picks[bool(k & size)]) for k in range(8)]
+        for row, address in zip(rows, addresses(values[2]), strict=True):
+            builder.store(row, address, align=1)
+
+    return types.none(array, types.intp, types.intp, types.intp), generate
+
+
+@intrinsic
 def lanes(typing: Any, array: Any) -> Any:
     """Return the number of elements that `load` reads from this array, as a constant."""
     count = BYTES * 8 // array.dtype.bitwidth

@@ -74,6 +74,12 @@ class ActiveSet:
             self._dropped.append((self.members[~keep], self.state.coef.copy()))
             self.members, self._rows = self.members[keep], None
 
+    def summary(self) -> tuple[Floats, float, float]:
+        """Return the groups' levels, b'Kb and the objective."""
+        levels = np.empty(len(self.extremes))
+        squared_norm, linear = selection.summarise(self.state, self.problem.target, self.extremes, levels)
+        return levels, squared_norm, squared_norm / 2 - linear
+
     def restore(self) -> bool:
         """Make every variable active again. Return whether any was not."""
         for batch, then in self._dropped:

@@ -15,8 +15,8 @@ from mercer._gram.base import Gram
 from mercer._gram.plan import WHOLE
 from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Floats, Index
-from mercer._solvers import selection
 from mercer._solvers.active import ActiveSet
+from mercer._solvers.chooser import Chooser
 from mercer._solvers.newton import free_places, newton
 from mercer._solvers.problem import Limits, NoMarginError, Problem, Solution, feasible_point
 from mercer._solvers.smo import empty_block, smo
@@ -44,10 +44,8 @@ class _Solver:
         self.active, self.limits = active, limits
         self.problem, self.state = active.problem, active.state
         self.unbounded = bool(np.isinf(self.problem.upper.max() - self.problem.lower.min()))
-        self.block_size = 256 if len(self.problem.rows) < 8000 else 512
-        self.chosen: Index = active.everything[:0]
-        self.entered = np.zeros(len(self.problem.rows), np.intp)
-        self.steps = self.rounds = self.failed_checks = 0
+        self.chooser = Chooser(active)
+        self.steps = self.failed_checks = 0
         self.gap = self.noise = self.working_noise = 0.0
         self.unit = self.problem.unit
         self.milestone = (0, math.inf, math.inf)  # a round, and the gap and objective then
@@ -110,23 +108,6 @@ class _Solver:
         elif self.unbounded and self.noise > _LOST_MARGIN * self.unit:
             raise NoMarginError
 
-    def _choose(self) -> Index:
-        """Keep the newest of the last block's free variables, and add the worst violators."""
-        active = self.active
-        if len(active.members) > WHOLE and self.limits.shrinking:
-            active.shrink()
-        if len(active.members) <= max(WHOLE, self.block_size):
-            return active.members
-        kept = self.chosen[free_places(self.chosen, self.state)]
-        kept = kept[np.argsort(-self.entered[kept], kind="stable")[: int(self.block_size * 0.6)]]
-        marked = np.zeros(len(self.entered), bool)
-        marked[kept], since = True, self.entered[kept]
-        selection.mark_violators(active.members, self.state, active.extremes, self.block_size - len(kept), marked)
-        chosen = np.flatnonzero(marked)
-        self.entered[chosen] = self.rounds
-        self.entered[kept] = since
-        return chosen
-
     def _block(self, chosen: Index) -> Floats:
         block = empty_block(len(chosen), self.active.gram.dtype)
         self.active.gram.square(self.problem.rows[chosen], block)
@@ -134,26 +115,36 @@ class _Solver:
 
     def _round(self, goal: float) -> None:
         check_cancelled()
-        self.rounds += 1
-        chosen = self.chosen = self._choose()
-        block, size, rounding = self._block(chosen), len(chosen), self.active.gram.rounding
+        if len(self.active.members) > WHOLE and self.limits.shrinking:
+            self.active.shrink()
+        chosen, steps = self.chooser.choose(), self.steps
         coef, residual = self.state.coef[chosen], self.state.residual[chosen]
-        whole = size == len(self.active.members)
-        goal = 0.99 * goal if whole else max(0.5 * goal, 0.15 * self.gap)
+        whole = len(chosen) == len(self.active.members)
+        goal = 0.99 * goal if whole else max(0.5 * goal, (0.07 if self.chooser.local else 0.15) * self.gap)
+        stuck = not self._improve(chosen, goal)
+        change = self.state.coef[chosen] - coef
+        if not whole:
+            gain = float(change @ (residual + self.state.residual[chosen])) / 2
+            self.chooser.score(gain, int(np.count_nonzero(change)), self.steps - steps)
+        self.active.record(chosen, change, residual)
+        if stuck and self.rough:
+            self.active.use_float64()
+
+    def _improve(self, chosen: Index, goal: float) -> bool:
+        """Alternate SMO and Newton steps, with about equal time for each. Return whether that was enough."""
+        block, size, gap = self._block(chosen), len(chosen), self.gap
         least_curvature = float(np.finfo(block.dtype).eps * self.active.scale[chosen].max() ** 2) or 1e-30
-        gap, budget = self.gap, 4 * size + 200
+        budget = 4 * size + 200
         for _ in range(8):
             budget = min(budget, self.limits.max_steps - self.steps, 100_000_000 // size)
             steps, gap = smo(block, chosen, self.state, gap, goal, budget, least_curvature)
             self.steps += steps
             if not gap > goal or self.limits.reached(self.steps):
-                break
+                return True
             check_cancelled()
-            newton(block, chosen, self.state, rounding)
+            newton(block, chosen, self.state, self.active.gram.rounding)
             budget = max(budget, len(free_places(chosen, self.state)) ** 3 // (20 * size))
-        self.active.record(chosen, self.state.coef[chosen] - coef, residual)
-        if gap > goal and self.rough and not self.limits.reached(self.steps):
-            self.active.use_float64()
+        return False
 
     def _report(self, watch: Watch) -> str | None:
         self._measure()
@@ -172,14 +163,14 @@ class _Solver:
         """Answer a gap that will not halve with larger blocks, then float64, then by giving up."""
         since, gap, objective = self.milestone
         if self.gap < gap / 2:
-            self.milestone = self.rounds, self.gap, math.inf
-        if self.gap < gap / 2 or self.rounds - since < 10 + 20 * len(self.active.members) // self.block_size:
+            self.milestone = self.chooser.rounds, self.gap, math.inf
+        if self.gap < gap / 2 or self.chooser.rounds - since < 10 + 20 * len(self.active.members) // self.chooser.size:
             return None
-        now = self._solution("").objective
-        self.milestone = self.rounds, self.gap, now
+        now = self.active.summary()[2]
+        self.milestone = self.chooser.rounds, self.gap, now
         largest = int(np.clip(math.sqrt(self.limits.spare_bytes / 32), 1024, 4096))
-        if self.block_size < min(largest, len(self.active.members)):
-            self.block_size = min(2 * self.block_size, largest)
+        if self.chooser.size < min(largest, len(self.active.members)):
+            self.chooser.size = min(2 * self.chooser.size, largest)
         elif self.rough:
             self.active.use_float64()
         elif now > objective - 1e-12 * abs(now):
@@ -187,16 +178,14 @@ class _Solver:
         return None
 
     def _solution(self, reason: str) -> Solution:
-        extremes = self.active.extremes.copy()
-        levels = np.empty(len(extremes))
-        squared_norm, linear = selection.summarise(self.state, self.problem.target, extremes, levels)
+        levels, squared_norm, objective = self.active.summary()
         return Solution(
             coef=self.state.coef.copy(),
             levels=levels,
-            extremes=extremes,
+            extremes=self.active.extremes.copy(),
             gap=self.gap / self.unit,
             noise=self.noise,
-            objective=squared_norm / 2 - linear,
+            objective=objective,
             squared_norm=squared_norm,
             steps=self.steps,
             reason=reason,

@@ -12,12 +12,14 @@ from mercer._gram.base import Gram
 from mercer._gram.computed import ComputedGram
 from mercer._points.validation import check_rows, count_rows, to_dense
 from mercer._runtime.threads import for_each, free_threads, team
-from mercer._runtime.types import Floats, Index, Matrix
+from mercer._runtime.types import Flags, Floats, Index, Matrix
 from mercer.kernels._base import Kernel
 from mercer.kernels._external import as_kernel
 
 #: Outputs that one batch of rows may hold.
 _BATCH_VALUES = 2**20
+#: From values and bounds on their errors, flags the rows whose outcome an error could change.
+Unsure = Callable[[Floats, Floats], Flags]
 
 
 class Function:
@@ -118,34 +120,63 @@ class Function:
         return total
 
     def _batches(self, n_rows: int) -> list[Index]:
-        size = min(max(_BATCH_VALUES // len(self._sums) // 64 * 64, 64), 1024)
+        size = min(max(_BATCH_VALUES // len(self._sums) // 64 * 64, 64), 2048)
         return [np.arange(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
-    def _map(self, X: Any, finish: Callable[[Floats], Any]) -> Any:
-        """Evaluate checked rows in batches, and keep only what `finish` makes of each batch."""
+    def _map(self, X: Any, finish: Callable[[Floats], Any], unsure: Unsure | None = None) -> Any:
+        """Evaluate checked rows in batches, and keep only what `finish` makes of each batch.
+
+        With `unsure`, values may be float32 in the rows where it finds that this changes nothing.
+        """
         if not self._coef.shape[0]:
             return finish(np.zeros((count_rows(X), *self._coef.shape[1:])))
 
-        def evaluate(gram: Gram, values: Floats) -> Any:
+        def evaluate(gram: Gram) -> Any:
+            rows, offset = np.arange(gram.shape[0]), 0.0
             if terms := gram.dropped_terms():
-                values += (np.outer(terms[0], self._sums) + self._coef.T @ terms[1]).reshape(values.shape)
-            return finish(values)
+                offset = np.multiply.outer(terms[0], self._sums.reshape(self._coef.shape[1:])) + self._coef.T @ terms[1]
+            if unsure is None or np.prod(gram.shape) * gram.nanoseconds < 2e6 or (rough := gram.rough()) is gram:
+                return finish(self._product(gram, rows) + offset)
+            values, doubt = self._product(rough, rows), self._doubt(rough)
+            close = np.union1d(np.flatnonzero(unsure(values + offset, doubt)), rows[:1])
+            exact = self._product(gram, close)
+            if (np.abs(exact - values[close]) > doubt[close] / 2).any():  # the bound is in question
+                return finish(self._product(gram, rows) + offset)
+            values[close] = exact
+            return finish(values + offset)
 
-        return self._map_centred(X, evaluate)
+        return self._in_batches(X, evaluate)
 
-    def _map_centred(self, X: Any, finish: Callable[[Gram, Floats], Any]) -> Any:
-        """Like `_map`, but `finish` gets a batch's kernel matrix and the values that come from it."""
-        columns, centres = self._gram, np.arange(self._coef.shape[0])
-        batches = self._batches(count_rows(X))
+    def _product(self, gram: Gram, rows: Index) -> Floats:
+        """Return values under `gram`'s own kernel, which may be centred."""
+        values = gram.matmul(rows, np.arange(gram.shape[1]), self._coef)
+        if not (finite := np.isfinite(values)).all():
+            raise FloatingPointError(rows[np.argmin(finite.reshape(len(rows), -1).all(axis=1))])
+        return values
+
+    @cached_property
+    def _lengths(self) -> tuple[Floats, Floats]:
+        """The 2-norm and the 1-norm of each output's coefficients, scaled as their kernel values are."""
+        scaled = abs(self._table).multiply(self._gram.scale[:, None])
+        return np.sqrt(scaled.power(2).sum(axis=0)), scaled.sum(axis=0)
+
+    def _doubt(self, rough: Gram) -> Floats:
+        """Bound each value's float32 error, with one term for scattered errors and one for a shared bias."""
+        bound = 3 * rough.rounding * self._lengths[0] + np.finfo(np.float32).eps * self._lengths[1]
+        return np.multiply.outer(rough.scale, bound.reshape(self._coef.shape[1:]))
+
+    def _in_batches(self, X: Any, evaluate: Callable[[Gram], Any]) -> Any:
+        """Call `evaluate` with the kernel matrix of each batch of rows, and join the results."""
+        columns, batches = self._gram, self._batches(count_rows(X))
         results: list[Any] = [None] * len(batches)
 
         def work(task: int) -> None:
             gram = columns.against(X, batches[task])
-            values = gram.matmul(np.arange(gram.shape[0]), centres, self._coef)
-            if not (finite := np.isfinite(values)).all():
-                row = batches[task][np.argmin(finite.reshape(len(values), -1).all(axis=1))]
-                raise ValueError(f"The kernel {self._kernel!r} overflows or is undefined at row {row} of X.")
-            results[task] = finish(gram, values)
+            try:
+                results[task] = evaluate(gram)
+            except FloatingPointError as error:
+                row = batches[task][error.args[0]]
+                raise ValueError(f"The kernel {self._kernel!r} overflows or is undefined at row {row} of X.") from None
 
         # With few batches the threads do better inside each one.
         shared = columns.thread_safe and len(batches) >= 3 * free_threads()

@@ -1,0 +1,87 @@
+"""Which variables make the next block.
+
+The usual choice is the worst violators. But where the kernel ties near neighbours closely, they
+undo each other's steps unless they move together, and a block that is one neighbourhood saves
+most of the rounds. Which of the two pays shows only in use, so both are tried and scored by the
+fall in the objective for the work done. Work is counted, not timed, so that fits repeat.
+"""
+
+import numpy as np
+
+from mercer._gram.plan import WHOLE
+from mercer._runtime.types import Flags, Index
+from mercer._solvers import selection
+from mercer._solvers.active import ActiveSet
+from mercer._solvers.newton import free_places
+
+_FIRST_TRIAL = 10
+_SEEDS = 4
+
+
+class Chooser:
+    """Chooses blocks of about `size` variables, or twice that for a neighbourhood."""
+
+    def __init__(self, active: ActiveSet) -> None:
+        self.active = active
+        self.size = 256 if len(active.everything) < 8000 else 512
+        self.rounds = 0
+        self.local = self._prefer_local = False
+        self._last: Index = active.everything[:0]
+        self._entered = np.zeros(len(active.everything), np.intp)
+        # Where kernel values are cached, moving the same variables again is cheap already.
+        self._next_trial = -1 if active.gram.costly else _FIRST_TRIAL
+        self._pause, self._rate = 2, 0.0
+
+    def choose(self) -> Index:
+        """Return the sorted variables of the next block."""
+        self.rounds += 1
+        if len(self.active.members) <= max(WHOLE, self.size):
+            return self.active.members
+        self.local = self._prefer_local != (self.rounds == self._next_trial)
+        marked = np.zeros(len(self._entered), bool)
+        room = self._mark_neighbourhood(marked) if self.local else self._mark_last(marked)
+        kept = marked.copy()
+        if room > 0:
+            selection.mark_violators(self.active.members, self.active.state, self.active.extremes, room, marked)
+        self._entered[marked & ~kept] = self.rounds
+        self._last = np.flatnonzero(marked)
+        return self._last
+
+    def score(self, gain: float, moved: int, steps: int) -> None:
+        """Learn from the round just done, which lowered the objective by `gain`."""
+        size, members = len(self._last), len(self.active.members)
+        values = moved * members + size**2 / 2
+        work = values * self.active.gram.nanoseconds / 2 + steps * size / 2 + 25 * members + 2e5
+        rate = gain / work
+        if self.rounds != self._next_trial:
+            self._rate = (self._rate + rate) / 2
+            return
+        if rate > self._rate:
+            self._prefer_local, self._rate, self._pause = self.local, rate, 3
+        else:
+            self._pause = min(2 * self._pause, 32)
+        self._next_trial += self._pause
+
+    def _mark_last(self, marked: Flags) -> int:
+        """Keep the newest of the last block's free variables. Return the room that is left."""
+        kept = self._last[free_places(self._last, self.active.state)]
+        kept = kept[np.argsort(-self._entered[kept], kind="stable")[: int(0.6 * self.size)]]
+        marked[kept] = True
+        return self.size - len(kept)
+
+    def _mark_neighbourhood(self, marked: Flags) -> int:
+        """Take the very worst violators, and those that could move and are closest to them."""
+        active, size, rows = self.active, min(2 * self.size, max(self.size, 1024)), self.active.problem.rows
+        selection.mark_violators(active.members, active.state, active.extremes, _SEEDS, marked)
+        seeds, movable = np.flatnonzero(marked), np.empty(len(active.members), bool)
+        levels = active.summary()[0]
+        selection.mark_contenders(active.members, active.state, np.column_stack([levels, levels]), movable)
+        near = active.members[movable]
+        if len(near) > size:
+            values = active.gram.block(rows[near], rows[seeds]).T
+            with np.errstate(all="ignore"):
+                closeness = (values / active.scale[seeds, None]).max(axis=0) / active.scale[near]
+            nearest = np.argpartition(closeness, -size)[-size:]
+            near = near[nearest[closeness[nearest] > 1e-6]]
+        marked[near] = True
+        return (size - len(near)) // 2
