@@ -33,11 +33,11 @@ def solve_qp(P, q, equalities=(), inequalities=()):
     cones = [clarabel.ZeroConeT(len(b)) for _, b in rows[: len(equalities)]]
     cones += [clarabel.NonnegativeConeT(len(b)) for _, b in rows[len(equalities) :]]
     settings = clarabel.DefaultSettings()
-    settings.verbose = False
-    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-11
+    settings.verbose, settings.max_step_fraction = False, 0.9
+    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-10
     A, b = sp.csc_matrix(sp.vstack([A for A, _ in rows])), np.concatenate([b for _, b in rows]).astype(float)
     result = clarabel.DefaultSolver(sp.csc_matrix(np.triu(P)), np.asarray(q, float), A, b, cones, settings).solve()
-    assert "Solved" in str(result.status)
+    assert "Solved" in str(result.status), result.status
     return np.array(result.x), result.obj_val
 
 

@@ -139,7 +139,8 @@ def expected_failures(estimator):
     return {}
 
 
-ESTIMATORS = [getattr(mercer, name)(tol=1e-10) for name in [*NAMES, "SVDD"]]
+ESTIMATORS = [getattr(mercer, name)(tol=1e-10) for name in [*NAMES, "SVDD"] if name != "NuSVC"]
+ESTIMATORS += [mercer.NuSVC(nu=0.35, tol=1e-10)]  # the weights of the equivalence checks allow at most 0.35
 ESTIMATORS += [mercer.SVC(multi_class="ovr", kernel=mercer.kernels.RBF(gamma="scale") + 1, tol=1e-10)]
 
 

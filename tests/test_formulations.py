@@ -72,7 +72,7 @@ def test_regression(case, by_nu):
     epsilon = 0.0 if by_nu else 0.15
     equalities = [(sign, 0)] + [(np.ones(2 * case.n), case.C * case.nu * case.weight.sum())] * by_nu
     Q = np.outer(sign, sign) * np.tile(case.K, (2, 2))
-    alpha, objective = solve_box(Q, epsilon - sign * np.tile(case.target, 2), upper, equalities)
+    alpha, objective = solve_box(Q, epsilon - sign * np.tile(case.target - 3, 2), upper, equalities)
     model = NuSVR(nu=case.nu) if by_nu else SVR(epsilon=epsilon)
     model.set_params(C=case.C, **case.options).fit(case.X, case.target, case.weight)
     case.assert_function(model, alpha[: case.n] - alpha[case.n :])

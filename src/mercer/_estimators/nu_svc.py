@@ -113,6 +113,6 @@ class NuSVC(KernelClassifier):
             low, high, found = (low, (low + high) / 2, True) if works else ((low + high) / 2, high, found)
         advice = f"nu must be above about {high:.3g}" if found else f"No nu up to the limit of {high:.3g} does better"
         return (
-            f"nu={self.nu:g} is too small for the overlap of {self._between(output)}: the margin is 0, so the "
+            f"nu={self.nu:g} is too small for the overlap of {self._between(output)}: the margin is 0 or lost in rounding, so the "
             f"model would be noise. {advice} with the kernel {self.kernel_!r}."
         )

@@ -1,12 +1,14 @@
 """Support vector regression. Each row has two variables: one pulls f up, the other down."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
 from mercer._estimators.base import fitting
-from mercer._estimators.machine import KernelMachine
+from mercer._estimators.machine import KERNEL_RULES, KernelMachine
+from mercer._estimators.training import Training
+from mercer._runtime.parameters import POSITIVE_OR_INFINITE
 from mercer._points.validation import count_rows
 from mercer._points.weights import check_weights
 from mercer._runtime.types import Floats
@@ -53,6 +55,7 @@ class SVR(KernelRegressor):
     Parameters
     ----------
     C : float, default=1.0
+        The price of an error outside the tube. `inf` allows none.
     epsilon : float, default=0.1
         Half the width of the tube within which an error costs nothing.
     tol : float, default=1e-3
@@ -61,6 +64,8 @@ class SVR(KernelRegressor):
 
     The other parameters and the attributes are as in `SVC`; `n_iter_` is an int.
     """
+
+    _rules: ClassVar = KERNEL_RULES | {"C": POSITIVE_OR_INFINITE}
 
     def __init__(
         self,
@@ -97,6 +102,12 @@ class SVR(KernelRegressor):
 
     def _problem(self, y: Floats, weight: Floats) -> Problem:
         return tube(y, weight, self.C, float(self.epsilon))
+
+    def _no_margin(self, training: Training, output: int, problem: Problem) -> str:
+        return (
+            f"C=inf asks that every target be met within epsilon={self.epsilon:g}, but float64 holds no such "
+            f"function of the kernel {self.kernel_!r}. Use a finite C."
+        )
 
 
 class NuSVR(KernelRegressor):

@@ -62,6 +62,8 @@ def _call(builder: Any, name: str, *operands: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, vector: _Vector) -> Any:
+    if signature.args[0].layout != "C":
+        raise TypeError("Vectors need C-contiguous arrays.")
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
     offset = context.cast(builder, values[1], signature.args[1], types.intp)
     return builder.bitcast(builder.gep(data, [offset]), context.get_value_type(vector).as_pointer())

@@ -46,9 +46,11 @@ class _Solver:
         self.unbounded = bool(np.isinf(self.problem.upper.max() - self.problem.lower.min()))
         self.chooser = Chooser(active)
         self.steps = self.failed_checks = 0
+        self.patience = 0  # the SMO steps to allow before a Newton step, if the last block needed one
         self.gap = self.noise = self.working_noise = 0.0
         self.unit = self.problem.unit
-        self.milestone = (0, math.inf, math.inf)  # a round, and the gap and objective then
+        self.gained = 0.0  # the fall in the objective
+        self.milestone = (0, math.inf, 0.0)  # a round, and the gap and the gain by then
 
     @property
     def rough(self) -> bool:
@@ -98,7 +100,9 @@ class _Solver:
             levels = np.where(np.isfinite(extremes), extremes, extremes[:, ::-1]).mean(axis=1)
             most = max(float(levels @ self.problem.margin), 0.0) + self.gap
             self.unit = max(self.problem.unit, min(most, 1.0))
-            if not self.problem.unit and most * _LOST_MARGIN <= self.noise:
+            # Resolving a margin this thin is like solving with C = 1e7, which takes a large problem very long.
+            slow = self.chooser.rounds > 100 and self.gap > 0.3 * most
+            if not self.rough and not self.problem.unit and most * (1e-6 if slow else _LOST_MARGIN) <= self.noise:
                 if not self.active.restore():
                     raise NoMarginError
                 self._measure()
@@ -123,8 +127,9 @@ class _Solver:
         goal = 0.99 * goal if whole else max(0.5 * goal, (0.07 if self.chooser.local else 0.15) * self.gap)
         stuck = not self._improve(chosen, goal)
         change = self.state.coef[chosen] - coef
+        gain = float(change @ (residual + self.state.residual[chosen])) / 2
+        self.gained += gain
         if not whole:
-            gain = float(change @ (residual + self.state.residual[chosen])) / 2
             self.chooser.score(gain, int(np.count_nonzero(change)), self.steps - steps)
         self.active.record(chosen, change, residual)
         if stuck and self.rough:
@@ -134,8 +139,9 @@ class _Solver:
         """Alternate SMO and Newton steps, with about equal time for each. Return whether that was enough."""
         block, size, gap = self._block(chosen), len(chosen), self.gap
         least_curvature = float(np.finfo(block.dtype).eps * self.active.scale[chosen].max() ** 2) or 1e-30
-        budget = 4 * size + 200
-        for _ in range(8):
+        budget, last = self.patience or 4 * size + 200, self.steps + 30 * size + 2000
+        self.patience = 0
+        for _ in range(40):
             budget = min(budget, self.limits.max_steps - self.steps, 100_000_000 // size)
             steps, gap = smo(block, chosen, self.state, gap, goal, budget, least_curvature)
             self.steps += steps
@@ -143,7 +149,9 @@ class _Solver:
                 return True
             check_cancelled()
             newton(block, chosen, self.state, self.active.gram.rounding)
-            budget = max(budget, len(free_places(chosen, self.state)) ** 3 // (20 * size))
+            budget = self.patience = 100 + len(free_places(chosen, self.state)) ** 3 // (8 * size)
+            if self.steps > last:
+                break
         return False
 
     def _report(self, watch: Watch) -> str | None:
@@ -161,23 +169,24 @@ class _Solver:
 
     def _review_progress(self) -> str | None:
         """Answer a gap that will not halve with larger blocks, then float64, then by giving up."""
-        since, gap, objective = self.milestone
+        since, gap, gained = self.milestone
         if self.gap < gap / 2:
-            self.milestone = self.chooser.rounds, self.gap, math.inf
+            self.milestone = self.chooser.rounds, self.gap, self.gained
         if self.gap < gap / 2 or self.chooser.rounds - since < 10 + 20 * len(self.active.members) // self.chooser.size:
             return None
-        now = self.active.summary()[2]
-        self.milestone = self.chooser.rounds, self.gap, now
+        self.milestone = self.chooser.rounds, self.gap, self.gained
         largest = int(np.clip(math.sqrt(self.limits.spare_bytes / 32), 1024, 4096))
         if self.chooser.size < min(largest, len(self.active.members)):
             self.chooser.size = min(2 * self.chooser.size, largest)
         elif self.rough:
             self.active.use_float64()
-        elif now > objective - 1e-12 * abs(now):
+        elif self.gained - gained <= 1e-15 * abs(self.gained):
             return "precision"
         return None
 
     def _solution(self, reason: str) -> Solution:
+        if reason == "precision" and not self.problem.unit and self.gap > 0.3 * self.unit:
+            raise NoMarginError
         levels, squared_norm, objective = self.active.summary()
         return Solution(
             coef=self.state.coef.copy(),

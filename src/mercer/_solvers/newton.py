@@ -37,7 +37,7 @@ def newton(block: Floats, chosen: Index, state: State, rounding: float) -> None:
         return
     slope = state.residual[free]
     slope -= member @ (slope @ member / np.maximum(member.sum(axis=0), 1))
-    sides, before, face = np.vstack([member.T, slope]), state.coef[free], free.copy()
+    sides, before, face = np.ascontiguousarray(np.vstack([member.T, slope])), state.coef[free], free.copy()
     size = _descend(factor, sides, face, len(face), state, True)
     while size:
         check_cancelled()
