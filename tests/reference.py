@@ -37,7 +37,10 @@ def solve_qp(P, q, equalities=(), inequalities=()):
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-10
     A, b = sp.csc_matrix(sp.vstack([A for A, _ in rows])), np.concatenate([b for _, b in rows]).astype(float)
     result = clarabel.DefaultSolver(sp.csc_matrix(np.triu(P)), np.asarray(q, float), A, b, cones, settings).solve()
-    assert "Solved" in str(result.status), result.status
+    # On a degenerate problem it can end in a numerical error after it has all but converged.
+    assert (
+        max(result.r_prim, result.r_dual, abs(result.obj_val - result.obj_val_dual) / (1 + abs(result.obj_val))) < 1e-7
+    )
     return np.array(result.x), result.obj_val
 
 

@@ -27,9 +27,9 @@ BUILDERS = {
     "stored": lambda X: StoredGram.of(computed(X).rough()),
     "precomputed": lambda X: as_kernel("precomputed")._gram(rbf(X, X), ROWS),
     "called": lambda X: as_kernel(rbf)._gram(X, ROWS),
-    "cached": lambda X: CachedGram(computed(X), PARTS, 1e9),
-    "small cache": lambda X: CachedGram(computed(X).rough(), PARTS, 1e5),
-    "no room": lambda X: CachedGram(computed(X), PARTS, 10),
+    "cached": lambda X: CachedGram.within(1e9, computed(X), PARTS),
+    "small cache": lambda X: CachedGram.within(1e5, computed(X).rough(), PARTS),
+    "no room": lambda X: CachedGram.within(10, computed(X), PARTS),
 }
 
 
@@ -64,7 +64,7 @@ def test_any_sequence_of_requests_gives_the_matrix(build, width):
 def test_the_cache_computes_a_column_once_and_shares_it_between_pairs():
     X, counted = np.random.default_rng(0).normal(size=(N, 3)), []
     source = as_kernel(lambda A, B: counted.append(len(A) * len(B)) or rbf(A, B))._gram(X, ROWS)
-    gram = CachedGram(source, PARTS, 1e6)
+    gram = CachedGram.within(1e6, source, PARTS)
     for pair in ([0, 1], [0, 1], [0, 2]):
         rows = np.concatenate([PARTS[part] for part in pair])
         gram.focus(rows)

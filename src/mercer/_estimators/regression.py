@@ -8,9 +8,9 @@ from sklearn.base import RegressorMixin
 from mercer._estimators.base import fitting
 from mercer._estimators.machine import KERNEL_RULES, KernelMachine
 from mercer._estimators.training import Training
-from mercer._runtime.parameters import POSITIVE_OR_INFINITE
 from mercer._points.validation import count_rows
 from mercer._points.weights import check_weights
+from mercer._runtime.parameters import POSITIVE_OR_INFINITE
 from mercer._runtime.types import Floats
 from mercer._solvers.problem import Problem, unit_for
 from mercer.kernels._external import KernelLike

@@ -59,6 +59,11 @@ class Gram(ABC):
         return float(np.finfo(self.dtype).eps)
 
     @property
+    def errors(self) -> Floats:
+        """The e for which the typical error of K[i, j] is at most e[i] s[j]."""
+        return self.rounding * self.scale
+
+    @property
     def costly(self) -> bool:
         """Whether reading a value back from memory clearly beats computing it again."""
         return self.nanoseconds > 0.6 * np.dtype(self.dtype).itemsize

@@ -1,6 +1,7 @@
 """A least-recently-used cache of kernel columns, within a fixed number of bytes."""
 
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 
@@ -8,39 +9,43 @@ from mercer._gram.base import Gram
 from mercer._gram.stored import combine, read
 from mercer._runtime.types import Floats, Index, Matrix
 
+_NEVER = np.iinfo(np.intp).max
+_LEAST_INNER = 64
+
 
 class CachedGram(Gram):
     """Remembers columns of `source`, one part of the rows at a time.
 
     With a part for each class, what one pair of classes computes within a class serves the other
-    pairs. When the cache overflows and the solver has narrowed its focus, the columns are cut
-    down to the rows in focus, so that more of them fit.
+    pairs. Once the solver has narrowed its focus, an inner cache of just those rows takes over, in
+    memory lent by this one: its columns are cheaper to compute and to read, and more of them fit.
     """
 
     thread_safe = False
 
-    def __init__(self, source: Gram, parts: list[Index], n_bytes: float) -> None:
+    def __init__(self, source: Gram, parts: list[Index], memory: Floats, outer: Gram | None = None) -> None:
         self.source, self.shape, self.dtype = source, source.shape, source.dtype
-        self.nanoseconds = source.nanoseconds
-        most = source.shape[1] * len(parts) * max(map(len, parts))
-        self._memory = np.empty(int(min(n_bytes / np.dtype(self.dtype).itemsize, most)), self.dtype)
-        self.n_bytes, self._given_parts = self._memory.nbytes, parts
-        self._in_focus = np.zeros(self.shape[0], bool)
-        self._clock = self._focus_began = 0
-        self._lay_out(parts)
-
-    def _lay_out(self, parts: list[Index]) -> None:
+        self.nanoseconds, self.n_bytes = source.nanoseconds, memory.nbytes
+        self._supplier = outer or source
+        self._inner: CachedGram | None = None
         self._parts = parts
         self._part_of, self._place_of = np.full((2, self.shape[0]), -1, np.intp)
         for number, part in enumerate(parts):
             self._part_of[part], self._place_of[part] = number, np.arange(len(part))
         length = max(map(len, parts))
-        capacity = min(len(self._memory) // length, self.shape[1] * len(parts))
-        self._store = self._memory[: capacity * length].reshape(capacity, length)
+        self._store = memory[: len(memory) // length * length].reshape(-1, length)
         self._slot_of = np.full((len(parts), self.shape[1]), -1, np.int32)
-        self._owner = np.full(capacity, -1, np.intp)  # a flat index into _slot_of
-        self._last_used = np.full(capacity, -1, np.intp)
-        self._overflowed = False
+        self._owner = np.full(len(self._store), -1, np.intp)  # a flat index into _slot_of
+        self._last_used = np.zeros(len(self._store), np.intp)
+        self._in_focus = np.zeros(self.shape[0], bool)
+        self._parts_in_focus: Index = np.arange(0)
+        self._clock = 0
+
+    @classmethod
+    def within(cls, n_bytes: float, source: Gram, parts: list[Index]) -> Self:
+        """Make a cache of at most `n_bytes`. The system supplies that memory only as it is used."""
+        most = 2 * source.shape[1] * len(parts) * max(map(len, parts))
+        return cls(source, parts, np.empty(int(min(n_bytes / np.dtype(source.dtype).itemsize, most)), source.dtype))
 
     def _diagonal(self) -> Floats:
         return self.source.diagonal
@@ -50,19 +55,42 @@ class CachedGram(Gram):
         return self.source.rounding
 
     @property
+    def errors(self) -> Floats:
+        return self.source.errors
+
+    @property
     def exact(self) -> Gram:
         return self if self.dtype == np.float64 else self.source.exact
 
+    def _covers(self, rows: Index) -> bool:
+        return bool((self._part_of[rows] >= 0).all())
+
     def focus(self, rows: Index) -> None:
-        if not self._in_focus[rows].all():
-            if (self._part_of[rows] < 0).any():
-                self._lay_out(self._given_parts)
-            self._focus_began, self._overflowed = self._clock, False
         self._in_focus[:] = False
         self._in_focus[rows] = True
-        covered = sum(len(self._parts[part]) for part in np.unique(self._part_of[rows]))
-        if self._overflowed and 2 * len(rows) <= covered:
-            self._lay_out([np.unique(rows)])
+        if self._inner and self._inner._covers(rows):
+            self._inner.focus(rows)
+            return
+        self._inner, self._last_used[self._last_used == _NEVER] = None, 0
+        parts = np.flatnonzero(np.bincount(self._part_of[rows]))
+        if not np.array_equal(parts, self._parts_in_focus):
+            # Columns of one class against another served the last pair alone. Reusing their memory
+            # is faster than touching fresh memory.
+            part, column = np.divmod(self._owner, self.shape[1])
+            self._last_used[(self._owner >= 0) & (part != self._part_of[column])] = -1
+            self._parts_in_focus = parts
+        if 2.5 * len(rows) <= sum(len(self._parts[part]) for part in parts) and len(rows) > _LEAST_INNER:
+            first = max(len(self._store) - len(rows) ** 2 // self._store.shape[1] - 1, 0)
+            lent = np.arange(first, len(self._store))
+            self._evict(lent)
+            self._last_used[lent] = _NEVER
+            self._inner = CachedGram(self.source, [np.unique(rows)], self._store[first:].ravel(), outer=self)
+            self._inner.focus(rows)
+
+    def _evict(self, slots: Index) -> None:
+        owners = self._owner[slots]
+        self._slot_of.flat[owners[owners >= 0]] = -1
+        self._owner[slots] = -1
 
     def _by_part(self, rows: Index) -> Iterator[tuple[int, slice]]:
         """Yield each run of rows that share a part, which is -1 outside them all."""
@@ -78,14 +106,15 @@ class CachedGram(Gram):
         """Compute and keep as many of these columns as fit beside those that this call uses."""
         slots = np.argsort(self._last_used, kind="stable")[: len(columns)]
         slots = slots[self._last_used[slots] < self._clock]
-        self._overflowed |= len(slots) < len(columns) or bool((self._last_used[slots] > self._focus_began).any())
-        columns, evicted = columns[: len(slots)], self._owner[slots]
-        self._slot_of.flat[evicted[evicted >= 0]] = -1
-        self.source.fill(self._parts[part], columns, self._store, slots)
+        columns = columns[: len(slots)]
+        self._evict(slots)
+        self._supplier.fill(self._parts[part], columns, self._store, slots)
         self._slot_of[part, columns], self._owner[slots] = slots, part * self.shape[1] + columns
         self._last_used[slots] = self._clock
 
     def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
+        if self._inner and self._inner._covers(rows):
+            return self._inner.matmul(rows, columns, coef)
         totals = np.empty((len(rows), *coef.shape[1:]))
         self._clock += 1
         for part, run in self._by_part(rows):
@@ -95,7 +124,8 @@ class CachedGram(Gram):
                 self._admit(part, np.unique(columns[slots < 0]))
                 slots = self._slots(part, columns)
             if coef.ndim == 2:
-                return super().matmul(rows, columns, coef)
+                totals[run] = super().matmul(rows[run], columns, coef)
+                continue
             held = slots >= 0
             totals[run] = combine(self._store, slots[held], self._place_of[rows[run]], coef[held])
             if not held.all():
@@ -107,11 +137,13 @@ class CachedGram(Gram):
             slots = self._slots(part, columns)
             held = slots >= 0
             read(self._store, slots[held], self._place_of[rows[run]], out, lines[held], offset + run.start)
-            self.source.fill(rows[run], columns[~held], out, lines[~held], offset + run.start)
+            self._supplier.fill(rows[run], columns[~held], out, lines[~held], offset + run.start)
 
     def square(self, rows: Index, out: Floats) -> None:
         parts = self._part_of[rows]
-        if parts.min() >= 0 and (self._slot_of[parts, rows] >= 0).mean() > 0.6:
+        if self._inner and self._inner._covers(rows):
+            self._inner.square(rows, out)
+        elif parts.min() >= 0 and (self._slot_of[parts, rows] >= 0).mean() > 0.6:
             self.fill(rows, rows, out, np.arange(len(rows)))
         else:
             self.source.square(rows, out)

@@ -91,9 +91,20 @@ class ComputedGram(Gram):
         twin._exact, twin._sensitivity = self, self._sensitivity
         return twin
 
-    @property
+    @cached_property
     def rounding(self) -> float:
         return super().rounding * self._sensitivity
+
+    @cached_property
+    def errors(self) -> Floats:
+        """Cancellation grows with a row's squared norm, so a few outliers leave the others accurate."""
+        share = self._arrays[0].norms / (self._largest_norm or 1.0) + 8 * self._summing / self._sensitivity
+        return self.rounding * np.minimum(share, 1) * self.scale
+
+    @property
+    def _summing(self) -> float:
+        """The units of rounding in one dot product."""
+        return 1 + (len(self.right.arrays.values) / len(self.right)) ** 0.5 / 4
 
     @cached_property
     def _largest_dot(self) -> float:
@@ -116,10 +127,26 @@ class ComputedGram(Gram):
         )
         with np.errstate(all="ignore"):
             change = np.abs(values[1:] - values[0]).sum(axis=0).max() / np.abs(values[0]).max() / step
-        terms = len(self.right.arrays.values) / len(self.right)
-        return 1 + float(np.nan_to_num(change)) * (1 + terms**0.5 / 4)
+        return 1 + float(np.nan_to_num(change)) * self._summing
+
+    def _is_lopsided(self, n_rows: int, n_columns: int) -> bool:
+        """Return whether one panel of the columns beats many of the rows, each as costly as 40 columns."""
+        few = 64 if self.costly else 8
+        return 0 < n_columns <= few and n_rows > 512 and not self.left.frame.dense
+
+    @cached_property
+    def _transposed(self) -> Gram:
+        return ComputedGram(self.program, self.right, self.left, self.centred)
 
     def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
+        if self._is_lopsided(len(rows), len(columns)):
+
+            def turned(some: slice) -> None:
+                out[lines, offset + some.start : offset + some.stop] = self._transposed.block(columns, rows[some])
+
+            for_slices(turned, len(rows), len(rows) * 64 * self.nanoseconds)
+            return
+
         def sink(some: slice, part: slice) -> Sink:
             return Sink(out, lines[part], offset + some.start, _NO_TOTALS, _NO_INDEX, _NO_INDEX, _NO_WEIGHTS)
 

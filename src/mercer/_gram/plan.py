@@ -24,6 +24,6 @@ def arrange(gram: Gram, sizes: list[int], parts: list[Index], cache_bytes: float
     n_rows = gram.shape[0]
     # Values on demand: the rows times the columns that move, going by typical data.
     on_demand = sum(size * (size / 2 if size <= WHOLE else 500 + 0.15 * size) for size in sizes)
-    if n_rows**2 * np.dtype(gram.dtype).itemsize <= cache_bytes and n_rows**2 / 2 <= 1.2 * on_demand:
+    if n_rows**2 * np.dtype(gram.dtype).itemsize <= cache_bytes and n_rows**2 / 2 <= 2 * on_demand:
         return StoredGram.of(gram)
-    return gram if max(sizes) <= WHOLE else CachedGram(gram, parts, cache_bytes)
+    return gram if max(sizes) <= WHOLE else CachedGram.within(cache_bytes, gram, parts)

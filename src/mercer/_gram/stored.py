@@ -39,6 +39,10 @@ class StoredGram(Gram):
         return self.source.rounding if self.source else super().rounding
 
     @property
+    def errors(self) -> Floats:
+        return self.source.errors if self.source else super().errors
+
+    @property
     def exact(self) -> Gram:
         return self if self.source is None or self.dtype == np.float64 else self.source.exact
 

@@ -24,14 +24,15 @@ def pack(points: Arrays, rows: Index, slots: Index, panel: Floats) -> None:
     width = v.lanes(panel) * VECTORS_PER_PANEL
     zero = v.full_like(v.load_wide(panel, 0), 0)
     v.store(panel, 0, zero)
-    used = width
+    # The spare cache line spreads one row's entries over all sets of the L1 cache, not a quarter.
+    used = stride = width + v.lanes(panel)
     for lane in range(len(rows)):
         for entry in range(np.uint64(indptr[rows[lane]]), np.uint64(indptr[rows[lane] + 1])):
             feature = indices[entry]
             if slots[feature] == 0:
                 slots[feature] = used
                 v.store(panel, used, zero)
-                used += width
+                used += stride
             panel[np.uint64(slots[feature] + lane)] = values[entry]
 
 

@@ -1,9 +1,11 @@
 """A dual's coefficients and residuals, kept up to date for the variables that may still move."""
 
+import math
+
 import numpy as np
 
 from mercer._gram.base import Gram
-from mercer._runtime.types import Floats, Index
+from mercer._runtime.types import Flags, Floats, Index
 from mercer._solvers import selection
 from mercer._solvers.problem import Problem, State
 
@@ -19,6 +21,7 @@ class ActiveSet:
         group = np.zeros(size, np.int8) if problem.group is None else problem.group
         self.state = State(coef, problem.target.copy(), problem.lower, problem.upper, group, len(problem.totals))
         self.scale = gram.scale[problem.rows]
+        self.largest_scale = float(self.scale.max())
         self.extremes = np.empty((max(len(problem.totals), 1), 2))
         self.everything = self.members = np.arange(size)
         #: Each dropped batch, with the coefficients that its residuals reflect.
@@ -26,6 +29,8 @@ class ActiveSet:
         self._rows: tuple[Index, Index | None] | None = None
         #: The summed squares of all scaled moves: rounding errors pile up with its root.
         self._travel = 0.0
+        #: The residuals that `verify` last computed, and the coefficients and the travel then.
+        self._verified: tuple[Flags, Floats, float] | None = None
         if coef.any():
             gram.focus(problem.rows)
             self._catch_up(gram, self.everything, coef)
@@ -97,10 +102,15 @@ class ActiveSet:
 
     def use_float64(self) -> None:
         """Give up float32 for good."""
-        self.gram, self._dropped, self._travel = self.gram.exact, [], 0.0
+        self.gram, self._dropped, self._travel, self._verified = self.gram.exact, [], 0.0, None
         self.restore()
         self.gram.focus(self.problem.rows)
         self.recompute(self.everything)
+
+    def _drift(self, change: Floats, travel: float) -> float:
+        """Return what the errors of kernel values have been multiplied by since b was `change` away."""
+        scaled = change * self.scale
+        return math.sqrt(np.vdot(scaled, scaled) + self._travel - travel)
 
     def verify(self, tolerance: float) -> bool:
         """Make the gap a float64 fact. Return whether that took any work.
@@ -109,19 +119,26 @@ class ActiveSet:
         computed afresh. The errors found there test the bound, and widen it if they come close.
         """
         coef, residual, lower, upper, group, _ = self.state
-        length = np.sqrt(np.vdot(coef * self.scale, coef * self.scale) + self._travel)
-        doubt = 2 * self.gram.rounding * length * self.scale
-        if self.gram.dtype == np.float64 and doubt.max() <= 0.01 * tolerance:
+        if (
+            self.gram.dtype == np.float64
+            and 200 * self.gram.rounding * self._drift(coef, 0.0) * self.largest_scale <= tolerance
+        ):
             return False
+        lengths = np.full(len(coef), self._drift(coef, 0.0))
+        if self._verified:
+            rows, then, travel = self._verified
+            lengths[rows] = self._drift(coef - then, travel)
+        doubt = 2 * self.gram.errors[self.problem.rows] * lengths
         unchecked = np.ones(len(coef), bool)
         while True:
             self.gap()
             top, bottom = self.extremes[group].T
             rivals = (coef < upper) & (residual + doubt >= top) | (coef > lower) & (residual - doubt <= bottom)
             if not len(doubtful := np.flatnonzero(rivals & unchecked)):
+                self._verified = ~unchecked, coef.copy(), self._travel
                 return True
             unchecked[doubtful] = False
-            errors = self.recompute(doubtful)
+            errors = self.recompute(doubtful) - self.noise()[0]
             doubt *= max(1.0, 4 * float(np.max(errors / np.maximum(doubt[doubtful], 1e-300))))
 
 

@@ -23,7 +23,9 @@ class Chooser:
 
     def __init__(self, active: ActiveSet) -> None:
         self.active = active
-        self.size = 256 if len(active.everything) < 8000 else 512
+        # A pass over costly rows has a high fixed cost, which larger blocks spread.
+        small, large = (512, 1536) if active.gram.costly else (256, 512)
+        self.size = small if len(active.everything) < 8000 else large
         self.rounds = 0
         self.local = self._prefer_local = False
         self._last: Index = active.everything[:0]

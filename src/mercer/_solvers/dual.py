@@ -43,7 +43,6 @@ class _Solver:
     def __init__(self, active: ActiveSet, limits: Limits) -> None:
         self.active, self.limits = active, limits
         self.problem, self.state = active.problem, active.state
-        self.unbounded = bool(np.isinf(self.problem.upper.max() - self.problem.lower.min()))
         self.chooser = Chooser(active)
         self.steps = self.failed_checks = 0
         self.patience = 0  # the SMO steps to allow before a Newton step, if the last block needed one
@@ -109,7 +108,7 @@ class _Solver:
         if self.rough and self.working_noise > 30 * max(self.unit, self.gap):
             self.active.use_float64()
             self._measure()
-        elif self.unbounded and self.noise > _LOST_MARGIN * self.unit:
+        elif self.noise > _LOST_MARGIN * self.unit and np.isinf(self.problem.upper.max() - self.problem.lower.min()):
             raise NoMarginError
 
     def _block(self, chosen: Index) -> Floats:
@@ -138,7 +137,8 @@ class _Solver:
     def _improve(self, chosen: Index, goal: float) -> bool:
         """Alternate SMO and Newton steps, with about equal time for each. Return whether that was enough."""
         block, size, gap = self._block(chosen), len(chosen), self.gap
-        least_curvature = float(np.finfo(block.dtype).eps * self.active.scale[chosen].max() ** 2) or 1e-30
+        scale = self.active.largest_scale if size == len(self.active.everything) else self.active.scale[chosen].max()
+        least_curvature = float(np.finfo(block.dtype).eps) * float(scale) ** 2 or 1e-30
         budget, last = self.patience or 4 * size + 200, self.steps + 30 * size + 2000
         self.patience = 0
         for _ in range(40):

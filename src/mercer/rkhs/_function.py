@@ -162,8 +162,9 @@ class Function:
 
     def _doubt(self, rough: Gram) -> Floats:
         """Bound each value's float32 error, with one term for scattered errors and one for a shared bias."""
-        bound = 3 * rough.rounding * self._lengths[0] + np.finfo(np.float32).eps * self._lengths[1]
-        return np.multiply.outer(rough.scale, bound.reshape(self._coef.shape[1:]))
+        scattered, shared = (lengths.reshape(self._coef.shape[1:]) for lengths in self._lengths)
+        bias = np.finfo(np.float32).eps * rough.scale
+        return np.multiply.outer(3 * rough.errors, scattered) + np.multiply.outer(bias, shared)
 
     def _in_batches(self, X: Any, evaluate: Callable[[Gram], Any]) -> Any:
         """Call `evaluate` with the kernel matrix of each batch of rows, and join the results."""
