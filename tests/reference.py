@@ -33,14 +33,11 @@ def solve_qp(P, q, equalities=(), inequalities=()):
     cones = [clarabel.ZeroConeT(len(b)) for _, b in rows[: len(equalities)]]
     cones += [clarabel.NonnegativeConeT(len(b)) for _, b in rows[len(equalities) :]]
     settings = clarabel.DefaultSettings()
-    settings.verbose, settings.max_step_fraction = False, 0.9
+    settings.verbose, settings.static_regularization_constant = False, 1e-7
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-10
     A, b = sp.csc_matrix(sp.vstack([A for A, _ in rows])), np.concatenate([b for _, b in rows]).astype(float)
     result = clarabel.DefaultSolver(sp.csc_matrix(np.triu(P)), np.asarray(q, float), A, b, cones, settings).solve()
-    # On a degenerate problem it can end in a numerical error after it has all but converged.
-    assert (
-        max(result.r_prim, result.r_dual, abs(result.obj_val - result.obj_val_dual) / (1 + abs(result.obj_val))) < 1e-7
-    )
+    assert "Solved" in str(result.status), result.status
     return np.array(result.x), result.obj_val
 
 

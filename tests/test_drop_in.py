@@ -17,7 +17,7 @@ import mercer
 NAMES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, "LinearSVC", "LinearSVR", "l1_min_c"])
 def test_same_arguments_and_defaults(name):
     ours, theirs = (inspect.signature(getattr(module, name)).parameters for module in (mercer, sklearn.svm))
     expected = {key: False if key == "probability" else value.default for key, value in theirs.items()}
@@ -136,12 +136,24 @@ def test_a_callable_takes_any_samples():
 def expected_failures(estimator):
     if isinstance(estimator, mercer.NuSVC):
         return {"check_class_weight_classifiers": "its weights make nu infeasible"}
+    if isinstance(estimator, mercer.OnlineSVC):
+        names = (f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse"))
+        return dict.fromkeys(names, "the model depends on the order of the rows")
     return {}
 
 
 ESTIMATORS = [getattr(mercer, name)(tol=1e-10) for name in [*NAMES, "SVDD"] if name != "NuSVC"]
 ESTIMATORS += [mercer.NuSVC(nu=0.35, tol=1e-10)]  # the weights of the equivalence checks allow at most 0.35
 ESTIMATORS += [mercer.SVC(multi_class="ovr", kernel=mercer.kernels.RBF(gamma="scale") + 1, tol=1e-10)]
+ESTIMATORS += [
+    mercer.SVC(multi_class="crammer_singer", tol=1e-10),
+    mercer.LinearSVC(tol=1e-10),
+    mercer.LinearSVC(tol=1e-10, penalty="l1"),
+    mercer.LinearSVC(tol=1e-10, multi_class="weston_watkins"),
+    mercer.LinearSVR(tol=1e-10),
+    mercer.OnlineSVC(),
+    mercer.OnlineSVC(kernel="rbf", budget=50, multi_class="crammer_singer"),
+]
 
 
 @pytest.mark.filterwarnings("ignore")

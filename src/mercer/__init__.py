@@ -5,13 +5,30 @@ import typing as _typing
 
 if _typing.TYPE_CHECKING:
     from mercer import kernels, rkhs, weighting
+    from mercer._estimators.linear_svc import LinearSVC, l1_min_c
+    from mercer._estimators.linear_svr import LinearSVR
     from mercer._estimators.novelty import SVDD, OneClassSVM
     from mercer._estimators.nu_svc import NuSVC
+    from mercer._estimators.online import OnlineSVC
     from mercer._estimators.regression import SVR, NuSVR
     from mercer._estimators.svc import SVC
 
 __version__ = "0.1.0"
-__all__ = ["SVC", "SVDD", "SVR", "NuSVC", "NuSVR", "OneClassSVM", "kernels", "rkhs", "weighting"]
+__all__ = [
+    "SVC",
+    "SVDD",
+    "SVR",
+    "LinearSVC",
+    "LinearSVR",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
+    "OnlineSVC",
+    "kernels",
+    "l1_min_c",
+    "rkhs",
+    "weighting",
+]
 
 # Names load on first use, so that `import mercer` is instant. Those not listed here are modules.
 _HOMES = {
@@ -21,6 +38,10 @@ _HOMES = {
     "NuSVR": "_estimators.regression",
     "OneClassSVM": "_estimators.novelty",
     "SVDD": "_estimators.novelty",
+    "LinearSVC": "_estimators.linear_svc",
+    "l1_min_c": "_estimators.linear_svc",
+    "LinearSVR": "_estimators.linear_svr",
+    "OnlineSVC": "_estimators.online",
 }
 
 

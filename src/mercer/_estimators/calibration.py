@@ -1,13 +1,14 @@
 """Fit each output's sigmoid on scores of rows that were held out."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from mercer._estimators.schemes import Split
 from mercer._estimators.training import Training
 from mercer._runtime.types import Floats, Index
-from mercer._solvers.dual import solve
+from mercer._solvers.joint import JointProblem
 from mercer._solvers.platt import fit_sigmoid
 from mercer._solvers.problem import NoMarginError, Problem, Solution
 
@@ -48,7 +49,7 @@ def fit_sigmoids(
                 continue
             problem = state(rows[kept], sign[kept])
             try:
-                solution = solve(training.working, problem, training.limits, whole.coef[kept])
+                solution = training.solve(problem, whole.coef[kept])
             except NoMarginError:  # the fold has no opinion, and its scores stay 0
                 continue
             scores[~kept] = score(rows[~kept], problem, solution)
@@ -56,3 +57,25 @@ def fit_sigmoids(
 
     training.each(work, [len(rows) for _, rows, _ in posed])
     return sigmoids
+
+
+def joint_scores(training: Training, problem: JointProblem, whole: Solution, folds: Index) -> Floats:
+    """Return each row's scores under the joint model of the other folds."""
+    scores = np.empty(problem.target.shape)
+    for fold in np.unique(folds):
+        # Bounds too tight to matter leave a row out, and keep the problem's shape.
+        share = np.where(folds == fold, 1e-200, 1.0)[:, None]
+        without = replace(problem, lower=problem.lower * share, upper=problem.upper * share)
+        solution, held_out = training.solve(without, whole.coef), np.flatnonzero(folds == fold)
+        used = np.flatnonzero(solution.coef.any(axis=1))
+        scores[held_out] = training.working.matmul(held_out, used, solution.coef[used]) + solution.levels
+    return scores
+
+
+def sigmoids_of(scores: Floats, splits: list[Split], weight: Floats) -> Floats:
+    """Return the slopes and the offsets for held-out scores of all rows."""
+    pairs = [
+        (0.0, 0.0) if isinstance(split, float) else fit_sigmoid(column, split[1] > 0, weight)
+        for column, split in zip(scores.T, splits, strict=True)
+    ]
+    return np.array(pairs).T

@@ -10,14 +10,16 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from mercer._estimators import calibration
-from mercer._estimators.labels import Labels
+from mercer._estimators.labels import Labels, by_class
 from mercer._estimators.machine import KERNEL_RULES, KernelMachine
 from mercer._estimators.schemes import Binary, OneVsOne, scheme_for
 from mercer._points.validation import count_rows
 from mercer._points.weights import check_per_row, check_weights
 from mercer._runtime import parameters as p
 from mercer._runtime.types import Floats, Index
+from mercer._solvers.joint import JointProblem
 from mercer._solvers.problem import Problem, Solution
+from mercer._solvers.simplex import JOINT
 
 CLASSIFIER_RULES = KERNEL_RULES | {
     "break_ties": p.BOOLEAN,
@@ -67,9 +69,13 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
 
         def calibrate(solutions: dict[int, Solution]) -> None:
             folds = calibration.deal_folds(members, check_random_state(self.random_state))
-            slopes, offsets = calibration.fit_sigmoids(
-                training, splits, solutions, folds, given_weight[order], problem, self._read
-            )
+            if isinstance(outputs[0], JointProblem):
+                scores = by_class(calibration.joint_scores(training, outputs[0], solutions[0], folds), labels.live)
+                slopes, offsets = calibration.sigmoids_of(scores, splits, given_weight[order])
+            else:
+                slopes, offsets = calibration.fit_sigmoids(
+                    training, splits, solutions, folds, given_weight[order], problem, self._read
+                )
             # LIBSVM's sigmoid is of the earlier class's score, which two classes turn round.
             self.probA_, self.probB_ = -slopes, offsets if isinstance(self._scheme, Binary) else -offsets
 
@@ -78,10 +84,17 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             return {"n_support_": counts.astype(np.int32), "n_iter_": steps}
 
         splits = self._scheme.splits(members)
-        outputs = [split if isinstance(split, float) else problem(*split) for split in splits]
+        if self.multi_class in JOINT:
+            outputs: list[Problem | float] = [self._joint_problem(labels.live_codes[order], weight, margins)]
+        else:
+            outputs = [split if isinstance(split, float) else problem(*split) for split in splits]
         paired = isinstance(self._scheme, OneVsOne)
         parts = [rows for rows in members if len(rows)] if paired else [np.arange(len(order))]
         self._train(training, outputs, parts, (y, sample_weight), more, calibrate if self.probability else None)
+
+    def _joint_problem(self, codes: Index, weight: Floats, margin: Floats) -> Problem:
+        """State the one dual of all the classes."""
+        raise NotImplementedError
 
     def _dual_coef(self) -> Floats:
         return self._scheme.dual_coef(self.function_._table, self.n_support_)

@@ -24,13 +24,7 @@ class Labels:
     @classmethod
     def encode(cls, y: Any, sample_weight: Floats, class_weight: Any) -> Self:
         """Check a column of labels, and apply `class_weight`."""
-        if y.dtype.kind == "f":
-            check_per_row(y, len(y), "y")
-        if y.dtype.kind == "O" and len(gaps := [row for row, label in enumerate(y) if _is_missing(label)]):
-            raise ValueError(f"y contains a missing label (NaN or None) at row {gaps[0]}.")
-        if y.dtype.kind not in "biu":
-            check_classification_targets(y)
-        classes, codes = np.unique(y, return_inverse=True)
+        classes, codes = np.unique(check_labels(y), return_inverse=True)
         if len(classes) < 2:
             raise ValueError(f"A classifier needs at least two classes, but y has one class: {classes.tolist()[0]!r}.")
         totals = np.bincount(codes, sample_weight)
@@ -51,9 +45,42 @@ class Labels:
             )
         return cls(classes, codes, factors, sample_weight * factors[codes], live)
 
+    @property
+    def live_codes(self) -> Index:
+        """Each row's class, counting only the live ones."""
+        return (np.cumsum(self.live) - 1)[self.codes]
+
+
+def check_labels(y: Any) -> Any:
+    """Return a column, unless it has gaps or does not hold classes."""
+    if y.dtype.kind == "f":
+        check_per_row(y, len(y), "y")
+    if y.dtype.kind == "O" and len(gaps := [row for row, label in enumerate(y) if _is_missing(label)]):
+        raise ValueError(f"y contains a missing label (NaN or None) at row {gaps[0]}.")
+    if y.dtype.kind not in "biu":
+        check_classification_targets(y)
+    return y
+
 
 def _is_missing(label: Any) -> bool:
     return label is None or type(label).__name__ == "NAType" or label != label
+
+
+def by_class(columns: Floats, live: Flags) -> Floats:
+    """Spread a column for each live class over all classes, or reduce two classes to their difference.
+
+    A single column is that difference already.
+    """
+    if len(live) == 2:
+        return columns if columns.shape[1] == 1 else columns[:, 1:] - columns[:, :1]
+    spread = np.zeros((len(columns), len(live)))
+    spread[:, live] = columns * [-1, 1] if columns.shape[1] == 1 else columns
+    return spread
+
+
+def pick_classes(scores: Floats, classes: Any) -> Any:
+    """Return the class with the highest score, or by the sign of a single score."""
+    return classes[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
 
 
 def rank_last(scores: Floats, live: Flags) -> Floats:

@@ -101,7 +101,7 @@ class KernelMachine(Estimator):
         numbers = [number for number, output in enumerate(outputs) if isinstance(output, Problem)]
         problems = [output for output in outputs if isinstance(output, Problem)]
         sizes = [min(len(problem.rows), len(training.order)) for problem in problems]
-        training.prepare(sizes * (3 if calibrate else 1), parts, self.cache_size * 2**20)
+        training.prepare(sizes * (3 if calibrate else 1), parts, self.cache_size * 2**20, problems[0].target.ndim == 2)
         starts = self._warm_starts(training, outputs)
 
         def attributes(solutions: Sequence[Solution | None]) -> dict[str, Any]:
@@ -153,14 +153,10 @@ class KernelMachine(Estimator):
         """Explain why a problem has no margin."""
         raise NotImplementedError
 
-    def _attributes(
-        self,
-        training: Training,
-        outputs: Sequence[Problem | float],
-        solutions: dict[int, Solution | None],
-        more: Callable[[Index, Index], dict[str, Any]],
-    ) -> dict[str, Any]:
-        """Build the fitted attributes. An output without a solution yet is 0."""
+    def _tabulate(
+        self, n_rows: int, outputs: Sequence[Problem | float], solutions: dict[int, Solution | None]
+    ) -> tuple[Matrix, Floats, Floats, Index]:
+        """Return the coefficients as CSR, and each output's intercept, squared norm and steps."""
         intercept = np.array([0.0 if isinstance(output, Problem) else output for output in outputs])
         squared_norms, steps = np.zeros(len(outputs)), np.zeros(len(outputs), np.int64)
         rows, coef, counts = [], [], np.zeros(len(outputs), np.intp)
@@ -172,11 +168,21 @@ class KernelMachine(Estimator):
                 counts[number], steps[number] = len(problem.rows), solution.steps
                 squared_norms[number] = factor**2 * solution.squared_norm
         places = np.concatenate(rows), np.repeat(np.arange(len(outputs)), counts)
-        table = sp.csr_array((np.concatenate(coef), places), (len(training.order), len(outputs)))
+        return sp.csr_array((np.concatenate(coef), places), (n_rows, len(outputs))), intercept, squared_norms, steps
+
+    def _attributes(
+        self,
+        training: Training,
+        outputs: Sequence[Problem | float],
+        solutions: dict[int, Solution | None],
+        more: Callable[[Index, Index], dict[str, Any]],
+    ) -> dict[str, Any]:
+        """Build the fitted attributes. An output without a solution yet is 0."""
+        table, intercept, squared_norms, steps = self._tabulate(len(training.order), outputs, solutions)
         table.eliminate_zeros()
         used = np.flatnonzero(np.diff(table.indptr))
         table = sp.csr_array(
-            (table.data, table.indices, np.append(table.indptr[used], table.nnz)), (len(used), len(outputs))
+            (table.data, table.indices, np.append(table.indptr[used], table.nnz)), (len(used), table.shape[1])
         )
         function = training.function(used, table, squared_norms)
         solved = [solution for solution in solutions.values() if solution is not None]

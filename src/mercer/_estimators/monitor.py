@@ -20,7 +20,7 @@ class Monitor:
         self.watched = self.has_callbacks or report is not None
         self.stopped = False
 
-    def report(self, number: int, gap: float, ended: bool = False) -> None:
+    def report(self, number: int, gap: float | None, ended: bool = False) -> None:
         """Update the progress bar, if there is one."""
         if self._report:
             self._report(number, gap, ended)
@@ -40,7 +40,11 @@ class Monitor:
 def monitoring(estimator: Any, count: int, X: Any, y: Any, sample_weight: Any) -> Iterator[Monitor]:
     """Watch a fit of `count` subproblems. The estimator must be fitted when the block ends."""
     data = {"X": X, "y": y, "metadata": None if sample_weight is None else {"sample_weight": sample_weight}}
-    bar = progress_bar(type(estimator).__name__, count, estimator.tol) if estimator.verbose else nullcontext()
+    bar = (
+        progress_bar(type(estimator).__name__, count, getattr(estimator, "tol", 0.0))
+        if estimator.verbose
+        else nullcontext()
+    )
     with bar as report:
         monitor = Monitor(estimator, data, report)
         monitor.context.call_on_fit_task_begin(estimator=estimator, **data)

@@ -24,7 +24,8 @@ class NuSVC(KernelClassifier):
         At most this share of the weight is inside the margin, and at least this share is on
         support vectors. It cannot exceed twice the smaller side's share in any subproblem.
 
-    The other parameters and the attributes are those of `SVC`, without `fit_intercept`.
+    The other parameters and the attributes are those of `SVC`, without `fit_intercept` and
+    the joint forms of `multi_class`.
     """
 
     def __init__(
@@ -113,6 +114,6 @@ class NuSVC(KernelClassifier):
             low, high, found = (low, (low + high) / 2, True) if works else ((low + high) / 2, high, found)
         advice = f"nu must be above about {high:.3g}" if found else f"No nu up to the limit of {high:.3g} does better"
         return (
-            f"nu={self.nu:g} is too small for the overlap of {self._between(output)}: the margin is 0 or lost in rounding, so the "
-            f"model would be noise. {advice} with the kernel {self.kernel_!r}."
+            f"nu={self.nu:g} is too small for the overlap of {self._between(output)}: the margin is 0 "
+            f"or lost in rounding, so the model would be noise. {advice} with the kernel {self.kernel_!r}."
         )

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-#: Takes a subproblem's number and its gap, and whether it has ended.
-Report = Callable[[int, float, bool], None]
+#: Takes a subproblem's number and its gap, if it has one, and whether it has ended.
+Report = Callable[[int, float | None, bool], None]
 
 
 @contextmanager
@@ -21,7 +21,10 @@ def progress_bar(title: str, count: int, tol: float) -> Iterator[Report]:
     with Progress(*columns, TimeElapsedColumn(), console=console, redirect_stdout=False, redirect_stderr=False) as bar:
         task = bar.add_task("", total=count)
 
-        def report(number: int, gap: float, ended: bool) -> None:
+        def report(number: int, gap: float | None, ended: bool) -> None:
+            if gap is None:
+                bar.advance(task)
+                return
             start = first[number] = max(first.get(number, 2 * tol), gap)
             share = 1.0 if ended else min(math.log(start / max(gap, tol)) / math.log(start / tol), 0.99)
             if ended:

@@ -163,5 +163,5 @@ def _overlap(least: Floats, most: Floats) -> Flags:
 
 
 def scheme_for(multi_class: str, live: Flags) -> Scheme:
-    """Return the scheme that `multi_class` names."""
+    """Return the scheme that `multi_class` names. The joint forms score classes as one-vs-rest does."""
     return (Binary if len(live) == 2 else OneVsOne if multi_class == "ovo" else OneVsRest)(live)

@@ -1,15 +1,21 @@
 """The soft-margin support vector classifier."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy.sparse as sp
 
 from mercer._estimators.base import fitting
 from mercer._estimators.classifier import CLASSIFIER_RULES, KernelClassifier
+from mercer._estimators.labels import by_class
 from mercer._estimators.training import Training
+from mercer._points.validation import count_rows
 from mercer._runtime import parameters as p
-from mercer._runtime.types import Floats, Index
-from mercer._solvers.problem import Problem, unit_for
+from mercer._runtime.types import Floats, Index, Matrix
+from mercer._solvers.joint import JointProblem
+from mercer._solvers.problem import Problem, Solution, unit_for
+from mercer._solvers.simplex import JOINT, joint_dual
 from mercer.kernels._external import KernelLike
 
 
@@ -48,8 +54,9 @@ class SVC(KernelClassifier):
         Whether tied votes go to the higher score, not to the earlier class.
     random_state : int or RandomState, optional
         Seeds the folds of `probability`. Nothing else is random.
-    multi_class : {"ovo", "ovr"}, default="ovo"
-        One problem for each pair of classes, or for each class against the rest.
+    multi_class : {"ovo", "ovr", "weston_watkins", "crammer_singer"}, default="ovo"
+        One problem for each pair of classes, for each class against the rest, or for all classes
+        jointly. The joint forms penalise the intercepts, and need a finite C.
     fit_intercept : bool, default=True
         If False, b is 0.
     n_jobs : int, optional
@@ -72,12 +79,12 @@ class SVC(KernelClassifier):
         Row numbers in the training data, grouped by class.
     dual_coef_ : array of shape (n_classes - 1, n_SV)
         As in scikit-learn. With more than two classes, outside one-vs-one, a row for each class.
-    n_iter_ : ndarray of shape (n_outputs,)
+    n_iter_ : ndarray of shape (n_subproblems,)
     classes_, class_weight_, coef_, fit_status_, n_support_, probA_, probB_, shape_fit_, support_vectors_
         As in scikit-learn, like `n_features_in_` and `feature_names_in_`.
     """
 
-    _rules: ClassVar = CLASSIFIER_RULES | {"C": p.POSITIVE_OR_INFINITE}
+    _rules: ClassVar = CLASSIFIER_RULES | {"C": p.POSITIVE_OR_INFINITE, "multi_class": p.one_of("ovo", "ovr", *JOINT)}
 
     def __init__(
         self,
@@ -138,7 +145,9 @@ class SVC(KernelClassifier):
         margin : float or array-like of shape (n_samples,), optional
             m: the score that each row is asked to reach, 1 by default.
         """
-        self._fit(X, y, sample_weight, margin, free_intercept=self.fit_intercept)
+        if self.multi_class in JOINT and np.isinf(self.C):
+            raise p.ParameterError(f"multi_class={self.multi_class!r} needs a finite C.")
+        self._fit(X, y, sample_weight, margin, free_intercept=self.fit_intercept and self.multi_class not in JOINT)
         return self
 
     def _problem(self, rows: Index, sign: Floats, weight: Floats, margin: Floats) -> Problem:
@@ -146,6 +155,34 @@ class SVC(KernelClassifier):
         totals = (0.0,) if self.fit_intercept else ()
         unit = unit_for(np.abs(margin).max())
         return Problem(rows, sign * margin, np.minimum(bound, 0), np.maximum(bound, 0), totals, unit=unit)
+
+    def _joint_problem(self, codes: Index, weight: Floats, margin: Floats) -> Problem:
+        arrays = joint_dual(self.multi_class, codes, float(self.C) * weight, margin)
+        unit = unit_for(np.abs(margin).max())
+        return JointProblem(np.arange(len(codes)), *arrays, totals=(), unit=unit, constant=float(self.fit_intercept))
+
+    def _tabulate(
+        self, n_rows: int, outputs: Sequence[Problem | float], solutions: dict[int, Solution | None]
+    ) -> tuple[Matrix, Floats, Floats, Index]:
+        if not isinstance(outputs[0], JointProblem) or (solution := solutions[0]) is None:
+            return super()._tabulate(n_rows, outputs, solutions)
+        live, squares = self._scheme.live, np.asarray(solution.squared_norm)
+        # Two classes have opposite functions, so their difference is twice either.
+        squared_norms = 4 * squares[1:] if len(live) == 2 else by_class(squares[None], live)[0]
+        table, intercept = sp.csr_array(by_class(solution.coef, live)), by_class(solution.levels[None], live)[0]
+        return table, intercept, squared_norms, np.array([solution.steps])
+
+    def _warm_starts(self, training: Training, outputs: Sequence[Problem | float]) -> list[Floats | None]:
+        if not isinstance(outputs[0], JointProblem):
+            return super()._warm_starts(training, outputs)
+        live = self._scheme.live
+        if not (self.warm_start and len(vars(self).get("intercept_", ())) == (1 if len(live) == 2 else len(live))):
+            return [None]
+        last = np.zeros((max(count_rows(training.X), self.support_.max(initial=0) + 1), len(self.intercept_)))
+        last[self.support_] = self.function_._table.toarray()
+        start = last[training.order] * [-0.5, 0.5] if len(live) == 2 else last[training.order][:, live]
+        balanced = np.abs(start.sum(axis=1)) <= 1e-12 * np.abs(start).sum(axis=1)  # unless it had another form
+        return [start * balanced[:, None]]
 
     def _no_margin(self, training: Training, output: int, problem: Problem) -> str:
         return (

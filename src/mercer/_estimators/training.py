@@ -13,8 +13,10 @@ from mercer._points.validation import take_rows
 from mercer._runtime.threads import for_each, free_threads
 from mercer._runtime.types import Floats, Index, Matrix
 from mercer._solvers.dual import Watch, solve
+from mercer._solvers.head_start import head_start
+from mercer._solvers.joint import JointProblem, solve_joint
 from mercer._solvers.problem import Limits, NoMarginError, Problem, Solution
-from mercer.kernels import Kernel
+from mercer.kernels import Kernel, Linear
 from mercer.kernels._external import Called, Precomputed
 from mercer.rkhs import Function
 
@@ -29,10 +31,13 @@ class Training:
     gram: Gram
     limits: Limits
 
-    def prepare(self, sizes: list[int], parts: list[Index], cache_bytes: float) -> None:
+    def prepare(self, sizes: list[int], parts: list[Index], cache_bytes: float, joint: bool = False) -> None:
         """Choose precision and memory for problems of these sizes, and share the rest among threads."""
         polish = sum(sizes) <= 1000
-        self.working = arrange(self.gram, sizes, parts, cache_bytes, 0.0 if polish else self.limits.tol)
+        linear = isinstance(self.kernel, Linear) and max(sizes) >= 2000  # whose products are cheap in float64 too
+        self.working = arrange(
+            self.gram, sizes, parts, cache_bytes, 0.0 if polish or joint or linear else self.limits.tol
+        )
         spare_bytes = (cache_bytes - self.working.n_bytes) / min(free_threads(), len(sizes))
         self.limits = replace(self.limits, spare_bytes=spare_bytes, polish=polish)
 
@@ -61,6 +66,17 @@ class Training:
         else:
             for_each(work, len(sizes), 0)
 
+    def solve(self, problem: Problem, start: Floats | None = None, watch: Watch | None = None) -> Solution:
+        """Solve one problem, of either kind."""
+        joint = isinstance(problem, JointProblem)
+        if start is None and not any(problem.totals) and not watch:
+            bounds = [part.reshape(len(problem.rows), -1) for part in (problem.target, problem.lower, problem.upper)]
+            constant = None if problem.totals else getattr(problem, "constant", 0.0)
+            if constant is None or not self.gram.dropped_terms():
+                found = head_start(self.gram, problem.rows, (bounds[0], bounds[1], bounds[2]), constant, self.limits)
+                start = None if found is None else found.reshape(problem.target.shape)
+        return (solve_joint if joint else solve)(self.working, problem, self.limits, start, watch)  # type: ignore[arg-type]
+
     def solve_all(
         self,
         problems: list[Problem],
@@ -83,7 +99,7 @@ class Training:
         def work(number: int) -> None:
             try:
                 watcher = watch(number) if monitor.watched else None
-                solution = solve(self.working, problems[number], self.limits, starts[number], watcher)
+                solution = self.solve(problems[number], starts[number], watcher)
             except NoMarginError:
                 raise NoMarginError(number) from None
             solutions[number] = solution

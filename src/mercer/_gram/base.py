@@ -28,6 +28,8 @@ class Gram(ABC):
         Whether several threads may use the matrix at once.
     n_bytes : int
         The memory it holds for kernel values.
+    is_linear : bool
+        Whether `matmul` can go through a weight vector, and so needs no cache.
     """
 
     shape: tuple[int, int]
@@ -35,6 +37,7 @@ class Gram(ABC):
     nanoseconds: float
     thread_safe = True
     n_bytes = 0
+    is_linear = False
 
     @abstractmethod
     def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:

@@ -10,8 +10,10 @@ import scipy.sparse as sp
 from mercer._formula.program import Program
 from mercer._gram.base import Gram
 from mercer._gram.tiles import Formula, Sink, sweep
+from mercer._points.design import Design
 from mercer._points.points import Arrays, Frame, Points
 from mercer._points.products import CANCELLATION
+from mercer._points.validation import to_dense
 from mercer._runtime.threads import for_each, for_slices
 from mercer._runtime.types import Floats, Index, Matrix
 
@@ -36,6 +38,7 @@ class ComputedGram(Gram):
         self.dtype = left.arrays.values.dtype.type
         itemsize = left.arrays.values.itemsize
         self.nanoseconds = (left.frame.nanoseconds + program.nanoseconds) * itemsize / 4
+        self.is_linear = program.linear
         self._exact: Gram | None = None
         self._nothing = np.empty((0, 0), self.dtype)
         self._arrays = self._paired(left), self._paired(right)
@@ -153,6 +156,10 @@ class ComputedGram(Gram):
         self._sweep(rows, columns, sink, 0)
 
     def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
+        if self._has_cheap_weights(len(rows), len(columns), coef):
+            return self._through_weights(rows, columns, to_dense(coef).reshape(len(columns), -1)).reshape(
+                len(rows), *coef.shape[1:]
+            )
         totals = np.zeros((len(rows), coef.shape[1] if coef.ndim == 2 else 1))
         if single := totals.shape[1] == 1:
             weights = np.array(coef.toarray() if sp.issparse(coef) else coef, np.float64).ravel()
@@ -168,6 +175,21 @@ class ComputedGram(Gram):
 
         self._sweep(rows, columns, sink, 0.1 * len(outputs) / max(len(columns), 1))
         return totals.reshape(len(rows), *coef.shape[1:])
+
+    def _has_cheap_weights(self, n_rows: int, n_columns: int, coef: Matrix) -> bool:
+        """Return whether X (Z' coef) beats (X Z') coef, for a linear kernel."""
+        if not (self.program.linear and self.dtype == np.float64 and min(n_rows, n_columns) * n_rows > 2**16):
+            return False
+        n_outputs = coef.shape[1] if coef.ndim == 2 else 1
+        by_weights = n_outputs * (len(self.left.frame.origin) + (n_rows + n_columns) * self.nanoseconds * 8)
+        return by_weights < n_rows * n_columns * self.nanoseconds and n_outputs * len(self.left.frame.origin) < 2**24
+
+    def _through_weights(self, rows: Index, columns: Index, coef: Floats) -> Floats:
+        coef, (left, right) = np.array(coef, np.float64, order="C"), self._arrays
+        weights = Design(self.right, 0.0).transposed_times(columns, coef)
+        dots = Design(self.left, 0.0).times(rows, weights) + right.lifts[columns] @ coef
+        constant = self.program.evaluate(left.lifts[rows], np.zeros(1))
+        return (self.program.slope or 0.0) * dots + np.outer(constant, coef.sum(axis=0))
 
     def _sweep(self, rows: Index, columns: Index, sink: Callable[[slice, slice], Sink], extra: float) -> None:
         if not len(rows) or not len(columns):

@@ -55,8 +55,9 @@ def sweep(left: Arrays, rows: Index, right: Arrays, columns: Index, dots: Floats
         for i in range(start, min(start + width, len(rows))):
             entries += left.indptr[rows[i] + 1] - left.indptr[rows[i]]
         most_features = max(most_features, min(entries, formula.n_features))
-    panel = v.aligned(np.empty((most_features + 2) * (width + v.lanes(dots)), dtype))
-    tiles = v.aligned(np.zeros(formula.n_tiles * size + width, dtype))
+    panel = np.empty((most_features + 2) * (width + v.lanes(dots)), dtype)
+    tiles = np.zeros(formula.n_tiles * size + width, dtype)
+    panel, tiles = panel[v.to_cache_line(panel) :], tiles[v.to_cache_line(tiles) :]
     cursors = np.empty(_DEPTH, np.intp)
     row_norms, row_lifts = np.zeros(width, dtype), np.zeros(width, dtype)
     slots = np.zeros(formula.n_features, np.uint32)

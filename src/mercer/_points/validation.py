@@ -1,5 +1,6 @@
 """Turn what a user passes into a dense array or a canonical CSR matrix, without altering it."""
 
+import sys
 from contextlib import suppress
 from typing import Any
 
@@ -104,6 +105,15 @@ def take_rows(X: Any, rows: Index) -> Any:
     if hasattr(X, "iloc"):
         return X.iloc[rows]
     return X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
+
+
+def stack_rows(first: Any, second: Any) -> Any:
+    """Join two matrices, frames or sequences. The result is sparse if the first is."""
+    if sp.issparse(first):
+        return sp.vstack([first, sp.csr_array(second)], format="csr")
+    if hasattr(first, "iloc"):
+        return sys.modules["pandas"].concat([first, second])
+    return np.concatenate([first, to_dense(second)]) if hasattr(first, "shape") else [*first, *second]
 
 
 def to_dense(X: Matrix) -> Matrix:

@@ -27,12 +27,12 @@ def check_per_row(values: Any, n_rows: int, name: str) -> Floats:
     return array
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> Floats:
-    """Return weights that are at least 0, and not all 0."""
+def check_weights(sample_weight: Any, n_rows: int, may_be_empty: bool = False) -> Floats:
+    """Return weights that are at least 0, and unless `may_be_empty` not all 0."""
     if sample_weight is None:
         return np.ones(n_rows)
     weight = check_per_row(sample_weight, n_rows, "sample_weight")
-    if not (weight > 0).any():
+    if not (may_be_empty or (weight > 0).any()):
         raise ValueError("Every sample_weight is zero or negative, which leaves no rows.")
     if len(negative := np.flatnonzero(weight < 0)):
         message = f"sample_weight is negative in {len(negative)} rows, first in row {negative[0]}. They count as 0."

@@ -13,7 +13,6 @@ import numba
 F = TypeVar("F", bound=Callable[..., Any])
 
 _PACKAGE = __name__.partition(".")[0]
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def compiled(function: F) -> F:
@@ -21,14 +20,25 @@ def compiled(function: F) -> F:
     # Numba notices edits only in a function's own file, but names the cache after the function.
     function.__qualname__ += "_" + _fingerprint(sys.modules[function.__module__])
     try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(F, numba.njit(cache=True, **_options(function))(function))
     except RuntimeError:  # neither the install nor the user's cache folder can be written
-        return cast(F, numba.njit(**_OPTIONS)(function))
+        return cast(F, numba.njit(**_options(function))(function))
 
 
 def helper(function: F) -> F:
     """Compile a function that only compiled code calls. It is cached as a part of its callers."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(no_cpython_wrapper=True, **_options(function))(function))
+
+
+def inlined(function: F) -> F:
+    """Compile a helper that is called for every row, where passing its arrays would be most of its cost."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, forceinline=True, **_options(function))(function))
+
+
+def _options(function: Callable[..., Any]) -> dict[str, Any]:
+    """Count references only in code that makes arrays: elsewhere that is atomic work for nothing."""
+    allocates = not {"empty", "zeros"}.isdisjoint(function.__code__.co_names)
+    return {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": allocates}
 
 
 @functools.cache

@@ -163,6 +163,19 @@ def transpose(typing: Any, array: Any, source: Any, target: Any, stride: Any) ->
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Start loading an element's cache line. An offset past the end is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, signature, values, _Vector(types.uint8, 1))
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), _INT32(0), _INT32(3), _INT32(1)])
+
+    return types.none(array, offset), generate
+
+
+@intrinsic
 def lanes(typing: Any, array: Any) -> Any:
     """Return the number of elements that `load` reads from this array, as a constant."""
     count = BYTES * 8 // array.dtype.bitwidth
@@ -247,9 +260,9 @@ def _exp(builder: Any, x: Any) -> Any:
 
 
 @helper
-def aligned(array: Any) -> Any:
-    """Drop the elements of a flat array that come before its first whole cache line."""
-    return array[(BYTES - np.intp(array.ctypes.data) % BYTES) // array.itemsize :]
+def to_cache_line(array: Any) -> int:
+    """Return the number of elements that come before a flat array's first whole cache line."""
+    return (BYTES - np.intp(array.ctypes.data) % BYTES) // array.itemsize
 
 
 maximum = _pairwise(_larger)
@@ -264,7 +277,7 @@ total = _reduction(lambda builder, a, b: builder.fadd(a, b))
 
 @helper
 def dot(a: Any, b: Any) -> float:
-    """Return the dot product of two flat arrays of one precision."""
+    """Return the dot product of a flat array and the start of a contiguous one of its precision."""
     whole, result = len(a) // lanes(a) * lanes(a), 0.0
     if whole:
         sums = load(a, 0) * load(b, 0)
@@ -272,7 +285,7 @@ def dot(a: Any, b: Any) -> float:
             sums = sums + load(a, at) * load(b, at)
         result += total(sums)
     for at in range(whole, len(a)):
-        result += a[at] * b[at]
+        result += a[at] * b.flat[at]
     return result
 
 

@@ -73,7 +73,7 @@ class Solution:
     gap: float
     noise: float  # the likely rounding error of a float64 residual
     objective: float
-    squared_norm: float
+    squared_norm: float | Floats
     steps: int
     reason: str
     precision: str

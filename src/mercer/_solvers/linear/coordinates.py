@@ -1,0 +1,73 @@
+"""Dual coordinate descent with shrinking (Hsieh, Chang, Lin, Keerthi and Sundararajan, 2008).
+
+Each visit solves one row's coefficients exactly and updates the weights. It is the fastest method
+when rows are nearly orthogonal, as in wide sparse data.
+"""
+
+import numpy as np
+
+from mercer._points import design
+from mercer._points.design import Rows
+from mercer._runtime.compiler import compiled
+from mercer._runtime.types import Flags, Floats, Index
+from mercer._solvers.linear.problem import Losses, respond_alone, respond_jointly
+
+
+@compiled
+def descend(
+    points: Rows,
+    rows: Index,
+    losses: Losses,
+    curvature: Floats,
+    free_intercept: bool,
+    active: Index,
+    coef: Floats,
+    weights: Floats,
+    budget: int,
+    seed: int,
+    idle: Flags,
+    scratch: Floats,
+) -> int:
+    """Pass over `active` in random orders until steps are a tenth of the first's. Return the visits.
+
+    A row that stays put in two passes running is left out. A free intercept is the multiplier of
+    the constraint that each output's coefficients sum to 0, and is updated after each pass.
+    `idle` has a False for each row, and `scratch` three zeros for each output.
+    """
+    n_outputs = coef.shape[1]
+    scores, new, sums = scratch[0], scratch[1], scratch[2]
+    for i in range(len(coef) if free_intercept else 0):
+        for c in range(n_outputs):
+            sums[c] += coef[i, c]
+    count, visits, goal, random = len(active), 0, -1.0, np.uint64(seed)
+    while count and visits < budget:
+        for c in range(n_outputs if free_intercept else 0):
+            weights[-1, c] += points.bias * sums[c]
+        for place in range(count - 1, 0, -1):
+            random = random * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+            other = (random >> np.uint64(32)) * np.uint64(place + 1) >> np.uint64(32)
+            active[place], active[other] = active[other], active[place]
+        kept, largest = 0, 0.0
+        for place in range(count):
+            i = active[place]
+            design.prefetch(points, rows[active[min(place + 3, count - 1)]])
+            if n_outputs == 1:
+                new[0] = respond_alone(losses, i, design.score(points, rows[i], weights), coef[i, 0], curvature[i])
+            else:
+                design.score_all(points, rows[i], weights, scores)
+                respond_jointly(losses, i, scores, coef[i], curvature[i], new)
+            step = 0.0
+            for c in range(n_outputs):
+                if new[c] != coef[i, c]:
+                    design.add(points, rows[i], new[c] - coef[i, c], weights, c)
+                    step = max(step, abs(new[c] - coef[i, c]) * curvature[i])
+                    sums[c] += new[c] - coef[i, c]
+                    coef[i, c] = new[c]
+            if step or not idle[i]:
+                active[kept], kept = i, kept + 1
+            idle[i], largest = step == 0, max(largest, step)
+        visits, count = visits + count, kept
+        if largest <= goal:
+            break
+        goal = max(goal, largest / 10)
+    return visits

@@ -1,0 +1,100 @@
+"""Newton's system for the linear problem: a Cholesky factor if that is small, else conjugate gradients.
+
+The matrix is the penalty's identity plus, for each row with free coefficients, x x' / curvature
+on those outputs. With several outputs, the row's step is first centred over its free ones.
+"""
+
+import numpy as np
+import scipy.linalg
+from scipy.sparse.linalg import LinearOperator, cg
+
+from mercer._points.design import Design
+from mercer._runtime.threads import check_cancelled
+from mercer._runtime.types import Flags, Floats, Index
+
+#: The most unknowns for which the matrix is formed.
+DIRECT = 2500
+
+
+class Hessian:
+    """Solves successive systems of one problem."""
+
+    def __init__(self, design: Design, rows: Index, free_intercept: bool) -> None:
+        self.design, self.rows = design, rows
+        self.penalty = np.ones((design.width, 1))
+        self.penalty[-1] = 0.0 if free_intercept else 1.0
+        self._last: tuple[Floats, Floats] | None = None
+
+    def solve(self, free: Flags, curvature: Floats, gradient: Floats) -> Floats:
+        """Return the inverse times `gradient`. `free` has shape (n_rows, n_outputs)."""
+        # A free intercept needs some curvature of its own, in case no coefficient is free.
+        ridge = self.penalty + (1 - self.penalty) * 1e-6 * self.design.bias**2 / curvature.mean()
+        if gradient.shape[1] == 1 and gradient.size <= DIRECT:
+            return _solve_directly(self._single(free[:, 0] / curvature), ridge, gradient)
+        used = np.flatnonzero(free.sum(axis=1) > (free.shape[1] > 1))
+        rows, free, weight = self.rows[used], free[used], 1 / curvature[used]
+        if gradient.size <= DIRECT:
+            return _solve_directly(self._joint(rows, free, weight), ridge, gradient)
+        return self._solve_iteratively(rows, free, weight, ridge, gradient)
+
+    def _single(self, weight: Floats) -> Floats:
+        """Sum the outer products, or correct the last sum if few rows have changed."""
+        change, matrix = weight, 0.0
+        if self._last and 2 * np.count_nonzero(weight != self._last[0]) < np.count_nonzero(weight):
+            change, matrix = weight - self._last[0], self._last[1]  # type: ignore[assignment]
+        used = np.flatnonzero(change)
+        self._last = weight, matrix + self.design.outer_sum(self.rows[used], change[used])
+        return self._last[1].copy()
+
+    def _joint(self, rows: Index, free: Flags, weight: Floats) -> Floats:
+        """Centring over a set of classes is a sum over its pairs of their differences."""
+        width, n_outputs = self.design.width, free.shape[1]
+        matrix, weight = np.zeros((n_outputs, width, n_outputs, width)), weight / free.sum(axis=1)
+        for a in range(n_outputs):
+            mine = np.flatnonzero(free[:, a])
+            for b in np.flatnonzero(free[mine, :a].any(axis=0)):
+                both = mine[free[mine, b]]
+                part = self.design.outer_sum(rows[both], weight[both])
+                part = np.where(np.tri(width, dtype=bool), part, part.T)
+                matrix[a, :, a] += part
+                matrix[b, :, b] += part
+                matrix[a, :, b] = -part
+        return matrix.reshape(n_outputs * width, -1)
+
+    def _solve_iteratively(self, rows: Index, free: Flags, weight: Floats, ridge: Floats, gradient: Floats) -> Floats:
+        factors, counts = free * weight[:, None], free.sum(axis=1, keepdims=True)
+
+        def times(flat: Floats) -> Floats:
+            check_cancelled()
+            direction = flat.reshape(gradient.shape)
+            scores = self.design.times(rows, direction)
+            if free.shape[1] > 1:
+                scores -= (scores * free).sum(axis=1, keepdims=True) / counts
+            return (ridge * direction + self.design.transposed_times(rows, scores * factors)).ravel()
+
+        # With few rows the matrix has few distinct eigenvalues, which scaling would spoil.
+        diagonal = np.ones(gradient.size)
+        if len(rows) > 300:
+            diagonal = (ridge + self.design.squared().transposed_times(rows, factors)).ravel()
+        shape = (gradient.size, gradient.size)
+        scaling = LinearOperator(shape, lambda flat: flat / diagonal, dtype=float)
+        step, _ = cg(LinearOperator(shape, times, dtype=float), gradient.ravel(), rtol=0.01, maxiter=400, M=scaling)
+        return step.reshape(gradient.shape)
+
+
+def _solve_directly(matrix: Floats, ridge: Floats, gradient: Floats) -> Floats:
+    """Use the lower triangle of a matrix whose unknowns run output by output."""
+    diagonal = matrix.diagonal() + np.tile(ridge[:, 0], gradient.shape[1])
+    return np.ascontiguousarray(solve_definite(matrix, diagonal, gradient.T.ravel()).reshape(gradient.T.shape).T)
+
+
+def solve_definite(matrix: Floats, diagonal: Floats, right: Floats) -> Floats:
+    """Solve with this diagonal in place of the matrix's own, raised as far as rounding requires."""
+    for jitter in 10.0 ** np.arange(-16, 3, 2):
+        np.fill_diagonal(matrix, diagonal * (1 + jitter))
+        try:
+            factor = np.linalg.cholesky(matrix)
+        except np.linalg.LinAlgError:
+            continue
+        return scipy.linalg.cho_solve((factor.T, False), right, check_finite=False)
+    raise OverflowError

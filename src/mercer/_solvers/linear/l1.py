@@ -1,0 +1,145 @@
+"""The squared hinge with an L1 penalty: minimise |w|_1 + sum_i cost_i max(0, margin_i - y_i w'x_i)^2.
+
+Coordinate descent over the features finds which weights are non-zero (Yuan, Chang, Hsieh and Lin,
+2010), and Newton steps on those finish the job. The dual point that bounds the gap is the loss's
+gradient, scaled to be feasible.
+"""
+
+import math
+
+import numpy as np
+import scipy.sparse as sp
+
+from mercer._runtime.compiler import compiled
+from mercer._runtime.threads import check_cancelled
+from mercer._runtime.types import Floats, Index, Matrix
+from mercer._solvers.linear.hessian import DIRECT, solve_definite
+from mercer._solvers.linear.l2 import LinearWatch
+from mercer._solvers.linear.problem import LinearProblem, LinearSolution, relative_gap
+from mercer._solvers.problem import Limits
+
+
+def solve_l1(
+    columns: Matrix, problem: LinearProblem, limits: Limits, start: Floats | None, watch: LinearWatch | None
+) -> LinearSolution:
+    """Solve on the problem's rows, given as CSC. A step is a round of passes over the features in play."""
+    sign, cost = np.where(problem.losses.upper[:, 0] > 0, 1.0, -1.0), problem.cost
+    margin = sign * problem.losses.target[:, 0]
+    signed = sp.csc_array((columns.data * sign[columns.indices], columns.indices, columns.indptr), columns.shape)
+    arrays = signed.indptr.astype(np.intp), signed.indices.astype(np.uint32), signed.data
+    penalty = np.ones(signed.shape[1])
+    penalty[-1] = 0.0 if problem.free_intercept else 1.0
+    weights = np.zeros(len(penalty)) if start is None else start[:, 0].copy()
+    aim = max(limits.tol * 1e-5, min(limits.tol, 1e-13)) if limits.polish else limits.tol
+    steps, stalls, last, credit = 0, 0, math.inf, 0.0
+
+    def solution(reason: str) -> LinearSolution:
+        reason = "converged" if gap <= limits.tol and reason != "callback" else reason
+        return LinearSolution(weights[:, None].copy(), (sign * dual)[:, None], gap, objective, steps, reason)
+
+    while True:
+        check_cancelled()
+        slack = margin - signed @ weights
+        dual = 2 * cost * np.maximum(slack, 0)
+        objective = float(penalty @ np.abs(weights) + dual @ slack / 2)
+        if problem.free_intercept:  # a feasible dual point is balanced between the classes
+            sides = np.bincount(sign > 0, dual, 2)
+            dual = dual * (sides.min() / np.maximum(sides, 1e-300))[(sign > 0).astype(np.intp)]
+        pull = signed.T @ dual
+        feasible = dual / max(np.abs(pull * penalty).max(), 1.0)
+        if not math.isfinite(objective):
+            raise OverflowError
+        gap = relative_gap(objective - float(feasible @ (margin - feasible / (4 * cost))), objective)
+        stalls, last = stalls + 1 if objective >= last * (1 - 1e-15) else 0, objective
+        if gap <= (aim if steps else limits.tol) or stalls > 5:
+            return solution("precision")
+        if steps and watch and watch(gap, lambda: solution("callback")):
+            return solution("callback")
+        if (steps or not limits.max_steps) and (reason := limits.reached(steps)):
+            return solution(reason)
+
+        # In play: the non-zero weights, and at most as many again of the worst violators.
+        excess = np.where((weights != 0) | (penalty == 0), np.inf, np.abs(pull) - 1)
+        count = min(int((excess > 0).sum()), 2 * int(np.count_nonzero(weights)) + 100)
+        in_play = np.sort(np.argpartition(-excess, max(count - 1, 0))[:count])
+        entries = int(np.diff(signed.indptr)[in_play].sum())
+        passes = int(np.clip(3 * signed.nnz / (entries + 1), 3, 20))
+        for _ in range(passes):
+            check_cancelled()
+            _descend(*arrays, in_play, cost, penalty, weights, slack)
+        steps += 1
+        # Newton steps get as much time as coordinate descent has had.
+        support = np.flatnonzero((weights != 0) | (penalty == 0))
+        credit += 5.0 * passes * entries + 1e6
+        price = len(support) ** 2 * (0.05 * np.count_nonzero(slack > 0) + len(support) / 60)
+        if 0 < len(support) <= DIRECT and price <= credit:
+            credit -= price
+            weights[support] = _newton(signed[:, support], cost, penalty[support], weights[support], slack)
+
+
+def _newton(signed: Matrix, cost: Floats, penalty: Floats, weights: Floats, slack: Floats) -> Floats:
+    """Take a Newton step in which no weight changes sign. One that reaches 0 stays there."""
+    short = np.flatnonzero(slack > 0)
+    rows, hessian = sp.csr_array(signed)[short], np.zeros((len(weights), len(weights)))
+    for start in range(0, len(short), 1024):
+        check_cancelled()
+        block = rows[start : start + 1024].toarray() * np.sqrt(2 * cost[short[start : start + 1024], None])
+        hessian += block.T @ block
+    gradient = penalty * np.sign(weights) - rows.T @ (2 * cost * slack)[short]
+    direction = -solve_definite(hessian, hessian.diagonal() * (1 + 1e-12) + 1e-100, gradient)
+    with np.errstate(all="ignore"):
+        zero_at = np.where((direction * weights < 0) & (penalty > 0), -weights / direction, np.inf)
+
+    def objective(new: Floats) -> float:
+        return float(penalty @ np.abs(new) + cost @ np.maximum(slack - signed @ (new - weights), 0) ** 2)
+
+    current, first = objective(weights), min(zero_at.min(), 1.0)
+    for length in [*(step for step in (1, 0.25, 0.06) if step > first), *(first * 0.25 ** np.arange(8))]:
+        new = np.where(zero_at <= length, 0.0, weights + length * direction)
+        if objective(new) <= current * (1 + 1e-15):
+            return new
+    return weights
+
+
+@compiled
+def _descend(
+    indptr: Index,
+    indices: Index,
+    values: Floats,
+    features: Index,
+    cost: Floats,
+    penalty: Floats,
+    weights: Floats,
+    slack: Floats,
+) -> None:
+    """Give each feature one Newton step, shortened until it lowers the objective."""
+    for j in features:
+        entries = range(np.uint64(indptr[j]), np.uint64(indptr[j + 1]))
+        slope, curvature, most = 0.0, 0.0, 0.0
+        for at in entries:
+            i = indices[at]
+            factor = 2 * cost[i] * values[at]
+            slope -= factor * max(slack[i], 0.0)
+            curvature += factor * values[at] * (slack[i] > 0)
+            most += factor * values[at]
+        if not most:
+            weights[j] = 0.0
+            continue
+        curvature = max(curvature, 1e-9 * most)
+        while True:  # with the most curvature that the loss can have, the step always descends
+            wanted, reach = weights[j] - slope / curvature, penalty[j] / curvature
+            new = max(wanted - reach, 0.0) + min(wanted + reach, 0.0)
+            step, rise = new - weights[j], penalty[j] * (abs(new) - abs(weights[j]))
+            if step == 0 or curvature >= most:
+                break
+            for at in entries:
+                i = indices[at]
+                before, after = max(slack[i], 0.0), max(slack[i] - step * values[at], 0.0)
+                rise += cost[i] * (after - before) * (after + before)
+            if rise < 0:
+                break
+            curvature = min(4 * curvature, most)
+        if step != 0:
+            weights[j] = new
+            for at in entries:
+                slack[indices[at]] -= step * values[at]
