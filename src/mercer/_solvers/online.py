@@ -166,7 +166,8 @@ def kernel_steps(
                 own = diagonal[centres[slot]]
                 if own > 0 and values[r, centres[slot]] ** 2 / own > captured * (1 + 1e-12):
                     closest, captured = slot, values[r, centres[slot]] ** 2 / own
-                if count == len(centres) and (size := own * _squares(current[slot])) < least * (1 - 1e-12):
+                size = own * _squares(current[slot]) if count == len(centres) else np.inf
+                if size < least * (1 - 1e-12):
                     weakest, least = slot, size
             missed = diagonal[point] - captured
             repeated = abs(missed) <= 1e-13 * captured

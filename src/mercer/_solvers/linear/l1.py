@@ -31,7 +31,7 @@ def solve_l1(
     penalty[-1] = 0.0 if problem.free_intercept else 1.0
     weights = np.zeros(len(penalty)) if start is None else start[:, 0].copy()
     aim = max(limits.tol * 1e-5, min(limits.tol, 1e-13)) if limits.polish else limits.tol
-    steps, stalls, last, credit = 0, 0, math.inf, 0.0
+    steps, stalls, last, best, credit = 0, 0, math.inf, math.inf, 0.0
 
     def solution(reason: str) -> LinearSolution:
         reason = "converged" if gap <= limits.tol and reason != "callback" else reason
@@ -50,8 +50,9 @@ def solve_l1(
         if not math.isfinite(objective):
             raise OverflowError
         gap = relative_gap(objective - float(feasible @ (margin - feasible / (4 * cost))), objective)
-        stalls, last = stalls + 1 if objective >= last * (1 - 1e-15) else 0, objective
-        if gap <= (aim if steps else limits.tol) or stalls > 5:
+        stalls = 0 if objective < last * (1 - 1e-15) or gap < 0.99 * best else stalls + 1
+        last, best = objective, min(best, gap)
+        if gap <= (aim if steps else limits.tol * (start is not None)) or stalls > 20:
             return solution("precision")
         if steps and watch and watch(gap, lambda: solution("callback")):
             return solution("callback")

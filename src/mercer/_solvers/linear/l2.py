@@ -100,8 +100,8 @@ class _Solver:
         random = np.random.default_rng(seed)
         while True:
             self._assess(None)
-            if self.gap <= (self.aim if self.steps else self.limits.tol):
-                return "converged"
+            if self.gap <= (self.aim if self.steps else self.limits.tol * self.coef.any()):
+                return None if self.limits.polish and self.steps else "converged"
             if reason := self._interruption():
                 return reason
             active = np.flatnonzero(self.row_gaps > 0)
