@@ -152,6 +152,10 @@ ESTIMATORS += [
     mercer.LinearSVC(tol=1e-10, multi_class="weston_watkins"),
     mercer.LinearSVR(tol=1e-10),
     mercer.OnlineSVC(),
+    mercer.KernelRidge(),
+    mercer.KernelRidge(kernel="rbf", fit_intercept=True, solver="cg", tol=1e-12),
+    mercer.KernelRidgeCV(kernel="rbf"),
+    mercer.GaussianProcessRegressor(),
     mercer.OnlineSVC(kernel="rbf", budget=50, multi_class="crammer_singer"),
 ]
 

@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, dense, rbf
 
+import mercer
 from mercer import SVC
 from mercer import kernels as k
 from mercer.rkhs import Function
@@ -72,3 +73,55 @@ def test_a_models_function_is_its_decision_less_the_intercept(precomputed):
     assert_allclose(model.function_(given) + model.intercept_, model.decision_function(given))
     squares = (dense(coef) * (K[np.ix_(model.support_, model.support_)] @ coef)).sum(axis=0)
     assert_allclose(model.function_.norm(), np.sqrt(squares))
+
+
+def random_function(seed, outputs=(), n=25):
+    rng = np.random.default_rng(seed)
+    return Function(k.RBF(gamma=0.5), rng.normal(size=(n, 2)), rng.normal(size=(n, *outputs)))
+
+
+@pytest.mark.parametrize("outputs", [(), (3,)])
+def test_functions_form_an_inner_product_space(outputs):
+    f, g, X = random_function(0, outputs), random_function(1, outputs), blobs(d=2)[0]
+    assert_allclose((np.float64(2) * f - g / 4 + -f)(X), f(X) - g(X) / 4, atol=1e-12)
+    assert_allclose(f.inner(g), (f.coef * (rbf(f.centers, g.centers) @ g.coef)).sum(axis=0))
+    assert_allclose((f - g).norm() ** 2, f.norm() ** 2 - 2 * f.inner(g) + g.norm() ** 2)
+    assert_allclose((f - (1 + 1e-10) * f).norm(), 1e-10 * f.norm(), rtol=1e-4)
+    assert f.gradient(X).shape == (60, *outputs, 2)
+    with pytest.raises(ValueError, match="different kernels"):
+        f + Function(k.RBF(gamma=1), f.centers, f.coef)
+
+
+def test_projection_interpolates_and_leaves_an_orthogonal_rest():
+    f, centers = random_function(0), np.random.default_rng(1).normal(size=(6, 2))[[0, 1, 2, 3, 4, 5, 0]]
+    g = f.project(centers)
+    assert_allclose(g(centers), f(centers))
+    assert g.approximation_error**2 == pytest.approx(f.norm() ** 2 - g.norm() ** 2)
+
+
+@pytest.mark.parametrize("outputs", [(), (3,)])
+def test_compression_reports_an_error_that_bounds_every_value(outputs):
+    f, X = random_function(0, outputs, 300), blobs(500, d=2)[0]
+    errors = []
+    for size in (5, 20, 80, 300):
+        g = f.compress(size)
+        K = rbf(*[np.vstack([f.centers, g.centers])] * 2)
+        coef = np.concatenate([f.coef, -g.coef])
+        assert len(g.centers) <= size
+        assert_allclose(g.approximation_error**2, (coef * (K @ coef)).sum(axis=0), atol=1e-5)
+        assert (np.abs(f(X) - g(X)) <= g.approximation_error + 1e-9).all()
+        errors.append(np.sum(g.approximation_error))
+    assert errors == sorted(errors, reverse=True)
+    assert errors[2] < 0.01 * np.sum(f.norm())
+
+
+@pytest.mark.parametrize("name", ["SVC", "NuSVR", "OneClassSVM", "SVDD", "KernelRidge"])
+def test_a_compressed_model_predicts_like_its_original(name):
+    X, y = blobs(400, 3, d=2)
+    model = getattr(mercer, name)(kernel="rbf", gamma=0.3).fit(X, y)
+    small = model.compress(70)
+    assert len(small.function_.centers) <= 70 < len(model.function_.centers)
+    method = "decision_function" if hasattr(model, "decision_function") else "predict"
+    assert_allclose(getattr(small, method)(X), getattr(model, method)(X), atol=0.05)
+    if hasattr(model, "support_"):
+        assert_array_equal(small.support_vectors_, X[small.support_])

@@ -117,6 +117,7 @@ def test_the_kernel_model_approaches_the_exact_one_without_repeating_centres():
 @pytest.mark.parametrize("options", [{}, {"kernel": "rbf", "budget": 30}], ids=str)
 def test_a_constant_step_follows_drift(options):
     X, y = blobs(4000, separation=5)
+    X -= X.mean(axis=0)
     model = OnlineSVC(learning_rate="constant", eta0=0.03, alpha=0.05, **options).partial_fit(X, y, [0, 1])
     assert model.partial_fit(X[:600], 1 - y[:600]).score(X, 1 - y) > 0.85
 

@@ -5,12 +5,15 @@ import typing as _typing
 
 if _typing.TYPE_CHECKING:
     from mercer import kernels, rkhs, weighting
+    from mercer import plot as plot
+    from mercer._estimators.gaussian_process import GaussianProcessRegressor
     from mercer._estimators.linear_svc import LinearSVC, l1_min_c
     from mercer._estimators.linear_svr import LinearSVR
     from mercer._estimators.novelty import SVDD, OneClassSVM
     from mercer._estimators.nu_svc import NuSVC
     from mercer._estimators.online import OnlineSVC
     from mercer._estimators.regression import SVR, NuSVR
+    from mercer._estimators.ridge import KernelRidge, KernelRidgeCV
     from mercer._estimators.svc import SVC
 
 __version__ = "0.1.0"
@@ -18,6 +21,9 @@ __all__ = [
     "SVC",
     "SVDD",
     "SVR",
+    "GaussianProcessRegressor",
+    "KernelRidge",
+    "KernelRidgeCV",
     "LinearSVC",
     "LinearSVR",
     "NuSVC",
@@ -42,11 +48,14 @@ _HOMES = {
     "l1_min_c": "_estimators.linear_svc",
     "LinearSVR": "_estimators.linear_svr",
     "OnlineSVC": "_estimators.online",
+    "KernelRidge": "_estimators.ridge",
+    "KernelRidgeCV": "_estimators.ridge",
+    "GaussianProcessRegressor": "_estimators.gaussian_process",
 }
 
 
 def __getattr__(name: str) -> object:
-    if name not in __all__:
+    if name not in __all__ and name != "plot":  # which `import *` must not load, as it needs an extra
         raise AttributeError(f"module 'mercer' has no attribute {name!r}")
     module = _importlib.import_module(f"mercer.{_HOMES.get(name, name)}")
     globals()[name] = getattr(module, name) if name in _HOMES else module

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.special import expit
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
@@ -97,6 +98,8 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         raise NotImplementedError
 
     def _dual_coef(self) -> Floats:
+        if isinstance(self._scheme, OneVsOne) and not sp.issparse(self.function_.coef):
+            raise AttributeError("In a compressed model every centre serves every pair: see function_.coef.")
         return self._scheme.dual_coef(self.function_._table, self.n_support_)
 
     def _between(self, output: int) -> str:

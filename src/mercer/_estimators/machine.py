@@ -1,8 +1,9 @@
 """The base of the kernel machines: from a list of duals to a fitted `Function` and intercepts."""
 
+import copy
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -43,6 +44,7 @@ class KernelMachine(Estimator):
     intercept_: Floats
     kernel_: Kernel
     support_: Index
+    n_support_: Index
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -66,7 +68,7 @@ class KernelMachine(Estimator):
         gram = kernel._gram(X, order, may_centre)
         if not (finite := np.abs(gram.diagonal) < 1e290).all():
             raise self._overflow(X, f" at row {order[np.argmin(finite)]}")
-        if isinstance(kernel, Called | Precomputed):
+        if isinstance(kernel, Precomputed) or not kernel._is_thread_safe:
             diagnosis.check_symmetric(gram, order)
         max_steps = 2**62 if self.max_iter < 0 else int(self.max_iter)
         return Training(X, order, kernel, gram, Limits(float(self.tol), max_steps, self._deadline, self.shrinking))
@@ -232,6 +234,20 @@ class KernelMachine(Estimator):
             matrix = matrix.toarray() if sp.issparse(matrix) else matrix
             matrix.flags.writeable = False
         return matrix
+
+    def compress(self, n_centers: int) -> Self:
+        """Return a copy that predicts from at most `n_centers` support vectors, and so faster.
+
+        Its `function_.approximation_error` is each output's RKHS distance from this model's.
+        """
+        self._check_fitted()
+        with team(self.n_jobs):
+            rows, function = self.function_._compress(n_centers)
+        model = copy.deepcopy(self)
+        owners = np.repeat(np.arange(len(self.n_support_)), self.n_support_)[rows]
+        model.n_support_ = np.bincount(owners, minlength=len(self.n_support_)).astype(np.int32)
+        model.function_, model.support_ = function, self.support_[rows]
+        return model
 
     def _dual_coef(self) -> Floats:
         return self.function_.coef[None]

@@ -169,13 +169,12 @@ class SVDD(_OneClass):
         function, gram = attributes["function_"], training.gram
         threshold = attributes["intercept_"][0] + gram.diagonal.mean()
         squared_radius = max(threshold + squared_norms[0], 0.0)
-        precomputed = isinstance(self.kernel_, Precomputed)
-        own = 0.0 if precomputed else gram.diagonal[used[0]]
-        wanted = (
-            2 * gram.matmul(used[:1], used, function.coef)[0] - own + threshold - precomputed * gram.diagonal.mean()
-        )
-        found = self._closeness(function, take_rows(training.X, training.order[used[:1]]))[0]
-        attributes["_constant"] = wanted - found
+        attributes["_constant"] = threshold - isinstance(self.kernel_, Precomputed) * gram.diagonal.mean()
+        if gram.dropped_terms():
+            wanted = 2 * gram.matmul(used[:1], used, function.coef)[0] - gram.diagonal[used[0]]
+            attributes["_constant"] += (
+                wanted - self._closeness(function, take_rows(training.X, training.order[used[:1]]))[0]
+            )
         attributes["radius_"], attributes["offset_"] = (
             float(np.sqrt(squared_radius)),
             np.array([-squared_radius]),
@@ -196,4 +195,6 @@ class SVDD(_OneClass):
         """Return the squared radius less each row's squared distance from the centre."""
         X = self._check_new_input(X)
         with team(self.n_jobs):
+            if self.function_.approximation_error is not None:  # its coefficients no longer sum to 1
+                return 2 * self.function_(X) - self.kernel_.diag(X) + self.intercept_
             return self._closeness(self.function_, X) + self._constant

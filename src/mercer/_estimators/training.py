@@ -17,7 +17,7 @@ from mercer._solvers.head_start import head_start
 from mercer._solvers.joint import JointProblem, solve_joint
 from mercer._solvers.problem import Limits, NoMarginError, Problem, Solution
 from mercer.kernels import Kernel, Linear
-from mercer.kernels._external import Called, Precomputed
+from mercer.kernels._external import Precomputed
 from mercer.rkhs import Function
 
 
@@ -51,7 +51,7 @@ class Training:
         centers = take_rows(self.X, rows)
         return Function(
             self.kernel,
-            centers if isinstance(self.kernel, Called) else centers.astype(float, copy=False),
+            centers.astype(float, copy=False) if self.kernel._is_numeric else centers,
             coef,
         )
 

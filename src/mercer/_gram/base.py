@@ -1,11 +1,13 @@
 """What solvers and functions may ask of a kernel matrix."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from mercer._points.validation import take_rows
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled
 from mercer._runtime.threads import check_cancelled, for_each
@@ -30,6 +32,8 @@ class Gram(ABC):
         The memory it holds for kernel values.
     is_linear : bool
         Whether `matmul` can go through a weight vector, and so needs no cache.
+    maps : tuple of callables
+        What turns new samples into the points of this matrix, in order.
     """
 
     shape: tuple[int, int]
@@ -38,6 +42,7 @@ class Gram(ABC):
     thread_safe = True
     n_bytes = 0
     is_linear = False
+    maps: tuple[Callable[[Any], Any], ...] = ()
 
     @abstractmethod
     def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
@@ -82,6 +87,13 @@ class Gram(ABC):
 
     def against(self, X: Any, rows: Index) -> "Gram":
         """Return the matrix between these rows of `X` and the same columns."""
+        if self.maps:
+            X, rows = take_rows(X, rows), np.arange(len(rows))
+        for prepare in self.maps:
+            X = prepare(X)
+        return self._against(X, rows)
+
+    def _against(self, X: Any, rows: Index) -> "Gram":
         raise NotImplementedError
 
     def dropped_terms(self) -> tuple[Floats, Floats] | None:
@@ -120,12 +132,16 @@ class Gram(ABC):
     def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
         """Return K[rows][:, columns] @ coef in float64. `coef` is a vector, an array or CSR."""
         out = np.zeros((len(rows), *coef.shape[1:]))
-        for first in range(0, len(columns), _TILE):
-            part = slice(first, first + _TILE)
-            weights = coef[part]
-            for start in range(0, len(rows), _TILE):
+        parts = [slice(first, first + _TILE) for first in range(0, len(columns), _TILE)]
+        weights = [coef[part] for part in parts]
+
+        def work(task: int) -> None:
+            some = slice(task * _TILE, (task + 1) * _TILE)
+            for part, factors in zip(parts, weights, strict=True):
                 check_cancelled()
-                out[start : start + _TILE] += self.block(rows[start : start + _TILE], columns[part]) @ weights
+                out[some] += self.block(rows[some], columns[part]) @ factors
+
+        for_each(work, -(-len(rows) // _TILE), len(rows) * len(columns) * self.nanoseconds * self.thread_safe)
         return out
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mercer._gram.base import Gram
 from mercer._points.validation import take_rows, to_dense
-from mercer._runtime.threads import lend_threads
+from mercer._runtime.threads import for_each, lend_threads
 from mercer._runtime.types import Floats, Index
 
 _TILE = 512
@@ -15,7 +15,7 @@ _DIAGONAL_TILE = 32
 
 
 class CalledGram(Gram):
-    """The matrix `function(left[left_rows], right[right_rows])`, never called from two threads."""
+    """The matrix `function(left[left_rows], right[right_rows])`. A user's function gets one thread."""
 
     nanoseconds = 100.0
     thread_safe = False
@@ -27,8 +27,10 @@ class CalledGram(Gram):
         self.left, self.left_rows, self.right, self.right_rows = left, left_rows, right, right_rows
         self.shape = len(left_rows), len(right_rows)
 
-    def against(self, X: Any, rows: Index) -> Self:
-        return type(self)(self.function, X, rows, self.right, self.right_rows)
+    def _against(self, X: Any, rows: Index) -> Self:
+        gram = type(self)(self.function, X, rows, self.right, self.right_rows)
+        gram.thread_safe, gram.nanoseconds = self.thread_safe, self.nanoseconds
+        return gram
 
     def _call(self, left: Any, left_rows: Index, right: Any, right_rows: Index) -> Floats:
         with lend_threads():
@@ -50,7 +52,11 @@ class CalledGram(Gram):
 
     def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
         rows, columns = self.left_rows[rows], self.right_rows[columns]
-        for first in range(0, len(columns), _TILE):
-            for start in range(0, len(rows), _TILE):
-                values = self._call(self.left, rows[start : start + _TILE], self.right, columns[first : first + _TILE])
-                out[lines[first : first + _TILE], offset + start : offset + start + len(values)] = values.T
+        tiles = [(start, first) for first in range(0, len(columns), _TILE) for start in range(0, len(rows), _TILE)]
+
+        def work(task: int) -> None:
+            start, part = tiles[task][0], slice(tiles[task][1], tiles[task][1] + _TILE)
+            values = self._call(self.left, rows[start : start + _TILE], self.right, columns[part])
+            out[lines[part], offset + start : offset + start + len(values)] = values.T
+
+        for_each(work, len(tiles), len(rows) * len(columns) * self.nanoseconds * self.thread_safe)

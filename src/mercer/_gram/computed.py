@@ -59,7 +59,7 @@ class ComputedGram(Gram):
         points = Frame.around(X, rows, shift=centred or program.uses_distance).place(X, rows)
         return cls(program, points, points, centred)
 
-    def against(self, X: Matrix, rows: Index) -> Self:
+    def _against(self, X: Matrix, rows: Index) -> Self:
         return type(self)(self.program, self.right.frame.place(X, rows), self.right, self.centred)
 
     def dropped_terms(self) -> tuple[Floats, Floats] | None:

@@ -55,7 +55,7 @@ class Frame:
             sample = _renumber(sample, columns)
         origin = column_medians(sample) if shift else np.zeros(sample.shape[1])
         with np.errstate(over="ignore"):
-            shifted = _shift_sparse(sample, origin).data if sp.issparse(sample) else sample - origin
+            shifted = shift_sparse(sample, origin).data if sp.issparse(sample) else sample - origin
         filled = np.count_nonzero(shifted) / max(sample.shape[0], 1)
         panel, blas = filled * 0.06, len(origin) * 0.024 + 1.2  # measured on AVX2
         band = _BAND if filled * _BAND >= 12 * len(origin) else len(origin)
@@ -67,7 +67,7 @@ class Frame:
             X, rows = _renumber(sp.csr_array(X[rows]), self.columns), np.arange(len(rows))
         width = len(self.origin)
         if sp.issparse(X) and not self.dense:
-            shifted = _shift_sparse(X[rows], self.origin)
+            shifted = shift_sparse(X[rows], self.origin)
             indptr, indices, values = shifted.indptr.astype(np.intp), shifted.indices, shifted.data
         elif self.dense:
             indptr, indices, values = np.arange(len(rows) + 1) * width, np.empty(0), self._densely(X, rows)
@@ -138,7 +138,7 @@ class Points:
         return replace(self, arrays=Arrays(indptr, indices, *(part.astype(np.float32) for part in floats)))
 
 
-def _shift_sparse(X: Matrix, origin: Floats) -> Matrix:
+def shift_sparse(X: Matrix, origin: Floats) -> Matrix:
     X = sp.csr_array(X, dtype=np.float64)
     if not len(columns := np.flatnonzero(origin)):
         return X

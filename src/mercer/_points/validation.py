@@ -1,5 +1,6 @@
 """Turn what a user passes into a dense array or a canonical CSR matrix, without altering it."""
 
+import itertools
 import sys
 from contextlib import suppress
 from typing import Any
@@ -41,6 +42,8 @@ def check_items(X: Any) -> Any:
         return X.tocsr()
     if hasattr(X, "shape"):
         return X
+    if hasattr(X, "__array__"):
+        return np.asarray(X)
     if isinstance(X, str) or not hasattr(X, "__len__"):
         raise ValueError(f"X must be a sequence of samples, not {type(X).__name__}.")
     with suppress(ValueError):  # ragged
@@ -112,8 +115,27 @@ def stack_rows(first: Any, second: Any) -> Any:
     if sp.issparse(first):
         return sp.vstack([first, sp.csr_array(second)], format="csr")
     if hasattr(first, "iloc"):
-        return sys.modules["pandas"].concat([first, second])
+        pandas = sys.modules["pandas"]
+        if first.ndim == 2 and not hasattr(second, "iloc"):
+            second = pandas.DataFrame(to_dense(second), columns=first.columns)
+        return pandas.concat([first, second if hasattr(second, "iloc") else pandas.Series(second)])
     return np.concatenate([first, to_dense(second)]) if hasattr(first, "shape") else [*first, *second]
+
+
+def distinct_rows(X: Any) -> tuple[Index, Index]:
+    """Return the first of each set of equal rows or items, and each row's place among those."""
+    if sp.issparse(X):
+        keys: Any = ((X.indices[a:b].tobytes(), X.data[a:b].tobytes()) for a, b in itertools.pairwise(X.indptr))
+    elif isinstance(X, np.ndarray) and X.dtype.kind in "fiub":
+        keys = (row.tobytes() for row in X)
+    else:
+        keys = (
+            item if isinstance(item, str) else row
+            for row, item in enumerate(X if isinstance(X, list) else range(count_rows(X)))
+        )
+    seen: dict[Any, int] = {}
+    places = np.array([seen.setdefault(key, len(seen)) for key in keys], np.intp)
+    return np.unique(places, return_index=True)[1], places
 
 
 def to_dense(X: Matrix) -> Matrix:

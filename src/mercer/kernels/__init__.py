@@ -1,6 +1,27 @@
 """Kernels that compose: scale them, add them, multiply them and raise them to integer powers."""
 
-from mercer.kernels._base import Constant, Kernel
+from mercer.kernels._algebra import Constant
+from mercer.kernels._base import Kernel
+from mercer.kernels._check import check_kernel
+from mercer.kernels._distance import ChiSquared, Laplacian, Matern, RationalQuadratic, White
+from mercer.kernels._mapped import Cosine, FeatureMap, Periodic, Spectrum
 from mercer.kernels._standard import RBF, Linear, Polynomial, Sigmoid
 
-__all__ = ["RBF", "Constant", "Kernel", "Linear", "Polynomial", "Sigmoid"]
+__all__ = [
+    "RBF",
+    "ChiSquared",
+    "Constant",
+    "Cosine",
+    "FeatureMap",
+    "Kernel",
+    "Laplacian",
+    "Linear",
+    "Matern",
+    "Periodic",
+    "Polynomial",
+    "RationalQuadratic",
+    "Sigmoid",
+    "Spectrum",
+    "White",
+    "check_kernel",
+]

@@ -1,7 +1,8 @@
-"""The `Kernel` contract, and the algebra that combines kernels."""
+"""The `Kernel` contract."""
 
 import copy
 import functools
+import importlib
 import inspect
 from collections.abc import Callable
 from numbers import Real
@@ -13,13 +14,15 @@ from mercer._formula.program import Program
 from mercer._gram.base import Gram
 from mercer._gram.computed import ComputedGram
 from mercer._points.statistics import entry_variance
-from mercer._points.validation import check_rows, count_rows
-from mercer._runtime.parameters import NON_NEGATIVE, Rule, integer
+from mercer._points.validation import check_items, check_rows, count_rows, take_rows
+from mercer._runtime.parameters import Rule
 from mercer._runtime.threads import team
 from mercer._runtime.types import Floats, Index
+from mercer.kernels._slopes import Slopes, formula_slopes
 
 # How tightly a printed formula binds.
 SUM, PRODUCT, POWER, ATOM = range(4)
+_COUNTS = ("degree", "k", "phi")
 
 
 class Kernel:
@@ -31,6 +34,10 @@ class Kernel:
     """
 
     _rules: ClassVar[dict[str, Rule]] = {}
+    _is_traced = True  # whether `formula` is all there is to it
+    _is_numeric = True  # whether it needs its samples as a matrix of numbers
+    _needs_originals = False  # whether it needs them as they were given, such as strings or a frame
+    _is_thread_safe = True
     __array_ufunc__ = None  # NumPy's scalars then defer to the reflected operators
 
     def formula(self, pairs: Any, xp: Any) -> Any:
@@ -66,19 +73,27 @@ class Kernel:
         return self._gram(X, np.arange(count_rows(X))).diagonal
 
     def __add__(self, other: "Kernel | float") -> "Kernel":
-        return _combine(Sum, self, other)
+        return _algebra().Sum.of(self, other)
 
     def __radd__(self, other: float) -> "Kernel":
-        return _combine(Sum, other, self)
+        return _algebra().Sum.of(other, self)
 
     def __mul__(self, other: "Kernel | float") -> "Kernel":
-        return _combine(Product, self, other)
+        return _algebra().Product.of(self, other)
 
     def __rmul__(self, other: float) -> "Kernel":
-        return _combine(Product, other, self)
+        return _algebra().Product.of(other, self)
 
     def __pow__(self, exponent: int) -> "Kernel":
-        return Power(kernel=self, exponent=exponent)
+        return _algebra().Power(kernel=self, exponent=exponent)
+
+    def on(self, columns: Any) -> "Kernel":
+        """Return this kernel of only some columns: positions, a slice, or a data frame's names."""
+        return _algebra().On(kernel=self, columns=columns)
+
+    def normalized(self) -> "Kernel":
+        """Return k(x, z) / sqrt(k(x, x) k(z, z))."""
+        return _algebra().Normalized(kernel=self)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters, with those of the parts as `k1__gamma` and so on if `deep`."""
@@ -128,37 +143,64 @@ class Kernel:
         for name, rule in self._rules.items():
             rule.check(type(self).__name__, name, getattr(self, name))
 
-    def _parts(self) -> list["Kernel"]:
-        return [part for part in self.get_params(deep=False).values() if isinstance(part, Kernel)]
+    def _parts(self) -> dict[str, "Kernel"]:
+        return {name: part for name, part in self.get_params(deep=False).items() if isinstance(part, Kernel)}
 
     def _is_definite(self) -> bool:
         """Whether the kernel is known to be positive semi-definite, so that fits need not check."""
         return False
 
-    def _resolved(self, X: Any, weight: Floats) -> Self:
+    def _resolved(self, X: Any, weight: Floats | None) -> Self:
         """Return a copy in which `gamma="scale"` and `"auto"` are numbers for this training data."""
-        return self._with_gamma(functools.cache(lambda name: _named_gamma(name, X, weight)))
-
-    def _with_gamma(self, resolve: Callable[[str], float]) -> Self:
         self._check_parameters()
         kernel = copy.copy(self)
         for name, value in self.get_params(deep=False).items():
             if isinstance(value, Kernel):
-                vars(kernel)[name] = value._with_gamma(resolve)
+                kernel.__dict__[name] = value._resolved(X, weight)
             elif name == "gamma" and isinstance(value, str) and value in ("scale", "auto"):
-                vars(kernel)[name] = resolve(value)
+                kernel.__dict__[name] = _named_gamma(value, X, weight)
         return kernel
 
     def _check_input(self, X: Any, name: str = "X", allow_empty: bool = False) -> Any:
-        return check_rows(X, name, allow_empty=allow_empty)
+        return check_rows(X, name, allow_empty=allow_empty) if self._is_numeric else check_items(X)
 
     def _check_pairing(self, X: Any, Z: Any) -> None:
-        if X.shape[1] != Z.shape[1]:
-            raise ValueError(f"X has {X.shape[1]} features, but the points it is paired with have {Z.shape[1]}.")
+        left, right = (getattr(side, "shape", ())[1:] for side in (X, Z))
+        if left and right and left != right:
+            raise ValueError(f"X has {left[0]} features, but the points it is paired with have {right[0]}.")
 
     def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
         """Return the kernel matrix of these rows. See `ComputedGram` for centring."""
-        return ComputedGram.over(Program(self._with_gamma(_refuse_gamma).formula), X, rows, may_centre)
+        return ComputedGram.over(Program(self._resolved(None, None).formula), X, rows, may_centre)
+
+    def _gram_through(self, prepare: Callable[[Any], Any], X: Any, rows: Index, may_centre: bool) -> Gram:
+        """Return the kernel matrix of what `prepare` makes of these rows, and of any new ones."""
+        gram = self._gram(prepare(take_rows(X, rows)), np.arange(len(rows)), may_centre)
+        gram.maps = (prepare, *gram.maps)
+        return gram
+
+    def _tunable(self) -> dict[str, Any]:
+        """Return the parameters that a likelihood can tune. Of a user's, those are the positive floats."""
+        return {
+            name: value
+            for name, value in self.get_params(deep=False).items()
+            if (isinstance(value, float) or (name in self._rules and name not in _COUNTS and value is not None))
+            and np.all(np.asarray(value) > 0)
+        }
+
+    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
+        """Differentiate sum_ij weight[i, j] k(X[i], Z[j]).
+
+        With `own`, X is those rows of Z and `weight` is a strip of a symmetric matrix: only the sums
+        over all strips of the derivatives by the parameters are wanted. Without, only those by X.
+        """
+
+        def formula(stand_ins: dict[str, Any], pairs: Any, xp: Any) -> Any:
+            kernel = copy.copy(self)
+            kernel.__dict__.update(stand_ins)
+            return kernel.formula(pairs, xp)
+
+        return formula_slopes(formula, {} if own is None and not self._rules else self._tunable(), X, Z, weight)
 
     def _columns(self, centers: Any) -> Gram:
         """Return a matrix with these centres as its columns, to be set `against` new rows."""
@@ -171,99 +213,22 @@ def _parameter_names(constructor: Any) -> list[str]:
     return [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
 
-def _named_gamma(name: str, X: Any, weight: Floats) -> float:
+def _named_gamma(name: str, X: Any, weight: Floats | None) -> float:
+    if X is None or weight is None:
+        raise ValueError(f"gamma={name!r} depends on the training data. Use a number, or a fitted model's kernel_.")
     variance = entry_variance(X, weight) if name == "scale" else 1.0
     if not np.isfinite(variance) or 0 < variance < 1e-300:
         raise ValueError(f"gamma='scale' is undefined, as the variance of X is {variance:g} in float64. Rescale X.")
     return 1 / (X.shape[1] * variance) if variance else 1.0
 
 
-def _refuse_gamma(name: str) -> float:
-    raise ValueError(f"gamma={name!r} depends on the training data. Use a number, or a fitted model's kernel_.")
-
-
-def _combine(kind: type["_Pair"], left: Any, right: Any) -> Any:
-    k1, k2 = (Constant(value=side) if isinstance(side, Real) else side for side in (left, right))  # type: ignore[arg-type]
-    return kind(k1=k1, k2=k2) if isinstance(k1, Kernel) and isinstance(k2, Kernel) else NotImplemented
+def _algebra() -> Any:
+    """Return the module of combined kernels, which are subclasses and so cannot be imported first."""
+    return importlib.import_module("mercer.kernels._algebra")
 
 
 def show(value: Any) -> str:
     """Print a parameter briefly."""
+    if np.ndim(value):
+        return f"[{', '.join(map(show, value))}]"
     return f"{value:.6g}" if isinstance(value, Real) else str(value)
-
-
-_KERNEL = Rule("a mercer kernel", lambda value: isinstance(value, Kernel))
-
-
-class Constant(Kernel):
-    """k(x, z) = value.
-
-    Parameters
-    ----------
-    value : float, default=1.0
-        At least 0, since a negative multiple of a kernel is no kernel.
-    """
-
-    _rules: ClassVar = {"value": NON_NEGATIVE}
-
-    def __init__(self, *, value: float = 1.0) -> None:
-        self.value = value
-        self._check_parameters()
-
-    def formula(self, pairs: Any, xp: Any) -> Any:
-        return self.value
-
-    def _text(self) -> tuple[str, int]:
-        return show(self.value), ATOM
-
-    def _is_definite(self) -> bool:
-        return True
-
-
-class _Composite(Kernel):
-    def _is_definite(self) -> bool:
-        return all(part._is_definite() for part in self._parts())
-
-
-class _Pair(_Composite):
-    _rules: ClassVar = {"k1": _KERNEL, "k2": _KERNEL}
-
-    def __init__(self, *, k1: Kernel, k2: Kernel) -> None:
-        self.k1, self.k2 = k1, k2
-        self._check_parameters()
-
-
-class Sum(_Pair):
-    """k1 + k2."""
-
-    def formula(self, pairs: Any, xp: Any) -> Any:
-        return self.k1.formula(pairs, xp) + self.k2.formula(pairs, xp)
-
-    def _text(self) -> tuple[str, int]:
-        return f"{self.k1._operand(SUM)} + {self.k2._operand(SUM)}", SUM
-
-
-class Product(_Pair):
-    """k1 * k2."""
-
-    def formula(self, pairs: Any, xp: Any) -> Any:
-        return self.k1.formula(pairs, xp) * self.k2.formula(pairs, xp)
-
-    def _text(self) -> tuple[str, int]:
-        return f"{self.k1._operand(PRODUCT)} * {self.k2._operand(PRODUCT)}", PRODUCT
-
-
-class Power(_Composite):
-    """kernel ** exponent, value by value. Other than whole exponents would not give a kernel."""
-
-    _rules: ClassVar = {"kernel": _KERNEL, "exponent": integer(0)}
-
-    def __init__(self, *, kernel: Kernel, exponent: int) -> None:
-        self.kernel, self.exponent = kernel, exponent
-        self._check_parameters()
-
-    def formula(self, pairs: Any, xp: Any) -> Any:
-        return self.kernel.formula(pairs, xp) ** self.exponent
-
-    def _text(self) -> tuple[str, int]:
-        return f"{self.kernel._operand(ATOM)}^{self.exponent}", POWER

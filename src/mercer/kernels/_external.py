@@ -9,9 +9,12 @@ import scipy.sparse as sp
 from mercer._gram.base import Gram
 from mercer._gram.called import CalledGram
 from mercer._gram.stored import StoredGram
-from mercer._points.validation import check_items, check_rows
+from mercer._points.validation import check_rows
+from mercer._runtime.parameters import one_of
 from mercer._runtime.types import Floats, Index
 from mercer.kernels._base import ATOM, Kernel
+from mercer.kernels._foreign import is_foreign, translate
+from mercer.kernels._slopes import Slopes
 from mercer.kernels._standard import RBF, Linear, Polynomial, Sigmoid
 
 KernelLike = str | Kernel | Callable[[Any, Any], Any]
@@ -22,6 +25,8 @@ def as_kernel(kernel: Any, degree: int = 3, gamma: float | str = 1.0, coef0: flo
     """Interpret an estimator's `kernel` parameter. The others apply only to a name."""
     if isinstance(kernel, Kernel):
         return kernel
+    if is_foreign(kernel):
+        return translate(kernel)
     if callable(kernel):
         return Called(function=kernel)
     named: dict[str, Callable[[], Kernel]] = {
@@ -31,11 +36,15 @@ def as_kernel(kernel: Any, degree: int = 3, gamma: float | str = 1.0, coef0: flo
         "sigmoid": lambda: Sigmoid(gamma=gamma, coef0=coef0),
         "precomputed": Precomputed,
     }
+    one_of(*NAMES).check("a model", "kernel", kernel)
     return named[kernel]()
 
 
 class Called(Kernel):
     """A function from two sequences of samples to their kernel matrix."""
+
+    _is_traced = _is_numeric = _is_thread_safe = False
+    _needs_originals = True
 
     def __init__(self, *, function: Callable[[Any, Any], Any]) -> None:
         self.function = function
@@ -43,8 +52,8 @@ class Called(Kernel):
     def _text(self) -> tuple[str, int]:
         return f"{getattr(self.function, '__name__', self.function)}(x, z)", ATOM
 
-    def _check_input(self, X: Any, name: str = "X", allow_empty: bool = False) -> Any:
-        return check_items(X)
+    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
+        return Slopes(None)
 
     def _check_pairing(self, X: Any, Z: Any) -> None:
         """Leave it to the function."""

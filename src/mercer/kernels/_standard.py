@@ -1,9 +1,15 @@
 """The kernels of LIBSVM."""
 
+import math
 from typing import Any, ClassVar, Self
 
-from mercer._runtime.parameters import FINITE, GAMMA, NONE, POSITIVE, ParameterError, integer
+import numpy as np
+
+from mercer._points.validation import check_rows, to_dense
+from mercer._runtime.parameters import FINITE, GAMMA, NONE, ParameterError, integer
+from mercer._runtime.types import Floats
 from mercer.kernels._base import ATOM, POWER, PRODUCT, Kernel, show
+from mercer.kernels._scaled import LENGTH_SCALE, PER_FEATURE, Stationary
 
 
 class Linear(Kernel):
@@ -39,6 +45,26 @@ class Polynomial(Kernel):
     def formula(self, pairs: Any, xp: Any) -> Any:
         return (self.gamma * pairs.dot + self.coef0) ** self.degree
 
+    def n_features(self, n_inputs: int) -> int:
+        """Return the number of features that `feature_map` makes from `n_inputs`."""
+        return math.comb(n_inputs + (self.coef0 != 0) + self.degree - 1, self.degree)
+
+    def feature_map(self, X: Any) -> Floats:
+        """Return the weighted monomials phi(X), of which the kernel is the dot product."""
+        X, gamma = to_dense(check_rows(X)).astype(float), self._resolved(None, None).gamma
+        if self.coef0 < 0:
+            raise ValueError(f"With coef0={self.coef0:g} the kernel is indefinite, and has no feature map.")
+        if (count := self.n_features(X.shape[1])) * len(X) > 2**30:
+            raise ValueError(f"The map has {count} features for each of {len(X)} rows, over 8 GB. Use the kernel.")
+        terms = np.c_[math.sqrt(float(gamma)) * X, np.full((len(X), int(self.coef0 > 0)), math.sqrt(self.coef0))]
+        # Each monomial grows by a term no earlier than its last, which it has used `run` times.
+        features, last, run = np.ones((len(X), 1)), np.zeros(1, np.intp), np.zeros(1)
+        for degree in range(1, self.degree + 1):
+            parent, term = np.nonzero(last[:, None] <= np.arange(terms.shape[1]))
+            last, run = term, np.where(term == last[parent], run[parent] + 1, 1)
+            features = features[:, parent] * terms[:, term] * np.sqrt(degree / run)
+        return features
+
     def _text(self) -> tuple[str, int]:
         return f"({_affine(self.gamma, self.coef0)})^{self.degree}", POWER
 
@@ -46,20 +72,21 @@ class Polynomial(Kernel):
         return self.coef0 >= 0
 
 
-class RBF(Kernel):
+class RBF(Stationary):
     """k(x, z) = exp(-gamma |x - z|^2) = exp(-|x - z|^2 / (2 sigma^2)).
 
     Give `gamma` or `sigma`; with neither, gamma is 1. `set_params` with one clears the other.
 
     Parameters
     ----------
-    gamma : float, "scale" or "auto", optional
-    sigma : float, optional
+    gamma : float, "scale", "auto" or array of shape (n_features,), optional
+    sigma : float or array of shape (n_features,), optional
+        An array gives each feature its own length scale.
     """
 
-    _rules: ClassVar = {"gamma": GAMMA | NONE, "sigma": POSITIVE | NONE}
+    _rules: ClassVar = {"gamma": GAMMA | PER_FEATURE | NONE, "sigma": LENGTH_SCALE | NONE}
 
-    def __init__(self, *, gamma: float | str | None = None, sigma: float | None = None) -> None:
+    def __init__(self, *, gamma: Any = None, sigma: Any = None) -> None:
         self.gamma = 1.0 if gamma is None and sigma is None else gamma
         self.sigma = sigma
         self._check_parameters()
@@ -75,6 +102,9 @@ class RBF(Kernel):
         if self.gamma is not None and self.sigma is not None:
             raise ParameterError(f"RBF takes gamma or sigma, not both. Got {self.gamma!r} and {self.sigma!r}.")
 
+    def _scale(self) -> tuple[str, float]:
+        return ("gamma", 0.5) if self.sigma is None else ("sigma", -1.0)
+
     def _rate(self) -> Any:
         if self.sigma is not None:
             return 0.5 / self.sigma / self.sigma
@@ -87,9 +117,6 @@ class RBF(Kernel):
         if self.sigma is not None:
             return f"exp(-|x - z|^2 / (2 * {show(self.sigma)}^2))", ATOM
         return f"exp(-{_factor(self._rate())}|x - z|^2)", ATOM
-
-    def _is_definite(self) -> bool:
-        return True
 
 
 class Sigmoid(Kernel):
@@ -115,7 +142,7 @@ class Sigmoid(Kernel):
 
 
 def _factor(gamma: Any) -> str:
-    return "" if gamma == 1 else f"{show(gamma)} "
+    return "" if np.ndim(gamma) == 0 and gamma == 1 else f"{show(gamma)} "
 
 
 def _affine(gamma: Any, coef0: float) -> str:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ import scipy.sparse as sp
 
 from mercer._gram.base import Gram
 from mercer._gram.computed import ComputedGram
-from mercer._points.validation import check_rows, count_rows, to_dense
+from mercer._points.validation import check_rows, count_rows, distinct_rows, stack_rows, take_rows, to_dense
+from mercer._runtime.parameters import integer
 from mercer._runtime.threads import for_each, free_threads, team
 from mercer._runtime.types import Flags, Floats, Index, Matrix
 from mercer.kernels._base import Kernel
-from mercer.kernels._external import as_kernel
+from mercer.kernels._external import Precomputed, as_kernel
+from mercer.rkhs._approximation import greedy_span
 
 #: Outputs that one batch of rows may hold.
 _BATCH_VALUES = 2**20
@@ -36,14 +39,21 @@ class Function:
     ----------
     kernel, centers, coef
         Copies of the arguments. A function does not change, so treat them as read-only.
+    approximation_error : float, ndarray of shape (n_outputs,) or None
+        For a result of `project` or `compress`, its RKHS distance from the original.
+
+    Functions of one kernel add, subtract and scale.
     """
+
+    __array_ufunc__ = None
+    approximation_error: float | Floats | None = None
 
     def __init__(self, kernel: Kernel | Callable[[Any, Any], Any], centers: Any, coef: Any) -> None:
         if not callable(kernel):
             raise TypeError(f"kernel must be a Kernel or a callable, not {kernel!r}.")
         self._kernel = as_kernel(copy.deepcopy(kernel) if isinstance(kernel, Kernel) else kernel)
         self._centers = _frozen(self._kernel._check_input(centers, "centers", allow_empty=True))
-        table = np.reshape(coef, (-1, 1)) if np.ndim(coef) == 1 else coef
+        table = to_dense(coef).reshape(-1, 1) if np.ndim(coef) == 1 else coef
         table = check_rows(table, "coef", allow_empty=True).astype(np.float64, copy=False)
         self._coef = _frozen(to_dense(table).ravel() if np.ndim(coef) == 1 else table)
         if table.shape[0] != count_rows(self._centers):
@@ -74,6 +84,113 @@ class Function:
         self._kernel._check_pairing(X, self._centers)
         with team():
             return self._map(X, lambda values: values)
+
+    def inner(self, other: "Function") -> float | Floats:
+        """Return the RKHS inner product a'Kb: a float, or one for each output."""
+        self._check_same_space(other)
+        with team():
+            products = self._weighted_sum(other)
+        return products if self._coef.ndim == 2 else float(products[0])
+
+    def __add__(self, other: "Function") -> "Function":
+        if not isinstance(other, Function):
+            return NotImplemented
+        self._check_same_space(other)
+        centers, coef = stack_rows(self._centers, other._centers), stack_rows(self._coef, other._coef)
+        # Merging shared centres keeps the digits of a small difference between two functions.
+        first, merged = distinct_rows(centers)
+        merge = sp.csr_array((np.ones(len(merged)), (merged, np.arange(len(merged)))), (len(first), len(merged)))
+        return Function(self._kernel, take_rows(centers, first), merge @ coef)
+
+    def __sub__(self, other: "Function") -> "Function":
+        return self + -other if isinstance(other, Function) else NotImplemented
+
+    def __mul__(self, factor: float) -> "Function":
+        if not isinstance(factor, Real):
+            return NotImplemented
+        scaled = Function(self._kernel, self._centers, factor * self._coef)
+        if "_squared_norms" in vars(self):
+            scaled._squared_norms = float(factor) ** 2 * self._squared_norms
+        return scaled
+
+    __rmul__ = __mul__
+
+    def __neg__(self) -> "Function":
+        return -1 * self
+
+    def __truediv__(self, divisor: float) -> "Function":
+        return self * (1 / divisor)
+
+    def gradient(self, X: Any) -> Floats:
+        """Return df/dx at each row, of shape (n_samples, n_features) or (n_samples, n_outputs, n_features).
+
+        At a kink, such as a centre of a Laplacian kernel, that centre's share counts as 0.
+        """
+        self._need_points("gradient")
+        X = self._kernel._check_input(X)
+        self._kernel._check_pairing(X, self._centers)
+        table, n_rows = self._table.tocsc(), count_rows(X)
+        result = np.zeros((n_rows, table.shape[1], *getattr(X, "shape", ())[1:]))
+        with team():
+            for output in np.flatnonzero(np.diff(table.indptr)):
+                entries = slice(table.indptr[output], table.indptr[output + 1])
+                centers, coef = take_rows(self._centers, table.indices[entries]), table.data[entries]
+                for rows in np.array_split(
+                    np.arange(n_rows), min(n_rows * max(len(coef), 512) // _BATCH_VALUES + 1, n_rows)
+                ):
+                    slopes = self._kernel._slopes(take_rows(X, rows), centers, np.tile(coef, (len(rows), 1)), None)
+                    if slopes.rows is None:
+                        raise TypeError(f"The kernel {self._kernel!r} has no derivative by its input.")
+                    result[rows, output] = slopes.rows
+        return result if self._coef.ndim == 2 else result[:, 0]
+
+    def project(self, centers: Any) -> "Function":
+        """Return the nearest function, in the RKHS norm, that has these centres. It agrees with f on them."""
+        self._need_points("project")
+        centers = self._kernel._check_input(centers, "centers")
+        rows, coef = self._span(centers, count_rows(centers))
+        spread = np.zeros((count_rows(centers), *coef.shape[1:]))
+        spread[rows] = coef
+        return self._approximation(centers, spread)
+
+    def compress(self, n_centers: int) -> "Function":
+        """Return the projection on at most `n_centers` of f's own centres, chosen greedily.
+
+        Its `approximation_error` e bounds the change at every x by e * sqrt(k(x, x)).
+        """
+        return self._compress(n_centers)[1]
+
+    def _compress(self, n_centers: int) -> tuple[Index, "Function"]:
+        self._need_points("compress")
+        integer(1).check("compress", "n_centers", n_centers)
+        rows, coef = np.arange(self._coef.shape[0]), self._coef
+        if n_centers < len(rows):
+            rows, coef = self._span(self._centers, n_centers)
+        return rows, self._approximation(take_rows(self._centers, rows), coef)
+
+    def _span(self, centers: Any, count: int) -> tuple[Index, Floats]:
+        rows = np.arange(count_rows(centers))
+        with team():
+            gram = self._kernel._gram(centers, rows).against(centers, rows)
+            chosen, coef = greedy_span(gram, self(centers).reshape(len(rows), -1), count)
+        return chosen, coef.reshape(len(chosen), *self._coef.shape[1:])
+
+    def _approximation(self, centers: Any, coef: Matrix) -> "Function":
+        function = Function(self._kernel, centers, coef)
+        function.approximation_error = (self - function).norm()
+        return function
+
+    def _need_points(self, what: str) -> None:
+        if isinstance(self._kernel, Precomputed):
+            raise TypeError(f"{what} needs the kernel itself, which a precomputed matrix does not give.")
+
+    def _check_same_space(self, other: "Function") -> None:
+        self._need_points("Combining functions")
+        if self._kernel != other._kernel:
+            raise ValueError(f"The functions have different kernels, {self._kernel!r} and {other._kernel!r}.")
+        if self._coef.shape[1:] != other._coef.shape[1:]:
+            raise ValueError(f"The functions have different outputs: coef {self._coef.shape} and {other._coef.shape}.")
+        self._kernel._check_pairing(other._centers, self._centers)
 
     def norm(self) -> float | Floats:
         """Return the RKHS norm sqrt(coef' K coef): a float, or one for each output."""
@@ -108,16 +225,20 @@ class Function:
 
     @cached_property
     def _squared_norms(self) -> Floats:
-        table = self._table
-        total = np.zeros(table.shape[1])
-        if not table.nnz:
+        return self._weighted_sum(self)
+
+    def _weighted_sum(self, other: "Function") -> Floats:
+        """Return the sum of `other` at these centres, times these coefficients."""
+        table, total = self._table, np.zeros(len(self._sums))
+        if not (table.nnz and other._coef.shape[0]):
             return total
-        everything = np.arange(table.shape[0])
-        for rows in self._batches(len(everything)):
-            total += table[rows].multiply(self._gram.matmul(rows, everything, table)).sum(axis=0)
-        if terms := self._gram.dropped_terms():
-            total += self._sums * (table.T @ (terms[0] + terms[1]))
-        return total
+        for rows in self._batches(table.shape[0]):
+            gram = other._gram.against(self._centers, rows)
+            values = other._product(gram, np.arange(len(rows))).reshape(len(rows), -1)
+            total += table[rows].multiply(values).sum(axis=0)
+            if terms := gram.dropped_terms():
+                total += other._sums * (table[rows].T @ terms[0])
+        return total + (self._sums * (other._table.T @ terms[1]) if terms else 0.0)
 
     def _batches(self, n_rows: int) -> list[Index]:
         size = min(max(_BATCH_VALUES // len(self._sums) // 64 * 64, 64), 2048)
@@ -180,7 +301,7 @@ class Function:
                 raise ValueError(f"The kernel {self._kernel!r} overflows or is undefined at row {row} of X.") from None
 
         # With few batches the threads do better inside each one.
-        shared = columns.thread_safe and len(batches) >= 3 * free_threads()
+        shared = columns.thread_safe and self._kernel._is_thread_safe and len(batches) >= 3 * free_threads()
         for_each(work, len(batches), np.inf if shared else 0)
         return np.concatenate(results)
 

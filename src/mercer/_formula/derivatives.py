@@ -1,0 +1,65 @@
+"""Reverse-mode derivatives of a traced formula, by its pairings and by its parameters."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mercer._formula import interpreter as op
+from mercer._formula.trace import OPERATIONS, Node, Value
+from mercer._runtime.types import Floats
+
+#: The derivative by each operand, from the result and the operands.
+_RULES: dict[int, tuple[Callable[..., Any], ...]] = {
+    op.EXP: (lambda out, x: out,),
+    op.TANH: (lambda out, x: 1 - out**2,),
+    op.SQRT: (lambda out, x: 0.5 / out,),
+    op.ABS: (lambda out, x: np.sign(x),),
+    op.LOG: (lambda out, x: 1 / x,),
+    op.SIN: (lambda out, x: np.cos(x),),
+    op.COS: (lambda out, x: -np.sin(x),),
+    op.ADD: (lambda out, x, y: 1.0, lambda out, x, y: 1.0),
+    op.MULTIPLY: (lambda out, x, y: y, lambda out, x, y: x),
+    op.DIVIDE: (lambda out, x, y: 1 / y, lambda out, x, y: -out / y),
+    op.MAXIMUM: (lambda out, x, y: x >= y, lambda out, x, y: x < y),
+    op.MINIMUM: (lambda out, x, y: x <= y, lambda out, x, y: x > y),
+    op.POWER: (lambda out, x, y: y * x ** (y - 1), lambda out, x, y: out * np.log(x)),
+}
+
+
+def pull_back(root: Value, given: dict[Node, Callable[[], Any]], weight: Floats) -> dict[Node, Any]:
+    """Return the derivative of sum(weight * root) by each `given` leaf that it depends on.
+
+    Where it is undefined, as for a square root at distance 0, it counts as 0.
+    """
+    results: dict[Node, Any] = {}
+    operands: dict[Node, list[Any]] = {}
+
+    def evaluate(value: Value) -> Any:
+        if (node := value.node) is None:
+            return value.shift
+        if node in given and node not in results:
+            results[node] = given[node]()
+        elif node not in results:
+            operands[node] = [evaluate(operand) for operand in node.operands]
+            results[node] = OPERATIONS[node.operation][0](*operands[node])
+        return results[node] if (value.scale, value.shift) == (1, 0) else results[node] * value.scale + value.shift
+
+    def send(value: Value, adjoint: Any) -> None:
+        if value.node is not None:
+            adjoint = adjoint if value.scale == 1 else adjoint * value.scale
+            adjoint = adjoint if np.ndim(results[value.node]) else np.sum(adjoint)
+            adjoints[value.node] = adjoints[value.node] + adjoint if value.node in adjoints else adjoint
+
+    adjoints: dict[Node, Any] = {}
+    with np.errstate(all="ignore"):
+        evaluate(root)
+        send(root, weight)
+        for node in reversed([node for node in results if node not in given]):
+            for operand, rule in zip(node.operands, _RULES[node.operation], strict=True):
+                if operand.node is not None:
+                    adjoint = adjoints[node] * rule(results[node], *operands[node])
+                    singular = node.operation in (op.SQRT, op.POWER, op.LOG)
+                    send(operand, np.where(np.isfinite(adjoint), adjoint, 0.0) if singular else adjoint)
+            del adjoints[node]
+    return adjoints

@@ -1,0 +1,95 @@
+"""Kernel matrices made from others, for kernels that are not one formula of one product."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from mercer._gram.base import Gram
+from mercer._points.validation import to_dense
+from mercer._runtime.types import Floats, Index, Matrix
+
+_TILE_VALUES = 2**18
+
+
+class CombinedGram(Gram):
+    """`function(*parts)`, value by value."""
+
+    def __init__(self, function: Callable[..., Floats], parts: list[Gram]) -> None:
+        self.function, self.parts, self.shape = function, parts, parts[0].shape
+        self.nanoseconds = sum(part.nanoseconds + 2 for part in parts)
+        self.thread_safe = all(part.thread_safe for part in parts)
+
+    def _against(self, X: Any, rows: Index) -> Self:
+        return type(self)(self.function, [part.against(X, rows) for part in self.parts])
+
+    def _diagonal(self) -> Floats:
+        return self.function(*(part.diagonal for part in self.parts))
+
+    @property
+    def rounding(self) -> float:
+        return sum(part.rounding for part in self.parts)
+
+    def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
+        step = _TILE_VALUES // max(len(columns), 1) + 64
+        for start in range(0, len(rows), step):
+            values = self.function(*(part.block(rows[start : start + step], columns) for part in self.parts))
+            out[lines, offset + start : offset + start + len(values)] = values.T
+
+    def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
+        if self.function is np.add:
+            return self.parts[0].matmul(rows, columns, coef) + self.parts[1].matmul(rows, columns, coef)
+        return super().matmul(rows, columns, coef)
+
+
+class NormalizedGram(Gram):
+    """K[i, j] / sqrt(k(x_i, x_i) k(z_j, z_j)), or 0 for a point of length 0."""
+
+    def __init__(self, source: Gram, column_factors: Floats | None = None) -> None:
+        self.source, self.shape = source, source.shape
+        self.nanoseconds, self.thread_safe = source.nanoseconds + 1, source.thread_safe
+        self.row_factors = np.divide(1, source.scale, out=np.zeros(source.shape[0]), where=source.scale != 0)
+        self.column_factors = self.row_factors if column_factors is None else column_factors
+
+    def _against(self, X: Any, rows: Index) -> Self:
+        return type(self)(self.source.against(X, rows), self.column_factors)
+
+    def _diagonal(self) -> Floats:
+        return self.source.diagonal * self.row_factors**2
+
+    @property
+    def rounding(self) -> float:
+        return self.source.rounding
+
+    def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
+        self.source.fill(rows, columns, out, lines, offset)
+        for line, factor in zip(lines, self.column_factors[columns], strict=True):
+            out[line, offset : offset + len(rows)] *= factor * self.row_factors[rows]
+
+    def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
+        scaled = np.ascontiguousarray((to_dense(coef).T * self.column_factors[columns]).T)
+        return (self.source.matmul(rows, columns, scaled).T * self.row_factors[rows]).T
+
+
+class WhiteGram(Gram):
+    """`noise` where a training row meets itself. A new row is a new observation, and meets no other."""
+
+    nanoseconds = 0.3
+
+    def __init__(self, noise: float, shape: tuple[int, int], own: bool) -> None:
+        self.noise, self.shape, self.own = noise, shape, own
+
+    def _against(self, X: Any, rows: Index) -> Self:
+        return type(self)(self.noise, (len(rows), self.shape[1]), own=False)
+
+    def _diagonal(self) -> Floats:
+        return np.full(self.shape[0], float(self.noise))
+
+    def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
+        out[lines, offset : offset + len(rows)] = self.noise * (columns[:, None] == rows) if self.own else 0.0
+
+    def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
+        by_point = np.zeros((max(self.shape), *coef.shape[1:]))
+        if self.own:
+            np.add.at(by_point, columns, to_dense(coef))
+        return self.noise * by_point[rows]

@@ -1,0 +1,68 @@
+"""Minimise sum_i loss_i(f(x_i)) + lambda |f|^2 / 2 over f = sum_i b_i k(x_i, .), for any convex losses.
+
+This is the augmented Lagrangian method of `linear.l2`, in function space. A loss is known only by
+its derivative, from which bisection finds that of its smoothed form; so kinks need no special care.
+Each Newton step is a weighted ridge regression.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mercer._gram.base import Gram
+from mercer._runtime.types import Floats
+from mercer._solvers.problem import Limits
+from mercer._solvers.ridge import solve_ridge
+
+Derivative = Callable[[Floats], Floats]
+
+
+def _smoothed(derivative: Derivative, values: Floats, width: float) -> Floats:
+    """Return the g for which g = derivative(values - width * g)."""
+    bound = derivative(values)
+    low, high = np.minimum(bound, 0), np.maximum(bound, 0)
+    for _ in range(56):
+        middle = (low + high) / 2
+        above = middle > derivative(values - width * middle)
+        low, high = np.where(above, low, middle), np.where(above, middle, high)
+    return (low + high) / 2
+
+
+def minimise(gram: Gram, derivative: Derivative, penalty: float, limits: Limits) -> tuple[Floats, float]:
+    """Return b, and how far f's values may yet move, relative to their size."""
+    rows = np.arange(gram.shape[0])
+    coef, values, anchor = np.zeros((3, len(rows)))
+    width = float(np.abs(gram.diagonal).mean() or 1.0) / penalty
+    inner, error = Limits(1e-10, spare_bytes=limits.spare_bytes), np.inf
+
+    def slopes(values: Floats) -> Floats:
+        return _smoothed(derivative, values + width * anchor, width)
+
+    for _ in range(limits.max_steps):
+        slope = slopes(values)
+        if not np.isfinite(slope).all():
+            raise OverflowError
+        nudge = 1e-7 * (np.abs(values).max() or width * np.abs(slope).max() or 1.0)
+        curvature = (slopes(values + nudge) - slopes(values - nudge)) / (2 * nudge)
+        gradient = penalty * coef + slope  # the coefficients of the functional gradient
+        step = -gradient / penalty
+        if len(bent := np.flatnonzero(curvature * width > 1e-9)):
+            pull = gram.matmul(bent, rows, step)[:, None]
+            step[bent] -= solve_ridge(gram, bent, curvature[bent], pull, penalty, inner).coef[:, 0]
+        change = gram.matmul(rows, rows, step)
+        low, high, length, start = 0.0, 1.0, 1.0, float(gradient @ change)
+        for _ in range(30):  # bisect for where the objective stops falling
+            slope = slopes(values + length * change)
+            rate = float((penalty * (coef + length * step) + slope) @ change)
+            if start >= 0 or 0.1 * start <= rate <= -1e-3 * start or (rate < 0 and length == 1):
+                break
+            low, high = (length, high) if rate < 0 else (low, length)
+            length = (low + high) / 2
+        coef, values = coef + length * step, values + length * change
+        size, smoothing = np.abs(values).max() or 1.0, width * np.abs(slope - anchor).max()
+        error = max(np.abs(change).max(), smoothing) / size
+        if error <= limits.tol:
+            break
+        if np.abs(change).max() <= smoothing:
+            anchor, width = slope, width * (0.3 if width * np.abs(slope).max() > 1e-4 * size else 1)
+    return np.where(np.abs(coef) > 1e-13 * np.abs(coef).max(), coef, 0.0), float(error)

@@ -1,0 +1,60 @@
+"""Test whether a function is a kernel, on given samples."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mercer._points.validation import count_rows, to_dense
+from mercer._runtime.types import Floats
+from mercer.kernels._external import Precomputed, as_kernel
+
+
+@dataclass(frozen=True)
+class KernelCheck:
+    """The verdict of `check_kernel`. It is true if the kernel passed.
+
+    Attributes
+    ----------
+    symmetric, positive_semidefinite : bool
+    min_eigenvalue : float
+        Of the matrix's symmetric part.
+    witness : tuple, ndarray or None
+        If it is not symmetric, a pair (i, j) with K[i, j] != K[j, i]. Otherwise, if it is not
+        positive semi-definite, a unit vector v with v'Kv < 0.
+    """
+
+    symmetric: bool
+    positive_semidefinite: bool
+    min_eigenvalue: float
+    witness: tuple[int, int] | Floats | None
+
+    def __bool__(self) -> bool:
+        return self.symmetric and self.positive_semidefinite
+
+
+def check_kernel(kernel: Any, X: Any, *, tol: float = 1e-10) -> KernelCheck:
+    """Test the kernel matrix of `X` for symmetry and positive semi-definiteness.
+
+    A failure proves that `kernel` is no kernel; a pass speaks only for these samples. It builds the
+    whole matrix, so give it up to a few thousand.
+
+    Parameters
+    ----------
+    kernel : Kernel, callable or "precomputed"
+    X : samples, as the kernel takes them
+    tol : float, default=1e-10
+        What to put down to rounding, as a share of the largest value or eigenvalue.
+    """
+    kernel = as_kernel(kernel)
+    X = kernel._check_input(X)
+    rows = np.arange(count_rows(X))
+    values = to_dense(X) if isinstance(kernel, Precomputed) else kernel._gram(X, rows).block(rows, rows)
+    if values.shape != (len(rows), len(rows)) or not np.isfinite(values).all():
+        raise ValueError(f"The kernel {kernel!r} does not give a finite, square matrix on X.")
+    difference = np.abs(values - values.T)
+    symmetric = bool(difference.max() <= tol * np.abs(values).max())
+    eigenvalues, vectors = np.linalg.eigh((values + values.T) / 2)
+    definite = bool(eigenvalues[0] >= -tol * np.abs(eigenvalues).max())
+    witness = divmod(int(np.argmax(difference)), len(rows)) if not symmetric else None if definite else vectors[:, 0]
+    return KernelCheck(symmetric, definite, float(eigenvalues[0]), witness)

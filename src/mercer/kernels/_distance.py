@@ -1,0 +1,234 @@
+"""Further kernels of a distance."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.special
+from sklearn.metrics.pairwise import additive_chi2_kernel, manhattan_distances
+
+from mercer._formula.program import Program
+from mercer._gram.base import Gram
+from mercer._gram.called import CalledGram
+from mercer._gram.combined import CombinedGram, WhiteGram
+from mercer._gram.computed import ComputedGram
+from mercer._points.validation import check_rows, to_dense
+from mercer._runtime.parameters import GAMMA, NON_NEGATIVE, POSITIVE, POSITIVE_OR_INFINITE
+from mercer._runtime.types import Floats, Index
+from mercer.kernels._base import ATOM, POWER, Kernel, show
+from mercer.kernels._scaled import LENGTH_SCALE, PER_FEATURE, Stationary
+from mercer.kernels._slopes import Slopes, by_distance, squared_distances
+
+
+class Matern(Stationary):
+    """k(x, z) = 2^(1 - nu) / Gamma(nu) r^nu K_nu(r), with r = sqrt(2 nu) |x - z| / length_scale.
+
+    Parameters
+    ----------
+    nu : float, default=1.5
+        The smoothness: 0.5 is exp(-r), and `inf` is the RBF. Others than 0.5, 1.5, 2.5, ... need a
+        Bessel function, which is much slower.
+    length_scale : float or array of shape (n_features,), default=1.0
+    """
+
+    _rules: ClassVar = {"nu": POSITIVE_OR_INFINITE, "length_scale": LENGTH_SCALE}
+
+    def __init__(self, *, nu: float = 1.5, length_scale: Any = 1.0) -> None:
+        self.nu, self.length_scale = nu, length_scale
+        self._check_parameters()
+
+    @property
+    def _is_elementary(self) -> bool:
+        return self.nu == math.inf or self.nu % 1 == 0.5
+
+    @property
+    def _is_traced(self) -> bool:  # type: ignore[override]
+        return self._is_elementary and not self._is_stretched
+
+    def formula(self, pairs: Any, xp: Any) -> Any:
+        if self.nu == math.inf:
+            return xp.exp(-0.5 / self.length_scale**2 * pairs.squared_distance)
+        order, r = int(self.nu), math.sqrt(2 * self.nu) / self.length_scale * pairs.distance
+        series: Any = 0.0
+        for power in range(order, -1, -1):
+            series = series * r + math.comb(order, power) * 2**power / math.perm(2 * order, power)
+        return series * xp.exp(-r)
+
+    def _bessel(self, squared_distance: Floats, order: float, at_zero: float) -> Floats:
+        r = np.sqrt(2 * self.nu * squared_distance) / self.length_scale
+        with np.errstate(all="ignore"):
+            factor = (1 - self.nu) * math.log(2) - math.lgamma(self.nu) + order * np.log(r) - r
+            values = np.exp(factor) * scipy.special.kve(order, r)
+        return np.where(np.isfinite(values), values, at_zero)
+
+    def _plain_gram(self, X: Any, rows: Index, may_centre: bool) -> Gram:
+        if self._is_elementary:
+            return super()._plain_gram(X, rows, may_centre)
+        distances = ComputedGram.over(Program(lambda pairs, xp: pairs.squared_distance), X, rows, False)
+        gram = CombinedGram(lambda squared: self._bessel(squared, self.nu, 1.0), [distances])
+        gram.nanoseconds = 300.0
+        return gram
+
+    def _plain_slopes(self, X: Any, Z: Any, weight: Floats) -> Slopes:
+        if self._is_elementary:
+            return super()._plain_slopes(X, Z, weight)
+        squared = squared_distances(X, Z)
+        pull = weight * self._bessel(squared, self.nu - 1, 0.0) * (-self.nu / self.length_scale**2)
+        return Slopes(by_distance(X, Z, pull), {"length_scale": -2 * (pull * squared).sum()})
+
+    def _tunable(self) -> dict[str, Any]:
+        return {"length_scale": self.length_scale}
+
+    def _text(self) -> tuple[str, int]:
+        return f"matern_{show(self.nu)}(|x - z| / {show(self.length_scale)})", ATOM
+
+
+class RationalQuadratic(Stationary):
+    """k(x, z) = (1 + |x - z|^2 / (2 alpha length_scale^2))^-alpha: a mixture of RBFs of many scales.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+    length_scale : float or array of shape (n_features,), default=1.0
+    """
+
+    _rules: ClassVar = {"alpha": POSITIVE, "length_scale": LENGTH_SCALE}
+
+    def __init__(self, *, alpha: float = 1.0, length_scale: Any = 1.0) -> None:
+        self.alpha, self.length_scale = alpha, length_scale
+        self._check_parameters()
+
+    def formula(self, pairs: Any, xp: Any) -> Any:
+        return (1 + pairs.squared_distance / (2 * self.alpha * self.length_scale**2)) ** -self.alpha
+
+    def _tunable(self) -> dict[str, Any]:
+        return {"alpha": self.alpha, "length_scale": self.length_scale}
+
+    def _text(self) -> tuple[str, int]:
+        alpha = show(self.alpha)
+        return f"(1 + |x - z|^2 / (2 * {alpha} * {show(self.length_scale)}^2))^-{alpha}", POWER
+
+
+class Laplacian(Stationary):
+    """k(x, z) = exp(-gamma sum_j |x_j - z_j|).
+
+    This is the Manhattan distance, as in scikit-learn. For the Euclidean one, which some other
+    libraries use under this name, take `Matern(nu=0.5)`.
+
+    Parameters
+    ----------
+    gamma : float, "scale", "auto" or array of shape (n_features,), default=1.0
+    """
+
+    _rules: ClassVar = {"gamma": GAMMA | PER_FEATURE}
+    _is_traced = False
+
+    def __init__(self, *, gamma: Any = 1.0) -> None:
+        self.gamma = gamma
+        self._check_parameters()
+
+    def _scale(self) -> tuple[str, float]:
+        return "gamma", 1.0
+
+    def _plain_gram(self, X: Any, rows: Index, may_centre: bool) -> Gram:
+        return _exponential(_manhattan, self._resolved(None, None).gamma, X, rows)
+
+    def _plain_slopes(self, X: Any, Z: Any, weight: Floats) -> Slopes:
+        return _exponential_slopes(_manhattan, lambda x, z: np.sign(x - z), self.gamma, X, Z, weight)
+
+    def _text(self) -> tuple[str, int]:
+        return f"exp(-{show(self.gamma)} |x - z|_1)", ATOM
+
+
+class ChiSquared(Kernel):
+    """k(x, z) = exp(-gamma sum_j (x_j - z_j)^2 / (x_j + z_j)), for histograms and other data of at least 0.
+
+    Parameters
+    ----------
+    gamma : float, "scale" or "auto", default=1.0
+    """
+
+    _rules: ClassVar = {"gamma": GAMMA}
+    _is_traced = False
+
+    def __init__(self, *, gamma: float | str = 1.0) -> None:
+        self.gamma = gamma
+        self._check_parameters()
+
+    def _check_input(self, X: Any, name: str = "X", allow_empty: bool = False) -> Any:
+        X = check_rows(X, name, allow_empty=allow_empty)
+        if len((places := (X < 0).nonzero())[0]):
+            raise ValueError(
+                f"ChiSquared takes no negative values, but {name} has one at row {places[0][0]}, column {places[1][0]}."
+            )
+        return X
+
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+        return _exponential(chi_squared, self._resolved(None, None).gamma, X, rows)
+
+    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
+        def slope(x: Floats, z: Floats) -> Floats:
+            return (x - z) * (x + 3 * z) / np.maximum((x + z) ** 2, 1e-300)
+
+        return _exponential_slopes(chi_squared, slope, self.gamma, X, Z, weight)
+
+    def _text(self) -> tuple[str, int]:
+        return f"exp(-{show(self.gamma)} chi2(x, z))", ATOM
+
+    def _is_definite(self) -> bool:
+        return True
+
+
+def _manhattan(X: Any, Z: Any) -> Floats:
+    sides = [side.astype(np.float64) for side in (X, Z)]
+    for side in sides:
+        if hasattr(side, "indptr"):  # scikit-learn takes only 32-bit indices, which a block's always fit
+            side.indices, side.indptr = side.indices.astype(np.int32), side.indptr.astype(np.int32)
+    return manhattan_distances(*sides)
+
+
+def chi_squared(X: Any, Z: Any) -> Floats:
+    """Return the matrix of chi-squared distances."""
+    return -additive_chi2_kernel(*(to_dense(side).astype(np.float64) for side in (X, Z)))
+
+
+def _exponential(distance: Any, gamma: Any, X: Any, rows: Index) -> Gram:
+    gram = CalledGram(lambda A, B: np.exp(-gamma * distance(A, B)), X, rows, X, rows)
+    gram.thread_safe, gram.nanoseconds = True, 10.0 + X.shape[1]
+    return gram
+
+
+def _exponential_slopes(distance: Any, slope: Any, gamma: Any, X: Any, Z: Any, weight: Floats) -> Slopes:
+    distances = distance(X, Z)
+    pull = -gamma * weight * np.exp(-gamma * distances)
+    rows = [(pull * slope(x[:, None], z)).sum(axis=1) for x, z in zip(to_dense(X).T, to_dense(Z).T, strict=True)]
+    return Slopes(np.column_stack(rows), {"gamma": (pull * distances).sum()})
+
+
+class White(Kernel):
+    """Independent noise: `noise` on the diagonal of `kernel(X)`, and 0 everywhere in `kernel(X, Z)`.
+
+    Parameters
+    ----------
+    noise : float, default=1.0
+        Its variance.
+    """
+
+    _rules: ClassVar = {"noise": NON_NEGATIVE}
+    _is_traced = _is_numeric = False
+
+    def __init__(self, *, noise: float = 1.0) -> None:
+        self.noise = noise
+        self._check_parameters()
+
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+        return WhiteGram(self.noise, (len(rows), len(rows)), own=True)
+
+    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
+        return Slopes(0.0, {"noise": 0.0 if own is None else self.noise * weight[np.arange(len(own)), own].sum()})
+
+    def _text(self) -> tuple[str, int]:
+        return f"white({show(self.noise)})", ATOM
+
+    def _is_definite(self) -> bool:
+        return True

@@ -1,0 +1,113 @@
+"""scikit-learn's Gaussian process kernels, as ours.
+
+The known ones are translated, so that they run on the fast path and `WhiteKernel` shows only on
+the training diagonal. Parameters keep scikit-learn's order.
+"""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from mercer._gram.base import Gram
+from mercer._gram.called import CalledGram
+from mercer._points.validation import take_rows, to_dense
+from mercer._runtime.types import Floats, Index
+from mercer.kernels._algebra import Constant, Power, Product, Sum
+from mercer.kernels._base import ATOM, Kernel
+from mercer.kernels._distance import Matern, RationalQuadratic, White
+from mercer.kernels._slopes import Slopes
+from mercer.kernels._standard import RBF
+
+
+def is_foreign(kernel: Any) -> bool:
+    """Return whether this is a kernel of scikit-learn's, without importing them if nobody has."""
+    module = sys.modules.get("sklearn.gaussian_process.kernels")
+    return module is not None and isinstance(kernel, module.Kernel)
+
+
+def translate(kernel: Any) -> Kernel:
+    """Return the same kernel as one of ours."""
+    name = type(kernel).__name__ if type(kernel).__module__ == "sklearn.gaussian_process.kernels" else ""
+    if name in ("Sum", "Product"):
+        return (Sum if name == "Sum" else Product)(k1=translate(kernel.k1), k2=translate(kernel.k2))
+    if name == "Exponentiation" and kernel.exponent >= 0 and kernel.exponent % 1 == 0:
+        return Power(kernel=translate(kernel.kernel), exponent=int(kernel.exponent))
+    scale: Any = np.squeeze(getattr(kernel, "length_scale", 1.0)).astype(float)[()] if name else 1.0
+    known = {
+        "ConstantKernel": lambda: Constant(value=float(kernel.constant_value)),
+        "WhiteKernel": lambda: White(noise=float(kernel.noise_level)),
+        "RBF": lambda: RBF(sigma=scale),
+        "Matern": lambda: Matern(nu=kernel.nu, length_scale=scale),
+        "RationalQuadratic": lambda: RationalQuadratic(alpha=kernel.alpha, length_scale=scale),
+        "ExpSineSquared": lambda: ExpSineSquared(length_scale=scale, periodicity=float(kernel.periodicity)),
+        "DotProduct": lambda: DotProduct(sigma_0=float(kernel.sigma_0)),
+    }
+    return known[name]() if name in known else Foreign(original=kernel)
+
+
+class ExpSineSquared(Kernel):
+    """exp(-2 sin(pi |x - z| / periodicity)^2 / length_scale^2)."""
+
+    def __init__(self, *, length_scale: float, periodicity: float) -> None:
+        self.length_scale, self.periodicity = length_scale, periodicity
+
+    def formula(self, pairs: Any, xp: Any) -> Any:
+        return xp.exp(-2 * (xp.sin(math.pi / self.periodicity * pairs.distance) / self.length_scale) ** 2)
+
+
+class DotProduct(Kernel):
+    """sigma_0^2 + x'z."""
+
+    def __init__(self, *, sigma_0: float) -> None:
+        self.sigma_0 = sigma_0
+
+    def formula(self, pairs: Any, xp: Any) -> Any:
+        return self.sigma_0**2 + pairs.dot
+
+    def _is_definite(self) -> bool:
+        return True
+
+
+class Foreign(Kernel):
+    """Any other. Whatever its `diag` has beyond its values on two copies of a row is noise."""
+
+    _is_traced = _is_numeric = _is_thread_safe = False
+    _needs_originals = True
+
+    def __init__(self, *, original: Any) -> None:
+        self.original = original
+
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+        return _ForeignGram(self.original, X, rows, X, rows)
+
+    def _tunable(self) -> dict[str, Any]:
+        return {"theta": np.exp(self.original.theta)}
+
+    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
+        if own is None:
+            return Slopes(None)
+        gradient = self.original(to_dense(Z) if hasattr(Z, "tocsr") else Z, eval_gradient=True)[1]
+        return Slopes(None, {"theta": np.einsum("ij,ijk->k", weight, gradient[own])})
+
+    def _text(self) -> tuple[str, int]:
+        return f"({self.original!r})", ATOM
+
+
+class _ForeignGram(CalledGram):
+    own = True
+
+    def _against(self, X: Any, rows: Index) -> "_ForeignGram":
+        gram = super()._against(X, rows)
+        gram.own = False
+        return gram
+
+    def _diagonal(self) -> Floats:
+        return np.asarray(self.function.diag(take_rows(self.left, self.left_rows)), float)  # type: ignore[attr-defined]
+
+    def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
+        super().fill(rows, columns, out, lines, offset)
+        if self.own:
+            j, i = np.nonzero(columns[:, None] == rows)
+            out[lines[j], offset + i] = self.diagonal[rows[i]]

@@ -1,0 +1,179 @@
+"""Kernels that map each sample first, and hand the result to another kernel."""
+
+import hashlib
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.preprocessing import normalize
+
+from mercer._gram.base import Gram
+from mercer._points.validation import check_items, check_rows, count_rows, to_dense
+from mercer._runtime.parameters import POSITIVE, Rule, integer
+from mercer._runtime.types import Floats, Index, Matrix
+from mercer.kernels._base import ATOM, Kernel, show
+from mercer.kernels._slopes import Slopes
+from mercer.kernels._standard import RBF, Linear
+
+
+class _Features(Kernel):
+    """phi(x)'phi(z), for samples of any type."""
+
+    _is_traced = _is_numeric = False
+    _needs_originals = True
+
+    def _features(self, X: Any) -> Matrix:
+        raise NotImplementedError
+
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+        return Linear()._gram_through(self._features, X, rows, may_centre)
+
+    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
+        return Slopes(None)
+
+    def _is_definite(self) -> bool:
+        return True
+
+
+class FeatureMap(_Features):
+    """k(x, z) = phi(x)'phi(z).
+
+    Parameters
+    ----------
+    phi : callable
+        Maps a block of samples to a dense or sparse matrix with a row for each.
+    """
+
+    _rules: ClassVar = {"phi": Rule("a function", callable)}
+    _is_thread_safe = False
+
+    def __init__(self, phi: Callable[[Any], Any]) -> None:
+        self.phi = phi
+        self._check_parameters()
+
+    def _features(self, X: Any) -> Matrix:
+        features = check_rows(self.phi(X), "phi(X)")
+        if features.shape[0] != count_rows(X):
+            raise ValueError(f"phi returned {features.shape[0]} rows for {count_rows(X)} samples.")
+        return features
+
+    def _text(self) -> tuple[str, int]:
+        name = getattr(self.phi, "__name__", "phi")
+        return f"<{name}(x), {name}(z)>", ATOM
+
+
+class Spectrum(_Features):
+    """k(x, z) = the number of pairs of equal substrings of length `k`, one from each string.
+
+    Samples are strings: a list, an array, a series or a single column of them.
+
+    Parameters
+    ----------
+    k : int, default=3
+    """
+
+    _rules: ClassVar = {"k": integer(1)}
+
+    def __init__(self, *, k: int = 3) -> None:
+        self.k = k
+        self._check_parameters()
+
+    def _check_input(self, X: Any, name: str = "X", allow_empty: bool = False) -> Any:
+        X = check_items(X)
+        _strings(X, name)
+        return X
+
+    def _features(self, X: Any) -> Matrix:
+        """Count substrings by a 62-bit digest, so that no vocabulary has to be kept."""
+        counts = [Counter(text[i : i + self.k] for i in range(len(text) - self.k + 1)) for text in _strings(X, "X")]
+        columns = {part: _digest(part) for part in set().union(*counts)}
+        indices = np.array([columns[part] for count in counts for part in count], np.int64)
+        values = np.fromiter(itertools.chain.from_iterable(count.values() for count in counts), float)
+        matrix = sp.csr_array((values, indices, np.cumsum([0, *map(len, counts)])), (len(counts), 2**62))
+        matrix.sort_indices()
+        return matrix
+
+
+def _digest(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()) >> 2
+
+
+def _strings(X: Any, name: str) -> list[str]:
+    items = X.toarray() if sp.issparse(X) else np.asarray(X, dtype=object)
+    if items.ndim == 2 and items.shape[1] == 1:
+        items = items[:, 0]
+    for row, item in enumerate(items):
+        if not isinstance(item, str):
+            raise ValueError(f"Spectrum needs one string for each sample, but row {row} of {name} is {item!r}.")
+    return list(items)
+
+
+class Cosine(Kernel):
+    """k(x, z) = x'z / (|x| |z|), or 0 if either is 0."""
+
+    _is_traced = False
+
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+        return Linear()._gram_through(normalize, X.astype(np.float64, copy=False), rows, may_centre)
+
+    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
+        return Linear().normalized()._slopes(X, Z, weight, own)
+
+    def _text(self) -> tuple[str, int]:
+        return "cos(x, z)", ATOM
+
+    def _is_definite(self) -> bool:
+        return True
+
+
+class Periodic(Kernel):
+    """k(x, z) = exp(-2 sum_j sin(pi (x_j - z_j) / period)^2 / length_scale^2).
+
+    With one feature this is scikit-learn's `ExpSineSquared`. With more, that takes the sine of the
+    whole distance and is indefinite, while this is a product over the features.
+
+    Parameters
+    ----------
+    period : float, default=1.0
+    length_scale : float, default=1.0
+    """
+
+    _rules: ClassVar = {"period": POSITIVE, "length_scale": POSITIVE}
+    _is_traced = False
+
+    def __init__(self, *, period: float = 1.0, length_scale: float = 1.0) -> None:
+        self.period, self.length_scale = period, length_scale
+        self._check_parameters()
+
+    def _on_circles(self, X: Matrix) -> Floats:
+        angles = np.mod(to_dense(X).astype(float), self.period) * (2 * math.pi / self.period)
+        return np.hstack([np.cos(angles), np.sin(angles)])
+
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+        return RBF(sigma=self.length_scale)._gram_through(self._on_circles, X, rows, may_centre)
+
+    def _tunable(self) -> dict[str, Any]:
+        return {"period": self.period, "length_scale": self.length_scale}
+
+    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
+        left, right, inner = self._on_circles(X), self._on_circles(Z), RBF(sigma=self.length_scale)
+
+        def turned(slopes: Slopes, circles: Floats) -> Floats:
+            (by_cos, by_sin), (cos, sin) = np.hsplit(np.asarray(slopes.rows), 2), np.hsplit(circles, 2)
+            return (by_sin * cos - by_cos * sin) * (2 * math.pi / self.period)
+
+        slopes = inner._slopes(left, right, weight, own)
+        rows, others = turned(slopes, left), turned(inner._slopes(right, left, weight.T, None), right)
+        origin = to_dense(Z[:1])
+        by_period = -(rows * (to_dense(X) - origin)).sum() - (others * (to_dense(Z) - origin)).sum()
+        return Slopes(rows, {"period": by_period, "length_scale": slopes.parameters["sigma"]})
+
+    def _text(self) -> tuple[str, int]:
+        return f"exp(-2 |sin(pi (x - z) / {show(self.period)})|^2 / {show(self.length_scale)}^2)", ATOM
+
+    def _is_definite(self) -> bool:
+        return True

@@ -1,0 +1,66 @@
+"""The derivatives of a weighted sum of kernel values, without an array for each parameter."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from mercer._formula import interpreter as op
+from mercer._formula.derivatives import pull_back
+from mercer._formula.program import Program
+from mercer._formula.trace import NAMESPACE, Node, Pairs, Value, as_value
+from mercer._gram.computed import ComputedGram
+from mercer._points.validation import to_dense
+from mercer._runtime.types import Floats
+
+
+@dataclass
+class Slopes:
+    """Derivatives of sum_ij weight[i, j] k(X[i], Z[j]).
+
+    `parameters` has them by the logarithm of each tunable parameter. `rows` has them by the
+    entries of X, with Z held still, or is None if the kernel has no such derivative.
+    """
+
+    rows: Floats | float | None
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+    def under(self, name: str) -> Self:
+        """Name the parameters as those of the part `name`."""
+        return type(self)(self.rows, {f"{name}__{key}": value for key, value in self.parameters.items()})
+
+    def __add__(self, other: Self) -> Self:
+        rows = None if self.rows is None or other.rows is None else self.rows + other.rows
+        return type(self)(rows, self.parameters | other.parameters)
+
+
+def squared_distances(X: Any, Z: Any) -> Floats:
+    """Return the matrix of squared distances, with the care that kernel values get."""
+    rows, columns = np.arange(X.shape[0]), np.arange(Z.shape[0])
+    gram = ComputedGram.over(Program(lambda pairs, xp: pairs.squared_distance), X, rows, False)
+    return gram.against(Z, columns).block(columns, rows).T
+
+
+def by_distance(X: Any, Z: Any, weight: Floats) -> Floats:
+    """Return the derivative of sum_ij weight[i, j] |X[i] - Z[j]|^2 by X."""
+    X, origin = to_dense(X), np.median(to_dense(Z[:63]), axis=0)
+    return 2 * (weight.sum(axis=1)[:, None] * (X - origin) - weight @ (to_dense(Z) - origin))
+
+
+def formula_slopes(
+    formula: Callable[[dict[str, Value], Pairs, Any], Any], parameters: dict[str, float], X: Any, Z: Any, weight: Floats
+) -> Slopes:
+    """Differentiate a formula, which is called with stand-ins for these parameters."""
+    pairs, leaves = Pairs(), {name: Node(op.COPY) for name in parameters}
+    root = as_value(formula({name: Value(node) for name, node in leaves.items()}, pairs, NAMESPACE))
+    dot, distance = pairs.dot.node, pairs.squared_distance.node
+    assert dot
+    assert distance
+    given: dict[Node, Callable[[], Any]] = {leaves[name]: np.float64(value).item for name, value in parameters.items()}
+    given |= {dot: lambda: to_dense(X @ Z.T), distance: lambda: squared_distances(X, Z)}
+    adjoints = pull_back(root, given, weight)
+    rows = adjoints[dot] @ Z if dot in adjoints else 0.0
+    if distance in adjoints:
+        rows = rows + by_distance(X, Z, adjoints[distance])
+    return Slopes(rows, {name: parameters[name] * adjoints.get(node, 0.0) for name, node in leaves.items()})

@@ -1,0 +1,140 @@
+"""Pictures of models and functions, on matplotlib. Each takes an `Axes`, or makes one, and returns it."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from mercer._points.validation import check_rows, to_dense
+from mercer._runtime.types import Floats
+from mercer.rkhs import Function
+
+try:
+    import matplotlib.pyplot as _pyplot
+    from matplotlib.axes import Axes
+    from matplotlib.colors import ListedColormap
+except ImportError as error:
+    raise ImportError("mercer.plot needs matplotlib: install mercer with its extra, mercer[plot].") from error
+
+__all__ = ["boundary", "function"]
+
+
+def _axes(ax: Axes | None) -> Axes:
+    return _pyplot.subplots()[1] if ax is None else ax
+
+
+def _literal(value: object) -> str:
+    """Keep matplotlib from reading a user's label as mathematics."""
+    return str(value).replace("$", r"\$")
+
+
+def _as_fitted(model: Any, points: Floats, like: Any) -> Any:
+    """Give points the names that the model was fitted with."""
+    if (names := getattr(model, "feature_names_in_", None)) is None:
+        return points
+    return (type(like) if hasattr(like, "iloc") else sys.modules["pandas"].DataFrame)(points, columns=names)
+
+
+def _span(values: Floats, count: int) -> Floats:
+    margin = 0.15 * (np.ptp(values) or 1.0)
+    return np.linspace(values.min() - margin, values.max() + margin, count)
+
+
+def boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None, resolution: int = 300) -> Axes:
+    """Draw a classifier's or one-class model's regions, its margins, the rows, and rings on support vectors.
+
+    Parameters
+    ----------
+    model : fitted estimator of two features
+    X : array-like of shape (n_samples, 2)
+        The training rows.
+    y : array-like of shape (n_samples,), optional
+        Their labels. By default they are coloured by prediction.
+    ax : Axes, optional
+    resolution : int, default=300
+        Grid points along each side.
+    """
+    points = to_dense(check_rows(X))
+    if points.shape[1] != 2:
+        raise ValueError(f"boundary draws models of two features, but X has {points.shape[1]}.")
+    if not hasattr(model, "decision_function"):
+        raise TypeError(f"boundary needs a classifier or a one-class model, not {type(model).__name__}.")
+    across, up = np.meshgrid(*(_span(column, resolution) for column in points.T))
+    grid = _as_fitted(model, np.c_[across.ravel(), up.ravel()], X)
+    predicted, classes = model.predict(grid), getattr(model, "classes_", np.array([-1, 1]))
+    ax, colours = _axes(ax), _pyplot.get_cmap("tab10" if len(classes) <= 10 else "tab20")(np.arange(len(classes)) % 20)
+    regions = np.searchsorted(classes, predicted).reshape(across.shape)
+    extent = (across.min(), across.max(), up.min(), up.max())
+    shades = ListedColormap(colours)
+    ax.imshow(
+        regions,
+        shades,
+        vmin=-0.5,
+        vmax=len(classes) - 0.5,
+        extent=extent,
+        origin="lower",
+        aspect="auto",
+        alpha=0.18,
+        interpolation="nearest",
+    )
+    if len(classes) == 2:
+        levels = [-1, 0, 1] if hasattr(model, "classes_") else [0]
+        styles = ["dashed" if level else "solid" for level in levels]
+        scores = model.decision_function(grid).reshape(across.shape)
+        ax.contour(across, up, scores, levels, colors="black", linestyles=styles, linewidths=1)
+    labels = model.predict(X) if y is None else np.asarray(y)
+    dots = [
+        ax.scatter(points[labels == label, 0], points[labels == label, 1], s=14, color=colour)
+        for label, colour in zip(classes, colours, strict=True)
+    ]
+    names = [_literal(label) for label in classes]
+    if (support := _support_vectors(model, points)) is not None:
+        dots.append(
+            ax.scatter(support[:, 0], support[:, 1], s=60, facecolors="none", edgecolors="black", linewidths=0.7)
+        )
+        names.append("support vector")
+    ax.legend(dots, names, fontsize="small", loc="upper right")
+    if hasattr(X, "columns"):
+        ax.set(xlabel=_literal(X.columns[0]), ylabel=_literal(X.columns[1]))
+    return ax
+
+
+def _support_vectors(model: Any, points: Floats) -> Floats | None:
+    if hasattr(model, "function_"):
+        return to_dense(model.function_.centers)
+    return (
+        points[model.support_] if hasattr(model, "support_") and model.support_.max(initial=0) < len(points) else None
+    )
+
+
+def function(f: Any, x: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Draw a function of one feature as its sum of bumps, or a Gaussian process with its 95% band.
+
+    Parameters
+    ----------
+    f : Function, or a fitted model with a `function_`
+        It must have one output. A model's intercept is added to the sum.
+    x : array-like of shape (n_points,), optional
+        Where to draw it. By default, around the centres.
+    ax : Axes, optional
+    """
+    bumps = f if isinstance(f, Function) else f.function_
+    centers = to_dense(bumps.centers)
+    if centers.shape[1:] != (1,) or bumps.coef.ndim != 1:
+        raise ValueError(
+            f"function needs one feature and output, but centers is {centers.shape} and coef {bumps.coef.shape}."
+        )
+    ax, x = _axes(ax), _span(centers if len(centers) else np.zeros(1), 400) if x is None else np.sort(np.ravel(x))
+    if hasattr(f, "L_"):
+        mean, spread = f.predict(_as_fitted(f, x[:, None], None), return_std=True)
+        ax.fill_between(x, mean - 1.96 * spread, mean + 1.96 * spread, alpha=0.25, linewidth=0, label="95% band")
+        ax.plot(x, mean, label="mean")
+        observed = f.y_train_.ravel() * f._spread + f.intercept_
+        ax.scatter(to_dense(f.X_train_).ravel(), observed, s=12, color="black", label="data")
+    else:
+        if len(centers):
+            ax.plot(x, bumps.kernel(x[:, None], centers) * bumps.coef, color="grey", linewidth=0.6, alpha=0.6)
+        ax.plot(x, bumps(x[:, None]) + getattr(f, "intercept_", 0.0), linewidth=2, label="sum")
+        ax.scatter(centers.ravel(), np.zeros(len(centers)), marker="|", color="black", label="centres")
+    ax.legend(fontsize="small")
+    return ax

@@ -1,0 +1,38 @@
+"""Greedy choice of the centres that best span a function."""
+
+import numpy as np
+import scipy.linalg
+
+from mercer._gram.base import Gram
+from mercer._runtime.threads import check_cancelled, lend_threads
+from mercer._runtime.types import Floats, Index
+
+
+def greedy_span(gram: Gram, values: Floats, count: int) -> tuple[Index, Floats]:
+    """Return up to `count` centres, in order, and the coefficients of the projection on them.
+
+    `values` has the function at each centre, a column for each output. Each step takes the centre
+    that lowers the squared RKHS error most (orthogonal least squares, by pivoted Cholesky), until
+    the rest add nothing but rounding.
+    """
+    everything = np.arange(len(values))
+    factor, coordinates = np.empty((count, len(values))), np.empty((count, values.shape[1]))
+    # Each centre's value at itself, without any noise that `diagonal` would count.
+    missing = np.concatenate(
+        [gram.block(rows, rows).diagonal() for rows in np.array_split(everything, len(values) // 64 + 1)]
+    )
+    floor, residual, chosen = 1e-11 * missing, values.copy(), list[int]()
+    while (done := len(chosen)) < count and (usable := missing > np.abs(floor)).any():
+        check_cancelled()
+        gains = np.where(usable, np.einsum("ij,ij->i", residual, residual) / np.where(usable, missing, 1), -1)
+        chosen.append(pick := int(np.argmax(gains)))
+        column = gram.block(everything, everything[pick : pick + 1])[:, 0]
+        with lend_threads():
+            factor[done] = (column - factor[:done, pick] @ factor[:done]) / np.sqrt(missing[pick])
+        coordinates[done] = residual[pick] / np.sqrt(missing[pick])
+        residual -= np.outer(factor[done], coordinates[done])
+        missing -= factor[done] ** 2
+        missing[pick] = 0
+    coef = scipy.linalg.solve_triangular(factor[:done, chosen], coordinates[:done])
+    order = np.argsort(chosen)
+    return np.array(chosen, np.intp)[order], coef[order]
