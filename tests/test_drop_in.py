@@ -152,6 +152,8 @@ ESTIMATORS += [
     mercer.LinearSVC(tol=1e-10, multi_class="weston_watkins"),
     mercer.LinearSVR(tol=1e-10),
     mercer.OnlineSVC(),
+    mercer.SVCCV(Cs=[0.5, 5], gammas=[0.5], cv=2, tol=1e-10),
+    mercer.SVRCV(Cs=[0.5, 5], gammas=[0.1], epsilons=[0.1], cv=2, tol=1e-10),
     mercer.KernelRidge(),
     mercer.KernelRidge(kernel="rbf", fit_intercept=True, solver="cg", tol=1e-12),
     mercer.KernelRidgeCV(kernel="rbf"),

@@ -143,6 +143,6 @@ def test_parameters_are_bounded_or_fixed_as_asked():
 def test_jitter_is_added_and_reported():
     X = np.linspace(0, 1, 50)[:, None]
     with pytest.warns(UserWarning, match="jitter"):
-        model = GaussianProcessRegressor(alpha=0).fit(X, X[:, 0])
+        model = GaussianProcessRegressor(alpha=0, optimizer=None).fit(X, X[:, 0])
     assert 0 < model.jitter_ <= 1e-10
     assert_allclose(model.predict(X), X[:, 0], atol=1e-4)

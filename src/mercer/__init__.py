@@ -14,13 +14,16 @@ if _typing.TYPE_CHECKING:
     from mercer._estimators.online import OnlineSVC
     from mercer._estimators.regression import SVR, NuSVR
     from mercer._estimators.ridge import KernelRidge, KernelRidgeCV
+    from mercer._estimators.search import SVCCV, SVRCV
     from mercer._estimators.svc import SVC
 
 __version__ = "0.1.0"
 __all__ = [
     "SVC",
+    "SVCCV",
     "SVDD",
     "SVR",
+    "SVRCV",
     "GaussianProcessRegressor",
     "KernelRidge",
     "KernelRidgeCV",
@@ -48,6 +51,8 @@ _HOMES = {
     "l1_min_c": "_estimators.linear_svc",
     "LinearSVR": "_estimators.linear_svr",
     "OnlineSVC": "_estimators.online",
+    "SVCCV": "_estimators.search",
+    "SVRCV": "_estimators.search",
     "KernelRidge": "_estimators.ridge",
     "KernelRidgeCV": "_estimators.ridge",
     "GaussianProcessRegressor": "_estimators.gaussian_process",

@@ -16,7 +16,7 @@ try:
 except ImportError as error:
     raise ImportError("mercer.plot needs matplotlib: install mercer with its extra, mercer[plot].") from error
 
-__all__ = ["boundary", "function"]
+__all__ = ["boundary", "function", "search"]
 
 
 def _axes(ax: Axes | None) -> Axes:
@@ -137,4 +137,30 @@ def function(f: Any, x: Any = None, *, ax: Axes | None = None) -> Axes:
         ax.plot(x, bumps(x[:, None]) + getattr(f, "intercept_", 0.0), linewidth=2, label="sum")
         ax.scatter(centers.ravel(), np.zeros(len(centers)), marker="|", color="black", label="centres")
     ax.legend(fontsize="small")
+    return ax
+
+
+def search(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw a search's mean scores over C and gamma as a heat map, with a star on the best cell.
+
+    Parameters
+    ----------
+    model : fitted SVCCV or SVRCV
+        A cell shows its best epsilon. Cells that were not tried are blank.
+    ax : Axes, optional
+    """
+    cells, ax = model.cv_results_["params"], _axes(ax)
+    rows = "gamma" if "gamma" in cells[0] else "epsilon"
+    (Cs, across), (others, up) = (
+        np.unique([cell.get(name, 0) for cell in cells], return_inverse=True) for name in ("C", rows)
+    )
+    scores = np.full((len(others), len(Cs)), np.nan)
+    np.fmax.at(scores, (up, across), model.cv_results_["mean_test_score"])
+    # The worst cells are often so bad that they would flatten the colours of the rest.
+    image = ax.imshow(scores, origin="lower", aspect="auto", vmin=np.nanquantile(scores, 0.25))
+    ax.figure.colorbar(image, ax=ax, label="mean score", extend="min")
+    ax.scatter(across[model.best_index_], up[model.best_index_], marker="*", s=160, color="red")
+    ax.set_xticks(range(len(Cs)), [f"{value:.3g}" for value in Cs])
+    ax.set_yticks(range(len(others)), [f"{value:.3g}" if rows in cells[0] else "" for value in others])
+    ax.set(xlabel="C", ylabel=rows if rows in cells[0] else "")
     return ax

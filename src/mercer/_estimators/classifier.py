@@ -20,7 +20,6 @@ from mercer._runtime import parameters as p
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.joint import JointProblem
 from mercer._solvers.problem import Problem, Solution
-from mercer._solvers.simplex import JOINT
 
 CLASSIFIER_RULES = KERNEL_RULES | {
     "break_ties": p.BOOLEAN,
@@ -48,7 +47,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
     def _check_feasible(self, totals: Floats) -> None:
         """Raise if the classes' total weights leave some problem without a solution."""
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, margin: Any, free_intercept: bool) -> None:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, margin: Any) -> None:
         X = self._check_training_input(X)
         y = self._check_column(y, count_rows(X))
         given_weight = check_weights(sample_weight, len(y))
@@ -62,7 +61,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         order = order[np.argsort(labels.codes[order], kind="stable")]
         codes, weight, margins = labels.codes[order], labels.weight[order], margins[order]
         members = np.split(np.arange(len(order)), np.searchsorted(codes, np.arange(1, len(labels.classes))))
-        training = self._begin(X, given_weight, order, may_centre=free_intercept)
+        training = self._begin(X, given_weight, order)
         self.probA_, self.probB_ = np.empty(0), np.empty(0)
 
         def problem(rows: Index, sign: Floats) -> Problem:
@@ -85,7 +84,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             return {"n_support_": counts.astype(np.int32), "n_iter_": steps}
 
         splits = self._scheme.splits(members)
-        if self.multi_class in JOINT:
+        if self._is_joint:
             outputs: list[Problem | float] = [self._joint_problem(labels.live_codes[order], weight, margins)]
         else:
             outputs = [split if isinstance(split, float) else problem(*split) for split in splits]

@@ -13,7 +13,8 @@ from mercer._estimators import diagnosis
 from mercer._estimators.base import RULES, Estimator
 from mercer._estimators.convergence import Convergence, warn_if_short
 from mercer._estimators.monitor import monitoring
-from mercer._estimators.training import Training
+from mercer._estimators.training import Shared, Training
+from mercer._gram.shared import RowsOf
 from mercer._points.validation import count_rows, take_rows
 from mercer._runtime import parameters as p
 from mercer._runtime.threads import team
@@ -45,6 +46,11 @@ class KernelMachine(Estimator):
     kernel_: Kernel
     support_: Index
     n_support_: Index
+    # A search sets these on the fits of its folds.
+    _shared: Shared | None = None
+    _known: tuple[Any, Floats] | None = None  # some rows, and their outputs
+    _is_quiet_when_late = False
+    _last_C: float | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -61,17 +67,36 @@ class KernelMachine(Estimator):
             raise ValueError("X has no samples.")
         return X
 
-    def _begin(self, X: Any, sample_weight: Floats, order: Index, may_centre: bool) -> Training:
+    def _begin(self, X: Any, sample_weight: Floats, order: Index) -> Training:
         """Set up the kernel matrix of the rows `order`."""
         kernel = self.kernel_ = self._given_kernel()._resolved(X, sample_weight)
         self.shape_fit_ = X.shape if hasattr(X, "shape") else (len(X),)
-        gram = kernel._gram(X, order, may_centre)
+        limits = Limits(
+            float(self.tol), 2**62 if self.max_iter < 0 else int(self.max_iter), self._deadline, self.shrinking
+        )
+        if shared := self._shared:
+            exact, stored = (RowsOf(gram, shared.places[order]) for gram in (shared.gram, shared.stored))
+            return Training(X, order, kernel, exact, limits, stored)
+        gram = kernel._gram(X, order, self._may_centre)
         if not (finite := np.abs(gram.diagonal) < 1e290).all():
             raise self._overflow(X, f" at row {order[np.argmin(finite)]}")
         if isinstance(kernel, Precomputed) or not kernel._is_thread_safe:
             diagnosis.check_symmetric(gram, order)
-        max_steps = 2**62 if self.max_iter < 0 else int(self.max_iter)
-        return Training(X, order, kernel, gram, Limits(float(self.tol), max_steps, self._deadline, self.shrinking))
+        return Training(X, order, kernel, gram, limits)
+
+    @property
+    def _is_joint(self) -> bool:
+        return False
+
+    @property
+    def _may_centre(self) -> bool:
+        """Whether the problem is blind to terms of the kernel in x alone or in z alone."""
+        return True
+
+    def _start_from(self, other: "KernelMachine") -> None:
+        """Make the next fit start from another model's solution, scaled by the ratio of their Cs."""
+        self.function_, self.support_, self.intercept_ = other.function_, other.support_, other.intercept_
+        self.warm_start, self._last_C = True, other.C
 
     def _overflow(self, X: Any, place: str = "") -> ValueError:
         return ValueError(
@@ -103,7 +128,7 @@ class KernelMachine(Estimator):
         numbers = [number for number, output in enumerate(outputs) if isinstance(output, Problem)]
         problems = [output for output in outputs if isinstance(output, Problem)]
         sizes = [min(len(problem.rows), len(training.order)) for problem in problems]
-        training.prepare(sizes * (3 if calibrate else 1), parts, self.cache_size * 2**20, problems[0].target.ndim == 2)
+        training.prepare(sizes * (3 if calibrate else 1), parts, self.cache_size * 2**20, self._is_joint)
         starts = self._warm_starts(training, outputs)
 
         def attributes(solutions: Sequence[Solution | None]) -> dict[str, Any]:
@@ -123,10 +148,12 @@ class KernelMachine(Estimator):
             self._warn(training, free_intercept=bool(problems[0].totals))
 
     def _warn(self, training: Training, free_intercept: bool) -> None:
+        if self._is_quiet_when_late and self.convergence_.reason == "max_time":
+            return
         warn_if_short(self.convergence_, type(self).__name__, self.tol, lambda: self._suspects(training.X))
         if not training.kernel._is_definite():
             support = np.flatnonzero(np.isin(training.order, self.support_))
-            diagnosis.warn_if_indefinite(training.gram, support, free_intercept)
+            diagnosis.warn_if_indefinite(training.working.exact, support, free_intercept)
         diagnosis.warn_if_flat(training.gram, training.kernel, lambda: self._suspects(training.X))
 
     def _warm_starts(self, training: Training, outputs: Sequence[Problem | float]) -> list[Floats | None]:
@@ -144,6 +171,8 @@ class KernelMachine(Estimator):
             last[self.support_[table.indices[entries]]] = 0
             if any(problem.totals) and len(problem.rows) <= len(training.order) and start.any():
                 start *= np.abs(problem.totals).sum() / np.abs(start).sum()  # undo `_read`'s scaling
+            elif self._last_C:  # what was at a bound stays there
+                start *= self.C / self._last_C
             starts.append(start)
         return starts
 
@@ -212,6 +241,8 @@ class KernelMachine(Estimator):
         self, X: Any, finish: Callable[[Floats], Any] = lambda values: values, unsure: Unsure | None = None
     ) -> Any:
         """Apply `finish` to the outputs of each batch of rows. See `Function._map`."""
+        if self._known and X is self._known[0]:
+            return finish(self._known[1].copy())
         X = self._check_new_input(X)
         with team(self.n_jobs):
             return self.function_._map(

@@ -53,11 +53,11 @@ class _OneClass(OutlierMixin, KernelMachine):
         self.max_time = max_time
         self.warm_start = warm_start
 
-    def _fit(self, X: Any, sample_weight: Any, may_centre: bool) -> None:
+    def _fit(self, X: Any, sample_weight: Any) -> None:
         X = self._check_training_input(X)
         weight = check_weights(sample_weight, count_rows(X))
         order = np.flatnonzero(weight)
-        training = self._begin(X, weight, order, may_centre)
+        training = self._begin(X, weight, order)
         weight, rows, total = weight[order], np.arange(len(order)), float(self.nu * weight.sum())
         unit = unit_for(total * np.abs(training.gram.diagonal).mean() / len(rows))
         target = total * self._target(training.gram.diagonal)
@@ -103,8 +103,12 @@ class OneClassSVM(_OneClass):
     @fitting
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on rows `X`; `y` is ignored. A weight of k counts as k copies of the row."""
-        self._fit(X, sample_weight, may_centre=False)
+        self._fit(X, sample_weight)
         return self
+
+    @property
+    def _may_centre(self) -> bool:
+        return False
 
     def _read(self, problem: Problem, solution: Solution) -> tuple[float, float]:
         return 1.0, self._threshold(solution)
@@ -148,7 +152,7 @@ class SVDD(_OneClass):
     @fitting
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on rows `X`; `y` is ignored. A weight of k counts as k copies of the row."""
-        self._fit(X, sample_weight, may_centre=True)
+        self._fit(X, sample_weight)
         return self
 
     def _target(self, diagonal: Floats) -> Floats:

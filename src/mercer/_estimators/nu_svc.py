@@ -74,7 +74,7 @@ class NuSVC(KernelClassifier):
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on rows `X` with labels `y`. A weight of k counts as k copies of the row."""
-        self._fit(X, y, sample_weight, None, free_intercept=True)
+        self._fit(X, y, sample_weight, None)
         return self
 
     def _check_feasible(self, totals: Floats) -> None:

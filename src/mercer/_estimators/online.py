@@ -165,7 +165,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
                 finished = self._learner.learn(
                     X, random.permutation(order) if self.shuffle else order, stream, self._deadline
                 )
-                monitor.report(self.n_iter_, None, ended=True)
+                monitor.tick()
                 self.n_iter_ += 1
                 if not finished or (self.n_iter_ < self.max_iter and time.monotonic() > self._deadline):
                     warn(

@@ -32,10 +32,6 @@ from mercer.rkhs import Function
 _MORE_NAMES = ("polynomial", "laplacian", "cosine", "chi2", "additive_chi2")
 
 
-def _all(rule: p.Rule) -> p.Rule:
-    return p.Rule("a list of them", lambda value: np.ndim(value) == 1 and len(value) and all(map(rule.accepts, value)))
-
-
 def additive_chi2(X: Any, Z: Any) -> Floats:
     """Return minus the chi-squared distances."""
     return -chi_squared(X, Z)
@@ -43,8 +39,8 @@ def additive_chi2(X: Any, Z: Any) -> Floats:
 
 class _Ridge(MultiOutputMixin, RegressorMixin, ExpansionRegressor):
     _rules: ClassVar = KERNEL_RULES | {
-        "alpha": p.NON_NEGATIVE | _all(p.NON_NEGATIVE),
-        "alphas": _all(p.POSITIVE),
+        "alpha": p.NON_NEGATIVE | p.list_of(p.NON_NEGATIVE),
+        "alphas": p.list_of(p.POSITIVE),
         "gamma": p.GAMMA | p.NONE,
         "kernel": p.one_of(*NAMES, *_MORE_NAMES) | p.Rule("a Kernel or a function", callable),
         "kernel_params": p.Rule("a dict", lambda value: isinstance(value, dict)) | p.NONE,

@@ -145,10 +145,18 @@ class SVC(KernelClassifier):
         margin : float or array-like of shape (n_samples,), optional
             m: the score that each row is asked to reach, 1 by default.
         """
-        if self.multi_class in JOINT and np.isinf(self.C):
+        if self._is_joint and np.isinf(self.C):
             raise p.ParameterError(f"multi_class={self.multi_class!r} needs a finite C.")
-        self._fit(X, y, sample_weight, margin, free_intercept=self.fit_intercept and self.multi_class not in JOINT)
+        self._fit(X, y, sample_weight, margin)
         return self
+
+    @property
+    def _is_joint(self) -> bool:
+        return self.multi_class in JOINT
+
+    @property
+    def _may_centre(self) -> bool:
+        return self.fit_intercept and not self._is_joint
 
     def _problem(self, rows: Index, sign: Floats, weight: Floats, margin: Floats) -> Problem:
         bound = float(self.C) * weight * sign

@@ -22,6 +22,22 @@ from mercer.rkhs import Function
 
 
 @dataclass
+class Shared:
+    """A kernel matrix of all rows that several fits use. Row i of X is row `places[i]` of it."""
+
+    gram: Gram
+    stored: Gram
+    places: Index
+
+    def outputs(self, model: Any, X: Any, rows: Index) -> Floats:
+        """Return a fitted model's outputs at these rows of X, from the stored values."""
+        function = model.function_
+        if self.gram.dropped_terms() or not function.kernel._is_traced:  # the matrix is not quite the kernel
+            return function(take_rows(X, rows)) + model.intercept_
+        return self.stored.matmul(self.places[rows], self.places[model.support_], function.coef) + model.intercept_
+
+
+@dataclass
 class Training:
     """The kernel matrix of the rows `order` of `X`, which are those that have weight."""
 
@@ -30,12 +46,13 @@ class Training:
     kernel: Kernel
     gram: Gram
     limits: Limits
+    stored: Gram | None = None  # the same matrix, if it is in memory already
 
     def prepare(self, sizes: list[int], parts: list[Index], cache_bytes: float, joint: bool = False) -> None:
         """Choose precision and memory for problems of these sizes, and share the rest among threads."""
-        polish = sum(sizes) <= 1000
+        polish = sum(sizes) <= 1000 and self.stored is None
         linear = isinstance(self.kernel, Linear) and max(sizes) >= 2000  # whose products are cheap in float64 too
-        self.working = arrange(
+        self.working = self.stored or arrange(
             self.gram, sizes, parts, cache_bytes, 0.0 if polish or joint or linear else self.limits.tol
         )
         spare_bytes = (cache_bytes - self.working.n_bytes) / min(free_threads(), len(sizes))

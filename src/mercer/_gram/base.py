@@ -117,7 +117,7 @@ class Gram(ABC):
         """Write K[rows][:, rows] into the top left corner of `out`."""
         size = len(rows)
         lines = np.arange(size)
-        if size <= 192 and (size <= 64 or not self.costly):
+        if size <= (64 if self.costly else 320):
             self.fill(rows, rows, out, lines)
             return
         step = min(max(size // 512 * 64, 64 if self.costly else 128), _TILE)

@@ -70,6 +70,25 @@ class ComputedGram(Gram):
             self.left.arrays.lifts + origin @ origin
         ), self.program.slope * self.right.arrays.lifts
 
+    def products(self) -> Self:
+        """Return the matrix of the dot products that the formula starts from."""
+        return type(self)(Program(lambda pairs, xp: pairs.dot), self.left, self.right, centred=True)
+
+    def has_same_products(self, other: "ComputedGram") -> bool:
+        """Return whether another matrix of the same samples starts from the same products."""
+        return self.dtype == other.dtype and np.array_equal(self.left.frame.origin, other.left.frame.origin)
+
+    def from_products(self, dots: Floats) -> Floats:
+        """Return the whole of a square matrix, given the whole of `products`."""
+        out, everything = np.empty(self.shape, self.dtype), np.arange(self.shape[0])
+
+        def work(some: slice) -> None:
+            sink = Sink(out, everything[some], 0, _NO_TOTALS, _NO_INDEX, _NO_INDEX, _NO_WEIGHTS)
+            sweep(self._arrays[0], everything, self._arrays[1], everything[some], dots[some], self._formula, sink)
+
+        for_each(lambda task: work(slice(32 * task, 32 * task + 32)), -(-len(out) // 32), out.size)
+        return out
+
     def is_flat(self) -> bool:
         norm, dot = self._largest_norm, self._largest_dot
         near, far = self.program.evaluate(np.array([dot, dot - norm / 2]), np.array([0, norm]))

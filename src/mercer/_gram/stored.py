@@ -49,6 +49,12 @@ class StoredGram(Gram):
     def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
         read(self.matrix, self.index[columns], self.index[rows], out, lines, offset)
 
+    def square(self, rows: Index, out: Floats) -> None:
+        if len(rows) > 700:  # then mirroring half saves more than its strips cost
+            super().square(rows, out)
+        else:
+            self.fill(rows, rows, out, np.arange(len(rows)))
+
     def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
         if coef.ndim == 2:
             return super().matmul(rows, columns, coef)

@@ -39,6 +39,14 @@ def integer(least: int) -> Rule:
     return Rule(f"an integer of at least {least}", lambda value: isinstance(value, Integral) and int(value) >= least)
 
 
+def list_of(rule: Rule) -> Rule:
+    """Accept a sequence, not empty, of what a rule accepts."""
+    return Rule(
+        f"a list, each item {rule.words}",
+        lambda value: np.ndim(value) == 1 and len(value) and all(map(rule.accepts, value)),
+    )
+
+
 def one_of(*options: str) -> Rule:
     """Accept these strings."""
     return Rule(" or ".join(map(repr, options)), lambda value: isinstance(value, str) and value in options)

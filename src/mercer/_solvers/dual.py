@@ -43,7 +43,7 @@ class _Solver:
     def __init__(self, active: ActiveSet, limits: Limits) -> None:
         self.active, self.limits = active, limits
         self.problem, self.state = active.problem, active.state
-        self.chooser = Chooser(active)
+        self.chooser, self.warm = Chooser(active), bool(self.state.coef.any())
         self.steps = self.failed_checks = 0
         self.patience = 0  # the SMO steps to allow before a Newton step, if the last block needed one
         self.gap = self.noise = self.working_noise = 0.0
@@ -118,7 +118,8 @@ class _Solver:
 
     def _round(self, goal: float) -> None:
         check_cancelled()
-        if len(self.active.members) > WHOLE and self.limits.shrinking:
+        # From a warm start most variables are settled already, and are not worth their square.
+        if len(self.active.members) > (200 if self.warm and not self.steps else WHOLE) and self.limits.shrinking:
             self.active.shrink()
         chosen, steps = self.chooser.choose(), self.steps
         coef, residual = self.state.coef[chosen], self.state.residual[chosen]

@@ -101,7 +101,7 @@ def feasible_point(problem: Problem, near: Floats | None) -> Floats:
     coef = np.clip(0.0 if near is None else near, problem.lower, problem.upper)
     for number, total in enumerate(problem.totals):
         members = np.arange(len(coef)) if problem.group is None else np.flatnonzero(problem.group == number)
-        excess = math.fsum(coef[members]) - total
+        excess = float(coef[members].sum()) - total
         if not excess:
             continue
         # Free coefficients go first, then those that move towards 0, so that no needless support vector appears.
@@ -112,7 +112,7 @@ def feasible_point(problem: Problem, near: Floats | None) -> Floats:
         slack = SNAP * np.abs(coef[members]).sum() / len(members) + SNAP * abs(excess)
         whole = int(np.searchsorted(np.cumsum(room), abs(excess) + slack, side="right"))
         coef[members[:whole]] = bound[:whole]
-        rest = math.fsum(coef[members]) - total
+        rest = float(coef[members].sum()) - total
         if whole < len(members) and rest * excess > 0 and (abs(rest) > slack or inside.sum() > whole):
             coef[members[whole]] -= rest
     return np.clip(coef, problem.lower, problem.upper)

@@ -1,0 +1,157 @@
+"""Cross-validate cells of a grid, sharing kernel values and solutions between them.
+
+A fold's fit is the model's own fit on all rows, with weight 0 on those held out. So it means just
+what a fit on the fold alone would, while rows keep their numbers: one kernel matrix serves every
+fold, and any fit can start from any other.
+"""
+
+import copy
+import itertools
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mercer._estimators import diagnosis
+from mercer._estimators.grid import Cell
+from mercer._estimators.machine import KernelMachine
+from mercer._estimators.training import Shared
+from mercer._gram.shared import Products
+from mercer._points.validation import take_rows
+from mercer._runtime.threads import for_each, free_threads
+from mercer._runtime.types import Floats, Index
+from mercer.kernels import Kernel
+from mercer.kernels._external import Precomputed
+
+
+@dataclass
+class Outcome:
+    """A cell's score and times on each fold so far."""
+
+    cell: Cell
+    scores: list[float] = field(default_factory=list)
+    fit_times: list[float] = field(default_factory=list)
+    score_times: list[float] = field(default_factory=list)
+    last: KernelMachine | None = None
+
+
+def with_cell(model: Any, cell: Cell) -> Any:
+    """Return a copy of an unfitted model with a cell's parameters. A kernel object takes the gamma."""
+    model = copy.copy(model)
+    for name, value in cell.items():
+        if name == "gamma" and isinstance(model.kernel, Kernel):
+            model.kernel = copy.copy(model.kernel).set_params(gamma=value)
+        else:
+            setattr(model, name, value)
+    return model
+
+
+@dataclass
+class Folds:
+    """`X` is checked, and `given` is the caller's. `order` has all rows, sorted as fits sort them."""
+
+    model: Any
+    X: Any
+    given: Any
+    y: Any
+    weight: Floats
+    extras: dict[str, Any]
+    splits: list[tuple[Index, Index]]
+    order: Index
+    score: Callable[[Any, Any, Index], float]
+    deadline: float
+    on_cell: Callable[[Outcome], None]
+    finished: int = 0
+
+    def run(self, cells: list[Cell]) -> list[Outcome]:
+        """Return the outcomes of those cells that were finished in time, which is at least one."""
+        outcomes = [Outcome(cell) for cell in cells]
+        gammas = list(dict.fromkeys(cell.get("gamma") for cell in cells))
+        room = int(self.model.cache_size * 2**20 / (4 * len(self.order) ** 2))
+        products = Products(may_keep=room >= 4 and len(gammas) > 1)
+        at_once = max(min((room - 2 * products.may_keep) // 2, 2 * free_threads()), 1)  # float64 may be needed
+        for first in range(0, len(gammas), at_once):
+            if self._is_late():
+                break
+            group = [outcome for outcome in outcomes if outcome.cell.get("gamma") in gammas[first : first + at_once]]
+            self._run_group(group, products, self.model.cache_size * 2**20 / at_once)
+        return [outcome for outcome in outcomes if len(outcome.scores) == len(self.splits)]
+
+    def _is_late(self) -> bool:
+        return self.finished > 0 and time.monotonic() > self.deadline
+
+    def _share(self, cell: Cell, products: Products, n_bytes: float) -> Shared | None:
+        """Compute a cell's kernel matrix, if it fits and does not depend on the fold."""
+        model = with_cell(self.model, cell)
+        kernel = model._given_kernel()
+        if any(isinstance(value, str) and value == "scale" for value in kernel.get_params().values()):
+            return None
+        gram = kernel._resolved(self.X, self.weight)._gram(self.X, self.order, model._may_centre)
+        if not (np.abs(gram.diagonal) < 1e290).all() or (gram.is_linear and len(self.order) >= 2500):
+            return None
+        working = gram.rough() if model.tol >= 1e-5 and not model._is_joint else gram
+        if not isinstance(kernel, Precomputed) and np.dtype(working.dtype).itemsize * len(self.order) ** 2 > n_bytes:
+            return None
+        if isinstance(kernel, Precomputed) or not kernel._is_thread_safe:
+            diagnosis.check_symmetric(gram, self.order)
+        return Shared(gram, products.store(working), np.argsort(self.order))
+
+    def _run_group(self, outcomes: list[Outcome], products: Products, n_bytes: float) -> None:
+        """Walk up each path of Cs on the first fold, then take each cell from fold to fold."""
+        shares: dict[float | None, Shared | None] = {}
+        paths: dict[tuple[float | None, ...], list[Outcome]] = {}
+        for outcome in sorted(outcomes, key=lambda outcome: outcome.cell["C"]):
+            if (gamma := outcome.cell.get("gamma")) not in shares:
+                shares[gamma] = self._share(outcome.cell, products, n_bytes)
+            paths.setdefault((gamma, outcome.cell.get("epsilon")), []).append(outcome)
+        # Fits without a shared matrix have the whole cache and all the threads, one at a time.
+        together = np.inf if all(shares.values()) and self.model._given_kernel()._is_thread_safe else 0
+        tips: dict[tuple[float | None, ...], KernelMachine | None] = dict.fromkeys(paths)
+
+        def climb(key: tuple[float | None, ...], steps: slice) -> None:
+            for outcome in paths[key][steps]:
+                tips[key] = self._fit(outcome, tips[key], shares[key[0]])
+
+        def cross(outcome: Outcome) -> None:
+            while outcome.last is not None and len(outcome.scores) < len(self.splits):
+                self._fit(outcome, outcome.last, shares[outcome.cell.get("gamma")])
+
+        # Under a time limit, finish the cheap cells before starting the costly ones.
+        keys, longest = list(paths), max(map(len, paths.values()))
+        for steps in [slice(None)] if np.isinf(self.deadline) else [slice(k, k + 1) for k in range(longest)]:
+            for_each(lambda task, steps=steps: climb(keys[task], steps), len(keys), together)  # type: ignore[misc]
+            cells = sorted(itertools.chain(*(path[steps] for path in paths.values())), key=lambda each: -each.cell["C"])
+            for_each(lambda task, cells=cells: cross(cells[task]), len(cells), together)  # type: ignore[misc]
+
+    def _fit(self, outcome: Outcome, near: KernelMachine | None, shared: Shared | None) -> KernelMachine | None:
+        """Fit and score a cell's next fold, starting from the model `near`."""
+        outcome.last = None
+        if self._is_late():
+            return None
+        (train, test), began = self.splits[len(outcome.scores)], time.monotonic()
+        model = with_cell(self.model, outcome.cell)
+        model._shared = shared
+        model.max_time = max(self.deadline - began, 1e-9) if self.finished else None
+        model._is_quiet_when_late = True
+        if near is not None:
+            model._start_from(near)
+        model.fit(self.X, self.y, self.weight * np.bincount(train, minlength=len(self.weight)), **self.extras)
+        if model.convergence_.reason == "max_time":
+            return None
+        fitted, held_out = time.monotonic(), take_rows(self.given, test)
+        if hasattr(self.given, "columns") and not hasattr(self.X, "columns"):
+            model._check_input(held_out, reset=True)  # the scorer gets a frame, so the model needs its names
+        if shared and len(model.support_):
+            model._known = held_out, shared.outputs(model, self.X, test)
+        outcome.scores.append(self.score(model, held_out, test))
+        outcome.fit_times.append(fitted - began)
+        outcome.score_times.append(time.monotonic() - fitted)
+        model._shared = model._known = None
+        if len(outcome.scores) < len(self.splits):
+            outcome.last = model
+        else:
+            self.finished += 1
+            self.on_cell(outcome)
+        return model
