@@ -43,7 +43,9 @@ class ComputedGram(Gram):
         self._nothing = np.empty((0, 0), self.dtype)
         self._arrays = self._paired(left), self._paired(right)
         n_tiles = int(program.code[:, 1].max()) + 1
-        self._formula = Formula(program.code, program.constants, n_tiles, len(left.frame.origin), left.frame.band)
+        self._formula = Formula(
+            program.code, program.constants, n_tiles, len(left.frame.origin), left.frame.band, left.longest_row
+        )
 
     def _paired(self, points: Points) -> Arrays:
         lifts = points.arrays.lifts

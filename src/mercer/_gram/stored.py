@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 
 from mercer._gram.base import Gram
+from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled
 from mercer._runtime.threads import for_slices
 from mercer._runtime.types import Floats, Index, Matrix
@@ -75,7 +76,7 @@ def combine(matrix: Floats, sources: Index, places: Index, coef: Floats) -> Floa
     totals = np.empty(len(places))
 
     def work(some: slice) -> None:
-        _combine(matrix, sources, places[some], coef, totals[some])
+        _combine(matrix, sources, places[some], coef, totals[some], np.empty(_SPAN))
 
     for_slices(work, len(places), len(sources) * len(places) * 0.4, multiple=512)
     return totals
@@ -90,10 +91,9 @@ def _read(matrix: Floats, sources: Index, places: Index, out: Floats, lines: Ind
 
 
 @compiled
-def _combine(matrix: Floats, sources: Index, places: Index, coef: Floats, totals: Floats) -> None:
+def _combine(matrix: Floats, sources: Index, places: Index, coef: Floats, totals: Floats, sums: Floats) -> None:
     """Sum whole spans of nearby places, which vectorises, and pick the wanted ones afterwards."""
-    sums = np.empty(_SPAN)
-    start = 0
+    start, step = 0, v.lanes(matrix)
     while start < len(places):
         first, stop = places[start], start + 1
         while stop < len(places) and 0 <= places[stop] - places[stop - 1] <= 64 and places[stop] < first + _SPAN:
@@ -101,16 +101,15 @@ def _combine(matrix: Floats, sources: Index, places: Index, coef: Floats, totals
         span = places[stop - 1] + 1 - first
         for i in range(span):
             sums[i] = 0.0
-        for j in range(0, len(sources) - 3, 4):
-            a, b = matrix[sources[j]][first:], matrix[sources[j + 1]][first:]
-            c, d = matrix[sources[j + 2]][first:], matrix[sources[j + 3]][first:]
-            p, q, r, s = coef[j], coef[j + 1], coef[j + 2], coef[j + 3]
-            for i in range(span):
-                sums[i] += (p * a[i] + q * b[i]) + (r * c[i] + s * d[i])
-        for j in range(len(sources) // 4 * 4, len(sources)):
-            a, p = matrix[sources[j]][first:], coef[j]
-            for i in range(span):
-                sums[i] += p * a[i]
+        whole = span // step * step
+        for j in range(len(sources)):
+            line = sources[j] * matrix.shape[1] + first
+            ahead = sources[min(j + 2, len(sources) - 1)] * matrix.shape[1] + first
+            for at in range(0, whole, step):
+                v.prefetch(matrix, ahead + at)
+                v.accumulate(sums, at, v.load(matrix, line + at), coef[j])
+            for at in range(whole, span):
+                sums[at] += coef[j] * matrix.flat[line + at]
         for i in range(start, stop):
             totals[i] = sums[places[i] - first]
         start = stop

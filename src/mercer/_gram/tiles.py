@@ -24,6 +24,7 @@ class Formula(NamedTuple):
     n_tiles: int
     n_features: int
     band: int
+    longest_row: int
 
 
 class Sink(NamedTuple):
@@ -42,27 +43,33 @@ class Sink(NamedTuple):
     weights: Floats
 
 
-@compiled
 def sweep(left: Arrays, rows: Index, right: Arrays, columns: Index, dots: Floats, formula: Formula, sink: Sink) -> None:
     """Compute K[rows][:, columns]. `dots[j, i]` holds the products if BLAS made them, else is empty."""
-    dtype = left.values.dtype
-    width = v.lanes(dots) * VECTORS_PER_PANEL
-    size, n_outputs = _DEPTH * width, sink.totals.shape[1]
-    sparse = dots.size == 0
-    most_features = 0
-    for start in range(0, len(rows) if sparse else 0, width):
-        entries = 0
-        for i in range(start, min(start + width, len(rows))):
-            entries += left.indptr[rows[i] + 1] - left.indptr[rows[i]]
-        most_features = max(most_features, min(entries, formula.n_features))
-    panel = np.empty((most_features + 2) * (width + v.lanes(dots)), dtype)
-    tiles = np.zeros(formula.n_tiles * size + width, dtype)
-    panel, tiles = panel[v.to_cache_line(panel) :], tiles[v.to_cache_line(tiles) :]
-    cursors = np.empty(_DEPTH, np.intp)
-    row_norms, row_lifts = np.zeros(width, dtype), np.zeros(width, dtype)
-    slots = np.zeros(formula.n_features, np.uint32)
-    sums = np.zeros(n_outputs * width, np.float64)
+    width, step = v.WIDE_BYTES // dots.itemsize, v.BYTES // dots.itemsize
+    features = 0 if dots.size else min(formula.n_features, width * formula.longest_row)
+    floats = np.empty((2 + formula.n_tiles * _DEPTH) * width + (features + 2) * (width + step), dots.dtype)
+    slots, sums = np.zeros(formula.n_features, np.uint32), np.zeros(sink.totals.shape[1] * width)
+    _sweep(left, rows, right, columns, dots, formula, sink, floats, slots, np.empty(_DEPTH, np.intp), sums)
 
+
+@compiled
+def _sweep(
+    left: Arrays,
+    rows: Index,
+    right: Arrays,
+    columns: Index,
+    dots: Floats,
+    formula: Formula,
+    sink: Sink,
+    floats: Floats,
+    slots: Index,
+    cursors: Index,
+    sums: Floats,
+) -> None:
+    width = v.lanes(dots) * VECTORS_PER_PANEL
+    size, n_outputs, sparse = _DEPTH * width, sink.totals.shape[1], dots.size == 0
+    row_norms = floats[v.to_cache_line(floats) :]
+    row_lifts, tiles, panel = row_norms[width:], row_norms[2 * width :], row_norms[2 * width + formula.n_tiles * size :]
     for start in range(0, len(rows), width):
         some_rows = rows[start : start + width]
         count = len(some_rows)

@@ -117,6 +117,11 @@ class Points:
         return len(self.arrays.norms)
 
     @cached_property
+    def longest_row(self) -> int:
+        """The most values in a row."""
+        return int(np.diff(self.arrays.indptr).max(initial=0))
+
+    @cached_property
     def matrix(self) -> Matrix:
         """The rows less the origin."""
         indptr, indices, values, _, _ = self.arrays

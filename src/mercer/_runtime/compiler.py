@@ -36,9 +36,9 @@ def inlined(function: F) -> F:
 
 
 def _options(function: Callable[..., Any]) -> dict[str, Any]:
-    """Count references only in code that makes arrays: elsewhere that is atomic work for nothing."""
+    """Count references only in code that makes arrays: elsewhere it only slows the code and its compilation."""
     allocates = not {"empty", "zeros"}.isdisjoint(function.__code__.co_names)
-    return {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": allocates}
+    return {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True, "_nrt": allocates}
 
 
 @functools.cache

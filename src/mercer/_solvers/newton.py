@@ -38,10 +38,11 @@ def newton(block: Floats, chosen: Index, state: State, rounding: float) -> None:
     slope = state.residual[free]
     slope -= member @ (slope @ member / np.maximum(member.sum(axis=0), 1))
     sides, before, face = np.ascontiguousarray(np.vstack([member.T, slope])), state.coef[free], free.copy()
-    size = _descend(factor, sides, face, len(face), state, True)
+    step, counts = np.empty(len(face)), np.empty(state.n_groups + 1)
+    size = _descend(factor, sides, face, len(face), state, True, step, counts)
     while size:
         check_cancelled()
-        size = _descend(factor, sides, face, size, state, False)
+        size = _descend(factor, sides, face, size, state, False, step, counts)
     state.residual[chosen] -= (state.coef[free] - before) @ block[places, : len(chosen)]
 
 
@@ -60,13 +61,14 @@ def _factorise(hessian: Floats, member: Floats, rounding: float) -> Floats | Non
 
 
 @compiled
-def _descend(factor: Floats, sides: Floats, face: Index, size: int, state: State, fresh: bool) -> int:
+def _descend(
+    factor: Floats, sides: Floats, face: Index, size: int, state: State, fresh: bool, step: Floats, counts: Floats
+) -> int:
     """Minimise |factor @ step - sides[-1]| with `factor @ step` normal to the other `sides`.
 
     Return the size of the face if there is more to do, else 0.
     """
     n_groups, goal = state.n_groups, sides[state.n_groups]
-    step = np.zeros(size, np.float64)
     for side in sides:
         for k in range(size if fresh else 0):  # forward substitution
             side[k] /= factor[k, k]
@@ -74,7 +76,8 @@ def _descend(factor: Floats, sides: Floats, face: Index, size: int, state: State
     work = 0
     while size and work < _WORK_PER_CALL:
         work += size * size
-        counts = np.zeros(n_groups + 1, np.float64)
+        for g in range(len(counts)):
+            counts[g] = 0
         for k in range(size):
             counts[state.group[face[k]]] += 1
         for g in range(n_groups):  # Gram-Schmidt
@@ -90,7 +93,7 @@ def _descend(factor: Floats, sides: Floats, face: Index, size: int, state: State
             for k in range(size):
                 step[k] -= drift / counts[g] if state.group[face[k]] == g else 0.0
 
-        length, blocker = 1.0, -1
+        length, blocker = 1.0, size
         for k in range(size):
             i = face[k]
             room = (state.upper[i] if step[k] > 0 else state.lower[i]) - state.coef[i]
@@ -104,7 +107,7 @@ def _descend(factor: Floats, sides: Floats, face: Index, size: int, state: State
             arrives = abs(bound - state.coef[i]) <= length * abs(step[k]) * (1 + SNAP)
             state.coef[i] = bound if arrives else state.coef[i] + length * step[k]
             goal[k] *= 1 - length
-        if blocker < 0:
+        if blocker == size:
             return 0
         _remove(factor, sides, face, size, blocker)
         size -= 1

@@ -83,15 +83,18 @@ def mark_contenders(active: Index, state: State, extremes: Floats, contends: Fla
     return count
 
 
-@compiled
 def mark_violators(active: Index, state: State, extremes: Floats, count: int, marked: Flags) -> None:
     """Mark `count` more variables at most: in each group, the worst that can rise and that can fall."""
     size = max(count // (2 * len(extremes)), 1)
-    keys, members = np.zeros(size, np.float64), np.zeros(size, np.intp)
+    _mark_violators(active, state, extremes, marked, np.empty(size), np.empty(size, np.intp))
+
+
+@compiled
+def _mark_violators(active: Index, state: State, extremes: Floats, marked: Flags, keys: Floats, members: Index) -> None:
     for g in range(len(extremes)):
         for side in range(2):
             sign, bounds = (1.0, state.upper) if side == 0 else (-1.0, state.lower)
-            for k in range(size):
+            for k in range(len(keys)):
                 keys[k], members[k] = sign * extremes[g, 1 - side], -1
             for signed in active:
                 i = np.uint64(signed)

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from mercer._runtime import vectors as v
-from mercer._runtime.compiler import compiled, helper
+from mercer._runtime.compiler import compiled, inlined
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.problem import SNAP, State
 
@@ -21,46 +21,71 @@ def empty_block(size: int, dtype: type) -> Floats:
     return np.empty((size + 1, size // 16 * 16 + 16), dtype)
 
 
-@compiled
 def smo(
     block: Floats, chosen: Index, state: State, gap: float, goal: float, budget: int, least_curvature: float
 ) -> tuple[int, float]:
     """Step until the block's gap, now about `gap`, is at most `goal`. Return the steps and the gap."""
-    size, width, step = len(chosen), block.shape[1], v.lanes(block)
-    n_groups = max(state.n_groups, 1)
-    coef, lower, upper = np.zeros(width, np.float64), np.zeros(width, np.float64), np.zeros(width, np.float64)
-    group = np.zeros(width, np.intp)
-    residual, diagonal = np.zeros(width, block.dtype), np.zeros(width, block.dtype)
-    # Adding these to a residual hides it unless its coefficient can rise, or fall, in that group.
-    rise, fall = np.zeros(n_groups * width, block.dtype), np.zeros(n_groups * width, block.dtype)
+    width, unit = block.shape[1], math.ldexp(1.0, math.frexp(gap)[1])
+    exact, rough = np.zeros((6, width)), np.zeros((6, width), block.dtype)
+    _gather(chosen, state, unit, exact)
+    rough[0] = exact[4]
+    steps, gap = _steps(block, len(chosen), max(state.n_groups, 1), exact, rough, unit, goal, budget, least_curvature)
+    _commit(block, chosen, state.coef, state.residual, exact[0], exact[5])
+    return steps, gap
 
-    # Residuals count from their group's top in units of the gap, so that float32 keeps their digits.
-    unit = 2.0 ** np.floor(np.log2(gap))
-    base = np.zeros(n_groups, np.float64)
-    for g in range(state.n_groups):
+
+@compiled
+def _gather(chosen: Index, state: State, unit: float, exact: Floats) -> None:
+    """Write the block's coefficients, bounds, groups and residuals as rows.
+
+    Residuals count from their group's top in units of the gap, so that float32 keeps their digits.
+    """
+    coef, residual, lower, upper, group, n_groups = state
+    for g in range(max(n_groups, 1)):
         top = -np.inf
         for i in chosen:
-            if state.group[i] == g and state.coef[i] < state.upper[i]:
-                top = max(top, state.residual[i])
-        base[g] = top if top > -np.inf else 0.0
+            if group[i] == g and coef[i] < upper[i] and residual[i] > top:
+                top = residual[i]
+        base = top if n_groups and top > -np.inf else 0.0
+        for k in range(len(chosen)):
+            i = chosen[k]
+            if group[i] == g:
+                exact[0, k], exact[1, k], exact[2, k], exact[3, k] = coef[i], lower[i], upper[i], g
+                exact[4, k] = (residual[i] - base) / unit
+    if not n_groups:
+        exact[1, len(chosen)], exact[2, len(chosen)] = -np.inf, np.inf
+
+
+@inlined
+def _mask(k: int, n_groups: int, exact: Floats, rough: Floats) -> None:
+    """Write what, added to a residual, hides it unless its coefficient can rise, or fall, in each group."""
+    for g in range(n_groups):
+        rough[2 + g, k] = 0 if exact[3, k] == g and exact[0, k] < exact[2, k] else -np.inf
+        rough[4 + g, k] = 0 if exact[3, k] == g and exact[0, k] > exact[1, k] else np.inf
+
+
+@compiled
+def _steps(
+    block: Floats,
+    size: int,
+    n_groups: int,
+    exact: Floats,
+    rough: Floats,
+    unit: float,
+    goal: float,
+    budget: int,
+    least_curvature: float,
+) -> tuple[int, float]:
+    width, step = block.shape[1], v.lanes(block)
+    coef, lower, upper = exact[0], exact[1], exact[2]
+    residual, diagonal, rise, fall = rough[0], rough[1], rough[2], rough[4]  # the masks run on into the next group's
     for k in range(width):
         block[size, k] = 0
-        if k < size:
-            i = chosen[k]
-            coef[k], lower[k], upper[k], group[k] = (
-                state.coef[i],
-                state.lower[i],
-                state.upper[i],
-                state.group[i],
-            )
-            residual[k], diagonal[k] = (state.residual[i] - base[group[k]]) / unit, block[k, k]
-            for spare in range(size, width):
-                block[k, spare] = 0
-        elif k == size and state.n_groups == 0:
-            lower[k], upper[k] = -np.inf, np.inf
-        for g in range(n_groups):
-            rise[g * width + k] = 0 if g == group[k] and coef[k] < upper[k] else -np.inf
-            fall[g * width + k] = 0 if g == group[k] and coef[k] > lower[k] else np.inf
+        _mask(k, n_groups, exact, rough)
+    for k in range(size):
+        diagonal[k] = block[k, k]
+        for spare in range(size, width):
+            block[k, spare] = 0
 
     zero = v.full_like(v.load(block, 0), 0)
     steps, up, down, move = 0, size, size, 0.0
@@ -100,26 +125,22 @@ def smo(
         distance = min((residual[up] - residual[down]) * unit / bend, room_up, room_down)
         coef[up] = upper[up] if room_up <= distance * (1 + SNAP) else coef[up] + distance
         coef[down] = lower[down] if room_down <= distance * (1 + SNAP) else coef[down] - distance
-        for k in (up, down):
-            rise[group[k] * width + k] = 0 if coef[k] < upper[k] else -np.inf
-            fall[group[k] * width + k] = 0 if coef[k] > lower[k] else np.inf
+        _mask(up, n_groups, exact, rough)
+        _mask(down, n_groups, exact, rough)
         move = distance / unit
         steps += 1
         if not math.isfinite(move):
             break
-    commit(block, chosen, state, coef)
     return steps, gap
 
 
-@helper
-def commit(block: Floats, chosen: Index, state: State, coef: Floats) -> None:
+@compiled
+def _commit(block: Floats, chosen: Index, coef: Floats, residual: Floats, new: Floats, change: Floats) -> None:
     """Store a block's new coefficients, and update its residuals in float64."""
-    width = block.shape[1]
-    change = np.zeros(width, np.float64)
     for k in range(len(chosen)):
-        if coef[k] != state.coef[chosen[k]]:
-            for at in range(0, width, v.lanes(block)):
-                v.accumulate(change, at, v.load(block, k * width + at), coef[k] - state.coef[chosen[k]])
-            state.coef[chosen[k]] = coef[k]
+        if new[k] != coef[chosen[k]]:
+            for at in range(0, len(change), v.lanes(block)):
+                v.accumulate(change, at, v.load(block, k * len(change) + at), new[k] - coef[chosen[k]])
+            coef[chosen[k]] = new[k]
     for k in range(len(chosen)):
-        state.residual[chosen[k]] -= change[k]
+        residual[chosen[k]] -= change[k]
