@@ -14,6 +14,7 @@ from sklearn.utils import check_random_state
 from mercer._estimators.base import RULES, fitting
 from mercer._estimators.expansion import ExpansionRegressor
 from mercer._estimators.hyperparameters import hyperparameters_of
+from mercer._estimators.monitor import monitoring
 from mercer._points.validation import count_rows, take_rows
 from mercer._points.weights import check_per_row
 from mercer._runtime import parameters as p
@@ -120,6 +121,11 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
     @fitting
     def fit(self, X: Any, y: Any) -> Self:
         """Tune the kernel, and condition on rows `X` with one or several targets `y`."""
+        with monitoring(self, 1, X, y, None):
+            self._train(X, y)
+        return self
+
+    def _train(self, X: Any, y: Any) -> None:
         X = self._check_input(X, True, self._prior()._check_input)
         targets, shape = self._check_outputs(y, count_rows(X))
         if self.n_targets not in (None, targets.shape[1]):
@@ -153,7 +159,6 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
         shape = shape if targets.shape[1] > 1 else ()
         self.function_ = Function(self._kernel, X, (posterior.coef * self._spread).reshape(len(targets), *shape))
         self.intercept_ = mean.reshape(shape)[()]
-        return self
 
     def _posterior(self, kernel: Kernel) -> Posterior:
         return Posterior.of(kernel, self.X_train_, self.y_train_.reshape(len(self._noise), -1), self._noise)

@@ -234,6 +234,7 @@ class KernelMachine(Estimator):
         """Add to the intercepts the constant by which the solver's centred function differs from the true one."""
         if training.gram.dropped_terms() and len(used):
             function, row = attributes["function_"], used[:1]
+            function._sums = np.zeros(len(squared_norms))  # as the free intercept demands, whatever rounding did
             centred = training.gram.matmul(row, used, function.coef)
             attributes["intercept_"] += (centred - function(take_rows(training.X, training.order[row]))).ravel()
 

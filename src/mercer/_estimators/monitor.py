@@ -52,7 +52,7 @@ def monitoring(estimator: Any, count: int, X: Any, y: Any, sample_weight: Any) -
     data = {"X": X, "y": y, "metadata": None if sample_weight is None else {"sample_weight": sample_weight}}
     bar = (
         ProgressBar(type(estimator).__name__, count, getattr(estimator, "tol", 0.0))
-        if estimator.verbose
+        if getattr(estimator, "verbose", False)
         else nullcontext()
     )
     with bar as shown:

@@ -12,6 +12,7 @@ from mercer._estimators.base import fitting
 from mercer._estimators.convergence import Convergence, warn_if_short
 from mercer._estimators.expansion import ExpansionRegressor
 from mercer._estimators.machine import KERNEL_RULES
+from mercer._estimators.monitor import monitoring
 from mercer._gram.base import Gram
 from mercer._gram.computed import ComputedGram
 from mercer._points.design import Design
@@ -63,6 +64,10 @@ class _Ridge(MultiOutputMixin, RegressorMixin, ExpansionRegressor):
         return as_kernel(kernel, self.degree, gamma, self.coef0)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, limits: Limits, solver: str) -> None:
+        with monitoring(self, 1, X, y, sample_weight):
+            self._train(X, y, sample_weight, limits, solver)
+
+    def _train(self, X: Any, y: Any, sample_weight: Any, limits: Limits, solver: str) -> None:
         kernel = self._given_kernel()
         X = self._check_input(X, True, kernel._check_input)
         targets, shape = self._check_outputs(y, count_rows(X))

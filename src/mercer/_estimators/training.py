@@ -32,7 +32,8 @@ class Shared:
     def outputs(self, model: Any, X: Any, rows: Index) -> Floats:
         """Return a fitted model's outputs at these rows of X, from the stored values."""
         function = model.function_
-        if self.gram.dropped_terms() or not function.kernel._is_traced:  # the matrix is not quite the kernel
+        # The stored matrix may be centred, and may have noise on its diagonal.
+        if self.gram.dropped_terms() or np.isin(rows, model.support_).any():
             return function(take_rows(X, rows)) + model.intercept_
         return self.stored.matmul(self.places[rows], self.places[model.support_], function.coef) + model.intercept_
 
@@ -86,7 +87,7 @@ class Training:
     def solve(self, problem: Problem, start: Floats | None = None, watch: Watch | None = None) -> Solution:
         """Solve one problem, of either kind."""
         joint = isinstance(problem, JointProblem)
-        if start is None and not any(problem.totals) and not watch:
+        if start is None and not any(problem.totals):
             bounds = [part.reshape(len(problem.rows), -1) for part in (problem.target, problem.lower, problem.upper)]
             constant = None if problem.totals else getattr(problem, "constant", 0.0)
             if constant is None or not self.gram.dropped_terms():
