@@ -10,9 +10,9 @@ import numpy as np
 from optimality import kkt_gap
 from problems import KERNEL_TASKS, load
 
-#: The module, the type of its input, and its cache in megabytes. The peers get their fastest settings.
+#: The module, the type of its input, and its cache in megabytes.
 LIBRARIES = {
-    "mercer": ("mercer", np.float64, 200),
+    "mercer": ("mercer", np.float64, 2000),
     "sklearn": ("sklearn.svm", np.float64, 2000),
     "intelex": ("sklearnex.svm", np.float32, 2000),
 }
