@@ -186,3 +186,20 @@ def test_the_kernel_models_use_the_linear_solver_on_tall_data():
     assert model.n_iter_[0] < 100 < SVC(kernel="linear", C=10, max_iter=10**9).fit(X, y).n_iter_[0]
     same = mercer.LinearSVR(epsilon=0.1, penalize_intercept=False, tol=1e-8).fit(X, y)
     assert_allclose(SVR(kernel="linear").fit(X, y).predict(X), same.predict(X), atol=3e-3)
+
+
+@pytest.mark.parametrize("tol", [1e-4, 1e-10])
+@pytest.mark.parametrize("n", [1, 2, 5])
+def test_problems_that_one_pass_solves_exactly(n, tol):
+    """Orthogonal rows leave a gap of 0, from which the Newton steps must still be able to start."""
+    X, y = np.eye(n), np.arange(1.0, n + 1)
+    assert_allclose(LinearSVR(fit_intercept=False, C=2, tol=tol).fit(X, y).coef_, np.minimum(y, 2))
+    if n > 1:
+        model = LinearSVC(loss="hinge", fit_intercept=False, C=0.5, tol=tol).fit(X, y > 1)
+        assert_allclose(model.coef_[0], np.where(y > 1, 0.5, -0.5))
+
+
+def test_collinear_features_leave_the_l1_model_independent_of_row_order():
+    X, y = blobs(40, separation=4)
+    X, model = np.c_[X, X[:, 0]], LinearSVC("l1", tol=1e-12)
+    assert_allclose(clone(model).fit(X[::-1], y[::-1]).coef_, clone(model).fit(X, y).coef_, atol=1e-6)

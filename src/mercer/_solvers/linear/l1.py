@@ -87,7 +87,8 @@ def _newton(signed: Matrix, cost: Floats, penalty: Floats, weights: Floats, slac
         block = rows[start : start + 1024].toarray() * np.sqrt(2 * cost[short[start : start + 1024], None])
         hessian += block.T @ block
     gradient = penalty * np.sign(weights) - rows.T @ (2 * cost * slack)[short]
-    direction = -solve_definite(hessian, hessian.diagonal() * (1 + 1e-12) + 1e-100, gradient)
+    # The ridge keeps rounding from moving weights along the flat directions of collinear features.
+    direction = -solve_definite(hessian, hessian.diagonal() * (1 + 1e-8) + 1e-100, gradient)
     with np.errstate(all="ignore"):
         zero_at = np.where((direction * weights < 0) & (penalty > 0), -weights / direction, np.inf)
 

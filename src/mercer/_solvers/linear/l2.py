@@ -124,7 +124,7 @@ class _Solver:
     def by_newton(self) -> str:
         """Return why it stopped."""
         losses, smooth = self.losses, bool(self.losses.softness.all())
-        width = 0.0 if smooth else self.reach * min(1, 10 * self.gap)
+        width = 0.0 if smooth else self.reach * min(max(10 * self.gap, 1e-4), 1)
         anchor, stiffness = self.coef.copy(), width / self.problem.cost
         best, since_best, settling, moved_on = math.inf, 0, 0, True
         self.steps = math.ceil(self.steps)
