@@ -233,3 +233,10 @@ def test_a_failed_fit_keeps_the_last_model():
     with pytest.raises(ValueError, match="hard margin"):
         model.set_params(C=np.inf).fit(X[:, :2], y + 5)
     assert_array_equal(model.predict(X), before)
+
+
+def test_one_class_keeps_its_share_where_the_linear_function_vanishes():
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(8, 6)) * (rng.random((8, 6)) < 0.2)
+        assert np.mean(OneClassSVM(kernel="linear", nu=0.1).fit(X).predict(X) < 0) <= 0.1

@@ -62,6 +62,8 @@ class _OneClass(OutlierMixin, KernelMachine):
         unit = unit_for(total * np.abs(training.gram.diagonal).mean() / len(rows))
         target = total * self._target(training.gram.diagonal)
         problem = Problem(rows, target, np.zeros(len(rows)), weight, (total,), unit=unit, margin=(-1.0,))
+        # Prediction rounds in proportion to each row's own size, even where the function is 0.
+        self._least_slack = 1e-14 * total * float(np.abs(training.gram.diagonal).max()) + 1e-300
         self._train(training, [problem], [rows], (None, sample_weight))
 
     def _target(self, diagonal: Floats) -> Floats:
@@ -73,7 +75,7 @@ class _OneClass(OutlierMixin, KernelMachine):
         The flagged rows are then among those at that bound, whose weight is at most a share nu.
         """
         top, level = solution.extremes[0, 0], solution.levels[0]
-        slack = 100 * solution.noise + 1e-12 * abs(level) + 1e-300
+        slack = 100 * solution.noise + 1e-12 * abs(level) + self._least_slack
         return float(max(level, top) + slack if level < top + slack or np.isinf(top) else level)
 
     def score_samples(self, X: Any) -> Floats:
