@@ -52,12 +52,6 @@ class KernelMachine(Estimator):
     _is_quiet_when_late = False
     _last_C: float | None = None
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
-        tags.input_tags.sparse = not tags.input_tags.pairwise
-        return tags
-
     def _given_kernel(self) -> Kernel:
         return as_kernel(self.kernel, self.degree, self.gamma, self.coef0)
 

@@ -48,12 +48,6 @@ class _Ridge(MultiOutputMixin, RegressorMixin, ExpansionRegressor):
         "solver": p.one_of("auto", "cholesky", "cg"),
     }
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
-        tags.input_tags.sparse = not tags.input_tags.pairwise
-        return tags
-
     def _given_kernel(self) -> Kernel:
         kernel, gamma = self.kernel, "auto" if self.gamma is None else self.gamma
         if isinstance(kernel, str) and kernel in _MORE_NAMES:

@@ -38,11 +38,6 @@ class _Search(Estimator):
     _base: ClassVar[Any]
     best_estimator_: Any
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags = self._model().__sklearn_tags__().input_tags
-        return tags
-
     def _model(self) -> Any:
         """Return the base model with this search's other parameters."""
         names = self._base._get_param_names()
