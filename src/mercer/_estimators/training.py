@@ -87,7 +87,7 @@ class Training:
     def solve(self, problem: Problem, start: Floats | None = None, watch: Watch | None = None) -> Solution:
         """Solve one problem, of either kind."""
         joint = isinstance(problem, JointProblem)
-        if start is None and not any(problem.totals):
+        if start is None and self.gram.is_linear and not any(problem.totals):
             bounds = [part.reshape(len(problem.rows), -1) for part in (problem.target, problem.lower, problem.upper)]
             constant = None if problem.totals else getattr(problem, "constant", 0.0)
             if constant is None or not self.gram.dropped_terms():
