@@ -57,3 +57,8 @@ KERNEL_TASKS = {
     "sector": ("SVC", {"C": 10, "gamma": 0.5}, {"name": "sector", "test_rows": 1_000}),
     "california": ("SVR", {"C": 10, "gamma": 0.25, "epsilon": 0.1}, CALIFORNIA),
 }
+LARGE_TASKS = {
+    "mnist": ("SVC", {"C": 10, "gamma": 0.02}, MNIST),
+    "fashion": ("SVC", {"C": 10, "gamma": 1 / 784}, {"name": "fashion", "scale": "standard"}),
+    "covtype80k": ("SVC", {"C": 32, "gamma": 32}, COVTYPE | {"rows": 80_000}),
+}

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
+from devices import torch_device
 from reference import rbf
 
 from mercer import kernels as k
+from mercer._devices import place
 from mercer._gram.cached import CachedGram
 from mercer._gram.stored import StoredGram
 from mercer._runtime.threads import team
@@ -21,6 +23,10 @@ def computed(X):
     return k.RBF(gamma=0.5)._gram(X, ROWS)
 
 
+def on_torch(gram):
+    return place(gram, torch_device())
+
+
 BUILDERS = {
     "computed": computed,
     "float32": lambda X: computed(X).rough(),
@@ -30,10 +36,14 @@ BUILDERS = {
     "cached": lambda X: CachedGram.within(1e9, computed(X), PARTS),
     "small cache": lambda X: CachedGram.within(1e5, computed(X).rough(), PARTS),
     "no room": lambda X: CachedGram.within(10, computed(X), PARTS),
+    "torch": lambda X: on_torch(computed(X)),
+    "torch float32": lambda X: on_torch(computed(X)).rough(),
+    "torch cached": lambda X: on_torch(computed(X)).with_own_cache(1e9),
+    "torch small cache": lambda X: on_torch(computed(X)).rough().with_own_cache(5e5),
 }
 
 
-@pytest.mark.parametrize("width", [4, 120])
+@pytest.mark.parametrize("width", [4, 220])
 @pytest.mark.parametrize("build", BUILDERS.values(), ids=BUILDERS)
 def test_any_sequence_of_requests_gives_the_matrix(build, width):
     rng = np.random.default_rng(0)

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from mercer._devices import DEVICE
 from mercer._points.validation import check_rows
 from mercer._points.weights import check_per_row
 from mercer._runtime import parameters as p
@@ -22,6 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 RULES: dict[str, p.Rule] = {
     "C": p.POSITIVE,
     "class_weight": p.Rule("a dict", lambda value: isinstance(value, dict)) | p.one_of("balanced") | p.NONE,
+    "device": DEVICE,
     "epsilon": p.NON_NEGATIVE,
     "fit_intercept": p.BOOLEAN,
     "max_time": p.POSITIVE_OR_INFINITE | p.NONE,

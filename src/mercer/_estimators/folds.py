@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from mercer._devices import place
 from mercer._estimators import diagnosis
 from mercer._estimators.grid import Cell
 from mercer._estimators.machine import KernelMachine
@@ -91,7 +92,10 @@ class Folds:
         gram = kernel._resolved(self.X, self.weight)._gram(self.X, self.order, model._may_centre)
         if not (np.abs(gram.diagonal) < 1e290).all() or (gram.is_linear and len(self.order) >= 2500):
             return None
-        working = gram.rough() if model.tol >= 1e-5 and not model._is_joint else gram
+        working = place(gram, model.device)
+        working = working.rough() if model.tol >= 1e-5 and not model._is_joint else working
+        if remote := working.with_own_cache(n_bytes):
+            return Shared(gram, remote, np.argsort(self.order))
         if not isinstance(kernel, Precomputed) and np.dtype(working.dtype).itemsize * len(self.order) ** 2 > n_bytes:
             return None
         if isinstance(kernel, Precomputed) or not kernel._is_thread_safe:

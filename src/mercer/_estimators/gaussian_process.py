@@ -50,7 +50,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
     bounds : dict or "fixed", optional
         For mercer's kernels: `(low, high)` or "fixed" by parameter name, such as "k1__sigma".
         The rest lie in (1e-5, 1e5). scikit-learn's kernels carry their own.
-    n_jobs : int, optional
+    device, n_jobs
+        As in `SVC`. The factorisation is always on the host.
 
     Attributes
     ----------
@@ -89,6 +90,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
         n_targets: int | None = None,
         random_state: int | np.random.RandomState | None = None,
         bounds: dict[str, Any] | str | None = None,
+        device: str = "cpu",
         n_jobs: int | None = None,
     ) -> None:
         self.kernel = kernel
@@ -100,6 +102,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
         self.n_targets = n_targets
         self.random_state = random_state
         self.bounds = bounds
+        self.device = device
         self.n_jobs = n_jobs
 
     def __sklearn_tags__(self) -> Any:
@@ -122,7 +125,9 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
     def fit(self, X: Any, y: Any) -> Self:
         """Tune the kernel, and condition on rows `X` with one or several targets `y`."""
         with monitoring(self, 1, X, y, None):
+            self._device = self.device
             self._train(X, y)
+            self._device = "cpu"  # the fitted model must work wherever it is taken
         return self
 
     def _train(self, X: Any, y: Any) -> None:
@@ -161,7 +166,9 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
         self.intercept_ = mean.reshape(shape)[()]
 
     def _posterior(self, kernel: Kernel) -> Posterior:
-        return Posterior.of(kernel, self.X_train_, self.y_train_.reshape(len(self._noise), -1), self._noise)
+        return Posterior.of(
+            kernel, self.X_train_, self.y_train_.reshape(len(self._noise), -1), self._noise, self._device
+        )
 
     def log_marginal_likelihood(self, theta: Any = None, eval_gradient: bool = False, clone_kernel: bool = True) -> Any:
         """Return the training targets' log likelihood at `theta`, and its gradient if asked.

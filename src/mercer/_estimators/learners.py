@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
+from mercer._devices import place
 from mercer._points.design import Rows
 from mercer._points.validation import count_rows, stack_rows, take_rows
 from mercer._runtime.types import Floats, Index
@@ -19,6 +20,8 @@ _OVERFLOW = "The steps overflow float64. Scale the features, or raise alpha."
 
 class Learner(ABC):
     """Holds the iterate. `bias` is the constant feature's value, 0 or 1."""
+
+    device = "cpu"
 
     def __init__(self, settings: Settings, bias: float, size: int, n_outputs: int) -> None:
         self.settings, self.bias, self.iterate = settings, bias, Iterate.zero(size, n_outputs)
@@ -91,7 +94,7 @@ class KernelLearner(Learner):
     def _learn_batch(self, X: Any, rows: Index, stream: Stream) -> None:
         count = count_rows(self.centres)
         pool, points = stack_rows(self.centres, take_rows(X, rows)), np.arange(count + len(rows))
-        gram = self.kernel._gram(pool, points)
+        gram = place(self.kernel._gram(pool, points), self.device)
         values = np.ascontiguousarray(gram.block(points, points[count:]).T)
         if not np.isfinite(values).all():
             raise ValueError(f"The kernel {self.kernel!r} is undefined or overflows float64. Scale the features.")

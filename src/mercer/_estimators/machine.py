@@ -76,7 +76,7 @@ class KernelMachine(Estimator):
             raise self._overflow(X, f" at row {order[np.argmin(finite)]}")
         if isinstance(kernel, Precomputed) or not kernel._is_thread_safe:
             diagnosis.check_symmetric(gram, order)
-        return Training(X, order, kernel, gram, limits)
+        return Training(X, order, kernel, gram, limits, device=self.device)
 
     @property
     def _is_joint(self) -> bool:

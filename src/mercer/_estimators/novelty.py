@@ -35,6 +35,7 @@ class _OneClass(OutlierMixin, KernelMachine):
         cache_size: float = 200,
         verbose: bool | int = False,
         max_iter: int = -1,
+        device: str = "cpu",
         n_jobs: int | None = None,
         max_time: float | None = None,
         warm_start: bool = False,
@@ -49,6 +50,7 @@ class _OneClass(OutlierMixin, KernelMachine):
         self.cache_size = cache_size
         self.verbose = verbose
         self.max_iter = max_iter
+        self.device = device
         self.n_jobs = n_jobs
         self.max_time = max_time
         self.warm_start = warm_start

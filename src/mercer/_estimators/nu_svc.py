@@ -47,6 +47,7 @@ class NuSVC(KernelClassifier):
         break_ties: bool = False,
         random_state: int | np.random.RandomState | None = None,
         multi_class: str = "ovo",
+        device: str = "cpu",
         n_jobs: int | None = None,
         max_time: float | None = None,
         warm_start: bool = False,
@@ -67,6 +68,7 @@ class NuSVC(KernelClassifier):
         self.break_ties = break_ties
         self.random_state = random_state
         self.multi_class = multi_class
+        self.device = device
         self.n_jobs = n_jobs
         self.max_time = max_time
         self.warm_start = warm_start

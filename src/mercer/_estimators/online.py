@@ -72,7 +72,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
         Only `fit` takes "balanced".
     random_state : int or RandomState, optional
         Seeds the shuffling. None is a fixed seed.
-    verbose, n_jobs, max_time
+    verbose, device, n_jobs, max_time
         As in `SVC`. `max_time` ends `fit` early; only kernel values use threads.
     warm_start : bool, default=False
         Whether `fit` goes on from the present state.
@@ -124,6 +124,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
         class_weight: dict[Any, float] | str | None = None,
         random_state: int | np.random.RandomState | None = None,
         verbose: bool | int = False,
+        device: str = "cpu",
         n_jobs: int | None = None,
         max_time: float | None = None,
         warm_start: bool = False,
@@ -144,6 +145,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
         self.class_weight = class_weight
         self.random_state = random_state
         self.verbose = verbose
+        self.device = device
         self.n_jobs = n_jobs
         self.max_time = max_time
         self.warm_start = warm_start
@@ -157,7 +159,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
             labels = Labels.encode(y, weight, self.class_weight)
             self._begin(X, weight, labels.classes, labels.class_weight)
         self._learner = self._learner.copy()  # an interrupted fit leaves the last model alone
-        stream = self._stream(y, weight, margins)
+        stream, self._learner.device = self._stream(y, weight, margins), self.device
         random = check_random_state(0 if self.random_state is None else self.random_state)
         order, self.n_iter_ = np.flatnonzero(stream.weight), 0
         with monitoring(self, self.max_iter, X, y, sample_weight) as monitor:
@@ -193,7 +195,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
             if self.class_weight == "balanced":
                 raise ValueError("class_weight='balanced' needs all the data. Give partial_fit a dict.")
             self._begin(X, None, classes, Labels.encode(classes, np.ones(len(classes)), self.class_weight).class_weight)
-        stream = self._stream(y, weight, margins)
+        stream, self._learner.device = self._stream(y, weight, margins), self.device
         self._learner.learn(X, np.flatnonzero(stream.weight), stream, np.inf)
         self.n_iter_ = 1
         return self

@@ -81,6 +81,7 @@ class SVR(KernelRegressor):
         cache_size: float = 200,
         verbose: bool | int = False,
         max_iter: int = -1,
+        device: str = "cpu",
         n_jobs: int | None = None,
         max_time: float | None = None,
         warm_start: bool = False,
@@ -96,6 +97,7 @@ class SVR(KernelRegressor):
         self.cache_size = cache_size
         self.verbose = verbose
         self.max_iter = max_iter
+        self.device = device
         self.n_jobs = n_jobs
         self.max_time = max_time
         self.warm_start = warm_start
@@ -136,6 +138,7 @@ class NuSVR(KernelRegressor):
         cache_size: float = 200,
         verbose: bool | int = False,
         max_iter: int = -1,
+        device: str = "cpu",
         n_jobs: int | None = None,
         max_time: float | None = None,
         warm_start: bool = False,
@@ -151,6 +154,7 @@ class NuSVR(KernelRegressor):
         self.cache_size = cache_size
         self.verbose = verbose
         self.max_iter = max_iter
+        self.device = device
         self.n_jobs = n_jobs
         self.max_time = max_time
         self.warm_start = warm_start

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
+from mercer._devices import place
 from mercer._estimators import diagnosis
 from mercer._estimators.base import fitting
 from mercer._estimators.convergence import Convergence, warn_if_short
@@ -81,7 +82,8 @@ class _Ridge(MultiOutputMixin, RegressorMixin, ExpansionRegressor):
                 raise OverflowError
             if isinstance(kernel, Precomputed) or not kernel._is_thread_safe:
                 diagnosis.check_symmetric(gram, order)
-            alphas = self._alphas(gram, weight, targets, order, (count_rows(X), *shape))
+            working = place(gram, self.device)
+            alphas = self._alphas(working, weight, targets, order, (count_rows(X), *shape))
             by_weights = (
                 isinstance(kernel, Linear)
                 and solver == "auto"
@@ -89,7 +91,7 @@ class _Ridge(MultiOutputMixin, RegressorMixin, ExpansionRegressor):
                 and X.shape[1] <= min(len(order), 8000)
             )
             coef, level, weights, solutions = _solve(
-                gram, weight, targets, alphas, self.fit_intercept, by_weights, limits, solver
+                gram if by_weights else working, weight, targets, alphas, self.fit_intercept, by_weights, limits, solver
             )
         except OverflowError:
             raise ValueError(f"The kernel {self._kernel!r} is undefined or overflows float64. {suspects()}") from None
@@ -190,7 +192,7 @@ class KernelRidge(_Ridge):
         The most steps of conjugate gradients, or -1 for no limit.
     cache_size : float, default=2000
         Megabytes for the kernel matrix or the preconditioner.
-    n_jobs, max_time
+    device, n_jobs, max_time
         As in `SVC`. `max_time` stops only conjugate gradients.
 
     Attributes
@@ -221,6 +223,7 @@ class KernelRidge(_Ridge):
         tol: float = 1e-6,
         max_iter: int = -1,
         cache_size: float = 2000,
+        device: str = "cpu",
         n_jobs: int | None = None,
         max_time: float | None = None,
     ) -> None:
@@ -235,6 +238,7 @@ class KernelRidge(_Ridge):
         self.tol = tol
         self.max_iter = max_iter
         self.cache_size = cache_size
+        self.device = device
         self.n_jobs = n_jobs
         self.max_time = max_time
 
@@ -288,6 +292,7 @@ class KernelRidgeCV(_Ridge):
         coef0: float = 1,
         kernel_params: dict[str, Any] | None = None,
         fit_intercept: bool = False,
+        device: str = "cpu",
         n_jobs: int | None = None,
     ) -> None:
         self.alphas = alphas
@@ -297,6 +302,7 @@ class KernelRidgeCV(_Ridge):
         self.coef0 = coef0
         self.kernel_params = kernel_params
         self.fit_intercept = fit_intercept
+        self.device = device
         self.n_jobs = n_jobs
 
     @fitting

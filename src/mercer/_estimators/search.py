@@ -204,6 +204,7 @@ class SVCCV(ClassifierMixin, _Search):
         random_state: int | np.random.RandomState | None = None,
         multi_class: str = "ovo",
         fit_intercept: bool = True,
+        device: str = "cpu",
         n_jobs: int | None = None,
         max_time: float | None = None,
     ) -> None:
@@ -226,6 +227,7 @@ class SVCCV(ClassifierMixin, _Search):
         self.random_state = random_state
         self.multi_class = multi_class
         self.fit_intercept = fit_intercept
+        self.device = device
         self.n_jobs = n_jobs
         self.max_time = max_time
 
@@ -289,6 +291,7 @@ class SVRCV(RegressorMixin, _Search):
         cache_size: float = 200,
         verbose: bool | int = False,
         max_iter: int = -1,
+        device: str = "cpu",
         n_jobs: int | None = None,
         max_time: float | None = None,
     ) -> None:
@@ -305,6 +308,7 @@ class SVRCV(RegressorMixin, _Search):
         self.cache_size = cache_size
         self.verbose = verbose
         self.max_iter = max_iter
+        self.device = device
         self.n_jobs = n_jobs
         self.max_time = max_time
 

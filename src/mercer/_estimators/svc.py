@@ -59,6 +59,9 @@ class SVC(KernelClassifier):
         jointly. The joint forms penalise the intercepts, and need a finite C.
     fit_intercept : bool, default=True
         If False, b is 0.
+    device : str, default="cpu"
+        Where a fit computes kernel values: "cpu", "cuda", "cuda:<number>" or "torch:<device>".
+        Prediction never needs it.
     n_jobs : int, optional
         Threads. By default every core, within the limits of joblib and threadpoolctl.
     max_time : float, optional
@@ -106,6 +109,7 @@ class SVC(KernelClassifier):
         random_state: int | np.random.RandomState | None = None,
         multi_class: str = "ovo",
         fit_intercept: bool = True,
+        device: str = "cpu",
         n_jobs: int | None = None,
         max_time: float | None = None,
         warm_start: bool = False,
@@ -127,6 +131,7 @@ class SVC(KernelClassifier):
         self.random_state = random_state
         self.multi_class = multi_class
         self.fit_intercept = fit_intercept
+        self.device = device
         self.n_jobs = n_jobs
         self.max_time = max_time
         self.warm_start = warm_start

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mercer._devices import place
 from mercer._estimators.monitor import Monitor
 from mercer._gram.base import Gram
 from mercer._gram.plan import arrange
@@ -48,13 +49,18 @@ class Training:
     gram: Gram
     limits: Limits
     stored: Gram | None = None  # the same matrix, if it is in memory already
+    device: str = "cpu"
 
     def prepare(self, sizes: list[int], parts: list[Index], cache_bytes: float, joint: bool = False) -> None:
         """Choose precision and memory for problems of these sizes, and share the rest among threads."""
         polish = sum(sizes) <= 1000 and self.stored is None
         linear = isinstance(self.kernel, Linear) and max(sizes) >= 2000  # whose products are cheap in float64 too
         self.working = self.stored or arrange(
-            self.gram, sizes, parts, cache_bytes, 0.0 if polish or joint or linear else self.limits.tol
+            place(self.gram, self.device),
+            sizes,
+            parts,
+            cache_bytes,
+            0.0 if polish or joint or linear else self.limits.tol,
         )
         spare_bytes = (cache_bytes - self.working.n_bytes) / min(free_threads(), len(sizes))
         self.limits = replace(self.limits, spare_bytes=spare_bytes, polish=polish)

@@ -37,6 +37,7 @@ class Program:
         self.uses_distance = op.DISTANCE in operations
         self.nanoseconds = sum(OPERATIONS[name][1] if name in OPERATIONS else 0.1 for name in operations)
         self.constants = np.array([step[3:] for step in self._steps])
+        self._last_read = {result: k for k, step in enumerate(self._steps) for result in step[1:3]}
         self.code = self._allocate()
 
     def _plain(self, value: Value) -> int:
@@ -64,22 +65,31 @@ class Program:
 
     def _allocate(self) -> Any:
         """Give each result a tile, reusing those that are no longer read."""
-        last_read = {result: k for k, step in enumerate(self._steps) for result in step[1:3]}
         tiles, code = [0], []
         for k, (operation, a, b, _, _) in enumerate(self._steps):
-            busy = {tile for result, tile in enumerate(tiles) if last_read.get(result, 0) > k}
+            busy = {tile for result, tile in enumerate(tiles) if self._last_read.get(result, 0) > k}
             tiles.append(min(set(range(len(busy) + 1)) - busy))
             code.append((operation, tiles[-1], tiles[a], tiles[b]))
         return np.array(code, np.intp)
 
     def evaluate(self, dot: Floats, squared_distance: Floats) -> Floats:
         """Run the instructions with NumPy, for a diagonal or a few probes."""
-        results = [np.zeros(np.broadcast(dot, squared_distance).shape)]
+        zero = np.zeros(np.broadcast(dot, squared_distance).shape)
         with np.errstate(all="ignore"):
-            for operation, a, b, scale, shift in self._steps:
-                if operation in (op.DOT, op.DISTANCE):
-                    results.append(results[0] + (dot if operation == op.DOT else squared_distance))
-                else:
-                    function: Any = OPERATIONS[operation][0]
-                    results.append(function(*(results[a] * scale + shift, results[b])[: function.nin]))
-        return results[-1]
+            return self.run(lambda: zero + dot, lambda: zero + squared_distance, zero, np)
+
+    def run(self, dot: Callable[[], Any], squared_distance: Callable[[], Any], zero: Any, library: Any) -> Any:
+        """Run the instructions on the arrays of NumPy or PyTorch, whose functions have the same names."""
+        results = {0: zero}
+        for k, (operation, a, b, scale, shift) in enumerate(self._steps):
+            if operation in (op.DOT, op.DISTANCE):
+                results[k + 1] = dot() if operation == op.DOT else squared_distance()
+            else:
+                function: Any = OPERATIONS[operation][0]
+                first = results[a] if scale == 1 else results[a] * float(scale)
+                operands = (first + float(shift) if shift else first, results[b])[: function.nin]
+                results[k + 1] = getattr(library, function.__name__.replace("power", "pow"))(*operands)
+            for spent in {a, b} - {0}:
+                if self._last_read[spent] == k:
+                    del results[spent]
+        return results[len(self._steps)]

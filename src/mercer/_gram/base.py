@@ -85,6 +85,10 @@ class Gram(ABC):
         """Return the same matrix in float32, if that is faster and keeps some digits."""
         return self
 
+    def with_own_cache(self, cache_bytes: float) -> "Gram | None":
+        """Return the matrix ready for repeated use, if it lives elsewhere and so has its own memory."""
+        return None
+
     def against(self, X: Any, rows: Index) -> "Gram":
         """Return the matrix between these rows of `X` and the same columns."""
         if self.maps:
@@ -125,7 +129,7 @@ class Gram(ABC):
         def strip(task: int) -> None:
             start, stop = task * step, min((task + 1) * step, size)
             self.fill(rows[start:stop], rows[start:], out, lines[start:], start)
-            _mirror(out, start, stop, size)
+            _reflect(out, start, stop, size)
 
         for_each(strip, -(-size // step), size**2 / 2 * self.nanoseconds * self.thread_safe)
 
@@ -145,8 +149,33 @@ class Gram(ABC):
         return out
 
 
+class Mirror(Gram):
+    """Another way to the values of `source`, which it leaves to answer all questions about them."""
+
+    def __init__(self, source: Gram) -> None:
+        self.source, self.shape, self.dtype = source, source.shape, source.dtype
+
+    def _diagonal(self) -> Floats:
+        return self.source.diagonal
+
+    @property
+    def rounding(self) -> float:
+        return self.source.rounding
+
+    @property
+    def errors(self) -> Floats:
+        return self.source.errors
+
+    @property
+    def exact(self) -> Gram:
+        return self if self.dtype == np.float64 else self.source.exact
+
+    def dropped_terms(self) -> tuple[Floats, Floats] | None:
+        return self.source.dropped_terms()
+
+
 @compiled
-def _mirror(out: Floats, start: int, stop: int, size: int) -> None:
+def _reflect(out: Floats, start: int, stop: int, size: int) -> None:
     """Copy the columns from `start` to `stop`, below the diagonal, to their rows above it."""
     stride, whole = out.shape[1], size // 8 * 8
     for left in range(start, min(stop, whole), 64):

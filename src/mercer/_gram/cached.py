@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from mercer._gram.base import Gram
+from mercer._gram.base import Gram, Mirror
 from mercer._gram.stored import combine, read
 from mercer._runtime.types import Floats, Index, Matrix
 
@@ -13,7 +13,7 @@ _NEVER = np.iinfo(np.intp).max
 _LEAST_INNER = 64
 
 
-class CachedGram(Gram):
+class CachedGram(Mirror):
     """Remembers columns of `source`, one part of the rows at a time.
 
     With a part for each class, what one pair of classes computes within a class serves the other
@@ -24,7 +24,7 @@ class CachedGram(Gram):
     thread_safe = False
 
     def __init__(self, source: Gram, parts: list[Index], memory: Floats, outer: Gram | None = None) -> None:
-        self.source, self.shape, self.dtype = source, source.shape, source.dtype
+        super().__init__(source)
         self.nanoseconds, self.n_bytes = source.nanoseconds, memory.nbytes
         self._supplier = outer or source
         self._inner: CachedGram | None = None
@@ -46,21 +46,6 @@ class CachedGram(Gram):
         """Make a cache of at most `n_bytes`. The system supplies that memory only as it is used."""
         most = 2 * source.shape[1] * len(parts) * max(map(len, parts))
         return cls(source, parts, np.empty(int(min(n_bytes / np.dtype(source.dtype).itemsize, most)), source.dtype))
-
-    def _diagonal(self) -> Floats:
-        return self.source.diagonal
-
-    @property
-    def rounding(self) -> float:
-        return self.source.rounding
-
-    @property
-    def errors(self) -> Floats:
-        return self.source.errors
-
-    @property
-    def exact(self) -> Gram:
-        return self if self.dtype == np.float64 else self.source.exact
 
     def _covers(self, rows: Index) -> bool:
         return bool((self._part_of[rows] >= 0).all())

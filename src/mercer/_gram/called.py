@@ -1,7 +1,7 @@
 """A kernel matrix that a user's function computes, a block at a time."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -27,8 +27,8 @@ class CalledGram(Gram):
         self.left, self.left_rows, self.right, self.right_rows = left, left_rows, right, right_rows
         self.shape = len(left_rows), len(right_rows)
 
-    def _against(self, X: Any, rows: Index) -> Self:
-        gram = type(self)(self.function, X, rows, self.right, self.right_rows)
+    def _against(self, X: Any, rows: Index) -> Gram:
+        gram = CalledGram(self.function, X, rows, self.right, self.right_rows)
         gram.thread_safe, gram.nanoseconds = self.thread_safe, self.nanoseconds
         return gram
 
@@ -60,3 +60,15 @@ class CalledGram(Gram):
             out[lines[part], offset + start : offset + start + len(values)] = values.T
 
         for_each(work, len(tiles), len(rows) * len(columns) * self.nanoseconds * self.thread_safe)
+
+
+class SummedGram(CalledGram):
+    """exp(-gamma sum_j term(x_j, z_j)) over some rows. `distance` gives the sums for two blocks on the host."""
+
+    thread_safe = True
+
+    def __init__(
+        self, term: Callable[[Any, Any], Any], distance: Callable[[Any, Any], Floats], gamma: float, X: Any, rows: Index
+    ) -> None:
+        super().__init__(lambda A, B: np.exp(-gamma * distance(A, B)), X, rows, X, rows)
+        self.term, self.gamma, self.nanoseconds = term, float(gamma), 10.0 + X.shape[1]

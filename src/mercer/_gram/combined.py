@@ -1,5 +1,6 @@
 """Kernel matrices made from others, for kernels that are not one formula of one product."""
 
+import operator
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -13,15 +14,16 @@ _TILE_VALUES = 2**18
 
 
 class CombinedGram(Gram):
-    """`function(*parts)`, value by value."""
+    """`function(*parts)`, value by value. If it `is_arithmetic`, it works on any kind of array."""
 
-    def __init__(self, function: Callable[..., Floats], parts: list[Gram]) -> None:
+    def __init__(self, function: Callable[..., Floats], parts: list[Gram], is_arithmetic: bool = True) -> None:
+        self.is_arithmetic = is_arithmetic
         self.function, self.parts, self.shape = function, parts, parts[0].shape
         self.nanoseconds = sum(part.nanoseconds + 2 for part in parts)
         self.thread_safe = all(part.thread_safe for part in parts)
 
     def _against(self, X: Any, rows: Index) -> Self:
-        return type(self)(self.function, [part.against(X, rows) for part in self.parts])
+        return type(self)(self.function, [part.against(X, rows) for part in self.parts], self.is_arithmetic)
 
     def _diagonal(self) -> Floats:
         return self.function(*(part.diagonal for part in self.parts))
@@ -37,7 +39,7 @@ class CombinedGram(Gram):
             out[lines, offset + start : offset + start + len(values)] = values.T
 
     def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
-        if self.function is np.add:
+        if self.function is operator.add:
             return self.parts[0].matmul(rows, columns, coef) + self.parts[1].matmul(rows, columns, coef)
         return super().matmul(rows, columns, coef)
 

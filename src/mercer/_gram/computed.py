@@ -41,7 +41,7 @@ class ComputedGram(Gram):
         self.is_linear = program.linear
         self._exact: Gram | None = None
         self._nothing = np.empty((0, 0), self.dtype)
-        self._arrays = self._paired(left), self._paired(right)
+        self.arrays = self._paired(left), self._paired(right)
         n_tiles = int(program.code[:, 1].max()) + 1
         self._formula = Formula(
             program.code, program.constants, n_tiles, len(left.frame.origin), left.frame.band, left.longest_row
@@ -86,7 +86,7 @@ class ComputedGram(Gram):
 
         def work(some: slice) -> None:
             sink = Sink(out, everything[some], 0, _NO_TOTALS, _NO_INDEX, _NO_INDEX, _NO_WEIGHTS)
-            sweep(self._arrays[0], everything, self._arrays[1], everything[some], dots[some], self._formula, sink)
+            sweep(self.arrays[0], everything, self.arrays[1], everything[some], dots[some], self._formula, sink)
 
         for_each(lambda task: work(slice(32 * task, 32 * task + 32)), -(-len(out) // 32), out.size)
         return out
@@ -99,7 +99,7 @@ class ComputedGram(Gram):
     def _diagonal(self) -> Floats:
         if self._exact is not None:
             return self._exact.diagonal
-        points = self._arrays[0]
+        points = self.arrays[0]
         with np.errstate(all="ignore"):
             return self.program.evaluate(points.norms + 2 * points.lifts, 0 * points.norms)
 
@@ -122,7 +122,7 @@ class ComputedGram(Gram):
     @cached_property
     def errors(self) -> Floats:
         """Cancellation grows with a row's squared norm, so a few outliers leave the others accurate."""
-        share = self._arrays[0].norms / (self._largest_norm or 1.0) + 8 * self._summing / self._sensitivity
+        share = self.arrays[0].norms / (self._largest_norm or 1.0) + 8 * self._summing / self._sensitivity
         return self.rounding * np.minimum(share, 1) * self.scale
 
     @property
@@ -132,11 +132,11 @@ class ComputedGram(Gram):
 
     @cached_property
     def _largest_dot(self) -> float:
-        return max(float((points.norms + 2 * np.abs(points.lifts)).max()) for points in self._arrays)
+        return max(float((points.norms + 2 * np.abs(points.lifts)).max()) for points in self.arrays)
 
     @cached_property
     def _largest_norm(self) -> float:
-        return max(float(points.norms.max()) for points in self._arrays)
+        return max(float(points.norms.max()) for points in self.arrays)
 
     @cached_property
     def _sensitivity(self) -> float:
@@ -206,7 +206,7 @@ class ComputedGram(Gram):
         return by_weights < n_rows * n_columns * self.nanoseconds and n_outputs * len(self.left.frame.origin) < 2**24
 
     def _through_weights(self, rows: Index, columns: Index, coef: Floats) -> Floats:
-        coef, (left, right) = np.array(coef, np.float64, order="C"), self._arrays
+        coef, (left, right) = np.array(coef, np.float64, order="C"), self.arrays
         weights = Design(self.right, 0.0).transposed_times(columns, coef)
         dots = Design(self.left, 0.0).times(rows, weights) + right.lifts[columns] @ coef
         constant = self.program.evaluate(left.lifts[rows], np.zeros(1))
@@ -215,7 +215,7 @@ class ComputedGram(Gram):
     def _sweep(self, rows: Index, columns: Index, sink: Callable[[slice, slice], Sink], extra: float) -> None:
         if not len(rows) or not len(columns):
             return
-        left, right = self._arrays
+        left, right = self.arrays
         nanoseconds = len(rows) * len(columns) * (self.nanoseconds + extra)
 
         def by_panels(some: slice) -> None:

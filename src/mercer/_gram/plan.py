@@ -19,6 +19,8 @@ def arrange(gram: Gram, sizes: list[int], parts: list[Index], cache_bytes: float
     """
     if max(sizes) > _SMALL and tol >= 1e-5:  # smaller ones save less than checking float32 costs
         gram = gram.rough()
+    if remote := gram.with_own_cache(cache_bytes):
+        return remote
     if not gram.costly or (gram.is_linear and max(sizes) > WHOLE and gram.dtype == np.float64):
         return gram
     n_rows = gram.shape[0]

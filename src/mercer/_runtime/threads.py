@@ -21,6 +21,7 @@ from threadpoolctl import ThreadpoolController
 _LEAST_SHARED_NS = 200e3
 #: Tasks are this long at most, so that Ctrl-C is prompt and the threads finish together.
 _LONGEST_TASK_NS = 20e6
+Lock = threading.Lock
 
 
 @functools.cache

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.linalg
 
+from mercer._devices import place
 from mercer._points.validation import count_rows, take_rows
 from mercer._runtime.threads import for_each, lend_threads
 from mercer._runtime.types import Floats
@@ -25,10 +26,10 @@ class Posterior:
     likelihood: float
 
     @classmethod
-    def of(cls, kernel: Kernel, X: Any, targets: Floats, noise: Floats) -> Self:
+    def of(cls, kernel: Kernel, X: Any, targets: Floats, noise: Floats, device: str) -> Self:
         """Factorise, with the least jitter that will do. Raises `LinAlgError` if a little will not."""
         rows = np.arange(len(targets))
-        gram = kernel._gram(X, rows)
+        gram = place(kernel._gram(X, rows), device)
         for jitter in np.abs(gram.diagonal).mean() * np.array([0, 1e-12, 1e-10, 1e-8, 1e-6]):
             matrix = scaled_matrix(gram, rows, np.ones((1, 1)))
             matrix.flat[:: len(rows) + 1] += noise + jitter

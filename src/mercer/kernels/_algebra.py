@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import operator
 from collections.abc import Callable
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -132,7 +133,7 @@ class Sum(_Pair):
         return self.k1.formula(pairs, xp) + self.k2.formula(pairs, xp)
 
     def _combine(self) -> Callable[..., Floats]:
-        return np.add
+        return operator.add
 
     def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
         return self._part_slopes("k1", X, Z, weight, own) + self._part_slopes("k2", X, Z, weight, own)
@@ -148,7 +149,7 @@ class Product(_Pair):
         return self.k1.formula(pairs, xp) * self.k2.formula(pairs, xp)
 
     def _combine(self) -> Callable[..., Floats]:
-        return np.multiply
+        return operator.mul
 
     def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
         first = self._part_slopes("k1", X, Z, weight * _values(self.k2, X, Z, own), own)

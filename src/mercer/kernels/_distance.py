@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import additive_chi2_kernel, manhattan_distances
 
 from mercer._formula.program import Program
 from mercer._gram.base import Gram
-from mercer._gram.called import CalledGram
+from mercer._gram.called import SummedGram
 from mercer._gram.combined import CombinedGram, WhiteGram
 from mercer._gram.computed import ComputedGram
 from mercer._points.validation import check_rows, to_dense
@@ -65,7 +65,7 @@ class Matern(Stationary):
         if self._is_elementary:
             return super()._plain_gram(X, rows, may_centre)
         distances = ComputedGram.over(Program(lambda pairs, xp: pairs.squared_distance), X, rows, False)
-        gram = CombinedGram(lambda squared: self._bessel(squared, self.nu, 1.0), [distances])
+        gram = CombinedGram(lambda squared: self._bessel(squared, self.nu, 1.0), [distances], is_arithmetic=False)
         gram.nanoseconds = 300.0
         return gram
 
@@ -131,7 +131,7 @@ class Laplacian(Stationary):
         return "gamma", 1.0
 
     def _plain_gram(self, X: Any, rows: Index, may_centre: bool) -> Gram:
-        return _exponential(_manhattan, self._resolved(None, None).gamma, X, rows)
+        return SummedGram(lambda x, z: abs(x - z), _manhattan, self._resolved(None, None).gamma, X, rows)
 
     def _plain_slopes(self, X: Any, Z: Any, weight: Floats) -> Slopes:
         return _exponential_slopes(_manhattan, lambda x, z: np.sign(x - z), self.gamma, X, Z, weight)
@@ -164,7 +164,10 @@ class ChiSquared(Kernel):
         return X
 
     def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
-        return _exponential(chi_squared, self._resolved(None, None).gamma, X, rows)
+        def term(x: Any, z: Any) -> Any:
+            return (x - z) ** 2 / (x + z + (x == z))  # equal values give 0, even if both are 0
+
+        return SummedGram(term, chi_squared, self._resolved(None, None).gamma, X, rows)
 
     def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
         def slope(x: Floats, z: Floats) -> Floats:
@@ -190,12 +193,6 @@ def _manhattan(X: Any, Z: Any) -> Floats:
 def chi_squared(X: Any, Z: Any) -> Floats:
     """Return the matrix of chi-squared distances."""
     return -additive_chi2_kernel(*(to_dense(side).astype(np.float64) for side in (X, Z)))
-
-
-def _exponential(distance: Any, gamma: Any, X: Any, rows: Index) -> Gram:
-    gram = CalledGram(lambda A, B: np.exp(-gamma * distance(A, B)), X, rows, X, rows)
-    gram.thread_safe, gram.nanoseconds = True, 10.0 + X.shape[1]
-    return gram
 
 
 def _exponential_slopes(distance: Any, slope: Any, gamma: Any, X: Any, Z: Any, weight: Floats) -> Slopes:
