@@ -6,7 +6,7 @@ fold, and any fit can start from any other.
 """
 
 import copy
-import itertools
+import functools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,10 +18,11 @@ from mercer._devices import place
 from mercer._estimators import diagnosis
 from mercer._estimators.grid import Cell
 from mercer._estimators.machine import KernelMachine
+from mercer._estimators.path import Path
 from mercer._estimators.training import Shared
-from mercer._gram.shared import Products
+from mercer._gram.shared import Shelf
 from mercer._points.validation import take_rows
-from mercer._runtime.threads import for_each, free_threads
+from mercer._runtime.threads import Lock, for_each, free_threads
 from mercer._runtime.types import Floats, Index
 from mercer.kernels import Kernel
 from mercer.kernels._external import Precomputed
@@ -32,10 +33,11 @@ class Outcome:
     """A cell's score and times on each fold so far."""
 
     cell: Cell
-    scores: list[float] = field(default_factory=list)
-    fit_times: list[float] = field(default_factory=list)
-    score_times: list[float] = field(default_factory=list)
-    last: KernelMachine | None = None
+    results: dict[int, tuple[float, float, float]] = field(default_factory=dict)
+
+    def table(self) -> Floats:
+        """Return the scores, the fit times and the score times, as rows."""
+        return np.array([self.results[fold] for fold in range(len(self.results))]).T
 
 
 def with_cell(model: Any, cell: Cell) -> Any:
@@ -51,7 +53,7 @@ def with_cell(model: Any, cell: Cell) -> Any:
 
 @dataclass
 class Folds:
-    """`X` is checked, and `given` is the caller's. `order` has all rows, sorted as fits sort them."""
+    """`X` is checked, and `given` is the caller's. `order` has all rows, sorted by class and fold."""
 
     model: Any
     X: Any
@@ -65,25 +67,27 @@ class Folds:
     deadline: float
     on_cell: Callable[[Outcome], None]
     finished: int = 0
+    _lock: Any = field(default_factory=Lock)
 
     def run(self, cells: list[Cell]) -> list[Outcome]:
         """Return the outcomes of those cells that were finished in time, which is at least one."""
         outcomes = [Outcome(cell) for cell in cells]
         gammas = list(dict.fromkeys(cell.get("gamma") for cell in cells))
-        room = int(self.model.cache_size * 2**20 / (4 * len(self.order) ** 2))
-        products = Products(may_keep=room >= 4 and len(gammas) > 1)
-        at_once = max(min((room - 2 * products.may_keep) // 2, 2 * free_threads()), 1)  # float64 may be needed
+        room = int(self.model.cache_size * 2**20 / (8 * len(self.order) ** 2))
+        shelf = Shelf(may_keep_products=room >= 2 and len(gammas) > 1)
+        at_once = max(min(room - shelf.may_keep_products, free_threads()), 1)
         for first in range(0, len(gammas), at_once):
             if self._is_late():
                 break
             group = [outcome for outcome in outcomes if outcome.cell.get("gamma") in gammas[first : first + at_once]]
-            self._run_group(group, products, self.model.cache_size * 2**20 / at_once)
-        return [outcome for outcome in outcomes if len(outcome.scores) == len(self.splits)]
+            self._run_group(group, shelf, self.model.cache_size * 2**20 / at_once)
+            shelf.clear()
+        return [outcome for outcome in outcomes if len(outcome.results) == len(self.splits)]
 
     def _is_late(self) -> bool:
         return self.finished > 0 and time.monotonic() > self.deadline
 
-    def _share(self, cell: Cell, products: Products, n_bytes: float) -> Shared | None:
+    def _share(self, cell: Cell, shelf: Shelf, n_bytes: float) -> Shared | None:
         """Compute a cell's kernel matrix, if it fits and does not depend on the fold."""
         model = with_cell(self.model, cell)
         kernel = model._given_kernel()
@@ -92,51 +96,55 @@ class Folds:
         gram = kernel._resolved(self.X, self.weight)._gram(self.X, self.order, model._may_centre)
         if not (np.abs(gram.diagonal) < 1e290).all() or (gram.is_linear and len(self.order) >= 2500):
             return None
-        working = place(gram, model.device)
-        working = working.rough() if model.tol >= 1e-5 and not model._is_joint else working
+        working, may_be_rough = place(gram, model.device), model.tol >= 1e-5 and not model._is_joint
+        if may_be_rough and (working is not gram or 8 * len(self.order) ** 2 > n_bytes):
+            working = working.rough()
         if remote := working.with_own_cache(n_bytes):
             return Shared(gram, remote, np.argsort(self.order))
         if not isinstance(kernel, Precomputed) and np.dtype(working.dtype).itemsize * len(self.order) ** 2 > n_bytes:
             return None
         if isinstance(kernel, Precomputed) or not kernel._is_thread_safe:
             diagnosis.check_symmetric(gram, self.order)
-        return Shared(gram, products.store(working), np.argsort(self.order))
+        return Shared(gram, shelf.store(working), np.argsort(self.order))
 
-    def _run_group(self, outcomes: list[Outcome], products: Products, n_bytes: float) -> None:
-        """Walk up each path of Cs on the first fold, then take each cell from fold to fold."""
+    def _run_group(self, outcomes: list[Outcome], shelf: Shelf, n_bytes: float) -> None:
+        """Take the least C from fold to fold, then walk each fold up the other Cs."""
         shares: dict[float | None, Shared | None] = {}
-        paths: dict[tuple[float | None, ...], list[Outcome]] = {}
+        ladders: dict[tuple[float | None, ...], list[Outcome]] = {}
         for outcome in sorted(outcomes, key=lambda outcome: outcome.cell["C"]):
             if (gamma := outcome.cell.get("gamma")) not in shares:
-                shares[gamma] = self._share(outcome.cell, products, n_bytes)
-            paths.setdefault((gamma, outcome.cell.get("epsilon")), []).append(outcome)
+                shares[gamma] = self._share(outcome.cell, shelf, n_bytes)
+            ladders.setdefault((gamma, outcome.cell.get("epsilon")), []).append(outcome)
         # Fits without a shared matrix have the whole cache and all the threads, one at a time.
         together = np.inf if all(shares.values()) and self.model._given_kernel()._is_thread_safe else 0
-        tips: dict[tuple[float | None, ...], KernelMachine | None] = dict.fromkeys(paths)
+        keys = sorted(ladders, key=lambda key: -(key[0] or 0))  # a larger gamma takes longer
+        paths = {(key, fold): Path() for key in keys for fold in range(len(self.splits))}
 
-        def climb(key: tuple[float | None, ...], steps: slice) -> None:
-            for outcome in paths[key][steps]:
-                tips[key] = self._fit(outcome, tips[key], shares[key[0]])
+        def cross(task: int) -> None:
+            key, model = keys[task], None
+            for fold in range(len(self.splits)):
+                model = self._fit(ladders[key][0], fold, shares[key[0]], paths[key, fold], model)
 
-        def cross(outcome: Outcome) -> None:
-            while outcome.last is not None and len(outcome.scores) < len(self.splits):
-                self._fit(outcome, outcome.last, shares[outcome.cell.get("gamma")])
+        def climb(steps: slice, task: int) -> None:
+            key, fold = keys[task // len(self.splits)], task % len(self.splits)
+            for outcome in ladders[key][steps]:
+                self._fit(outcome, fold, shares[key[0]], paths[key, fold], None)
 
+        for_each(cross, len(keys), together)
         # Under a time limit, finish the cheap cells before starting the costly ones.
-        keys, longest = list(paths), max(map(len, paths.values()))
-        for steps in [slice(None)] if np.isinf(self.deadline) else [slice(k, k + 1) for k in range(longest)]:
-            for_each(lambda task, steps=steps: climb(keys[task], steps), len(keys), together)  # type: ignore[misc]
-            cells = sorted(itertools.chain(*(path[steps] for path in paths.values())), key=lambda each: -each.cell["C"])
-            for_each(lambda task, cells=cells: cross(cells[task]), len(cells), together)  # type: ignore[misc]
+        rungs = [slice(k, k + 1) for k in range(1, max(map(len, ladders.values())))]
+        for steps in [slice(1, None)] if np.isinf(self.deadline) else rungs:
+            for_each(functools.partial(climb, steps), len(paths), together)
 
-    def _fit(self, outcome: Outcome, near: KernelMachine | None, shared: Shared | None) -> KernelMachine | None:
-        """Fit and score a cell's next fold, starting from the model `near`."""
-        outcome.last = None
+    def _fit(
+        self, outcome: Outcome, fold: int, shared: Shared | None, path: Path, near: KernelMachine | None
+    ) -> KernelMachine | None:
+        """Fit and score a cell on one fold, starting from the path's last solution or else from `near`."""
         if self._is_late():
             return None
-        (train, test), began = self.splits[len(outcome.scores)], time.monotonic()
+        (train, test), began = self.splits[fold], time.monotonic()
         model = with_cell(self.model, outcome.cell)
-        model._shared = shared
+        model._shared, model._path = shared, path
         model.max_time = max(self.deadline - began, 1e-9) if self.finished else None
         model._is_quiet_when_late = True
         if near is not None:
@@ -149,13 +157,11 @@ class Folds:
             model._check_input(held_out, reset=True)  # the scorer gets a frame, so the model needs its names
         if shared and len(model.support_):
             model._known = held_out, shared.outputs(model, self.X, test)
-        outcome.scores.append(self.score(model, held_out, test))
-        outcome.fit_times.append(fitted - began)
-        outcome.score_times.append(time.monotonic() - fitted)
-        model._shared = model._known = None
-        if len(outcome.scores) < len(self.splits):
-            outcome.last = model
-        else:
-            self.finished += 1
-            self.on_cell(outcome)
+        score = self.score(model, held_out, test)
+        model._shared = model._known = model._path = None
+        with self._lock:
+            outcome.results[fold] = score, fitted - began, time.monotonic() - fitted
+            if len(outcome.results) == len(self.splits):
+                self.finished += 1
+                self.on_cell(outcome)
         return model

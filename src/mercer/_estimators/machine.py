@@ -13,6 +13,7 @@ from mercer._estimators import diagnosis
 from mercer._estimators.base import RULES, Estimator
 from mercer._estimators.convergence import Convergence, warn_if_short
 from mercer._estimators.monitor import monitoring
+from mercer._estimators.path import Path
 from mercer._estimators.training import Shared, Training
 from mercer._gram.shared import RowsOf
 from mercer._points.validation import count_rows, take_rows
@@ -50,7 +51,7 @@ class KernelMachine(Estimator):
     _shared: Shared | None = None
     _known: tuple[Any, Floats] | None = None  # some rows, and their outputs
     _is_quiet_when_late = False
-    _last_C: float | None = None
+    _path: Path | None = None
 
     def _given_kernel(self) -> Kernel:
         return as_kernel(self.kernel, self.degree, self.gamma, self.coef0)
@@ -88,9 +89,9 @@ class KernelMachine(Estimator):
         return True
 
     def _start_from(self, other: "KernelMachine") -> None:
-        """Make the next fit start from another model's solution, scaled by the ratio of their Cs."""
+        """Make the next fit start from another model's coefficients."""
         self.function_, self.support_, self.intercept_ = other.function_, other.support_, other.intercept_
-        self.warm_start, self._last_C = True, other.C
+        self.warm_start = True
 
     def _overflow(self, X: Any, place: str = "") -> ValueError:
         return ValueError(
@@ -123,7 +124,7 @@ class KernelMachine(Estimator):
         problems = [output for output in outputs if isinstance(output, Problem)]
         sizes = [min(len(problem.rows), len(training.order)) for problem in problems]
         training.prepare(sizes * (3 if calibrate else 1), parts, self.cache_size * 2**20, self._is_joint)
-        starts = self._warm_starts(training, outputs)
+        starts = (self._path and self._path.starts(self.C)) or self._warm_starts(training, outputs)
 
         def attributes(solutions: Sequence[Solution | None]) -> dict[str, Any]:
             return self._attributes(training, outputs, dict(zip(numbers, solutions, strict=True)), more)
@@ -136,6 +137,8 @@ class KernelMachine(Estimator):
                 raise ValueError(self._no_margin(training, numbers[number], problems[number])) from None
             except OverflowError:
                 raise self._overflow(training.X) from None
+            if self._path:
+                self._path.arrive(self.C, problems, solutions)
             if calibrate:
                 calibrate(dict(zip(numbers, solutions, strict=True)))
             self.__dict__.update(attributes(solutions))
@@ -165,8 +168,6 @@ class KernelMachine(Estimator):
             last[self.support_[table.indices[entries]]] = 0
             if any(problem.totals) and len(problem.rows) <= len(training.order) and start.any():
                 start *= np.abs(problem.totals).sum() / np.abs(start).sum()  # undo `_read`'s scaling
-            elif self._last_C:  # what was at a bound stays there
-                start *= self.C / self._last_C
             starts.append(start)
         return starts
 
@@ -188,9 +189,10 @@ class KernelMachine(Estimator):
         for number, solution in solutions.items():
             if solution is not None and isinstance(problem := outputs[number], Problem):
                 factor, intercept[number] = self._read(problem, solution)
-                rows.append(problem.rows)
-                coef.append(factor * solution.coef)
-                counts[number], steps[number] = len(problem.rows), solution.steps
+                used = (solution.coef != 0).nonzero()[0]
+                rows.append(problem.rows[used])
+                coef.append(factor * solution.coef[used])
+                counts[number], steps[number] = len(used), solution.steps
                 squared_norms[number] = factor**2 * solution.squared_norm
         places = np.concatenate(rows), np.repeat(np.arange(len(outputs)), counts)
         return sp.csr_array((np.concatenate(coef), places), (n_rows, len(outputs))), intercept, squared_norms, steps

@@ -73,17 +73,22 @@ class _Search(Estimator):
             warn(f"The scorer {self.scorer_!r} takes no sample_weight, so the scores are unweighted.")
 
         def score(model: Any, held_out: Any, test: Index) -> float:
+            if classifies and self.scoring in (None, "accuracy"):  # the scorer's checks take longer than many a fit
+                return float(np.average(model.predict(held_out) == y[test], weights=weight[test]))
             return float(
                 self.scorer_(model, held_out, y[test], **({"sample_weight": weight[test]} if weighted else {}))
             )
 
-        order = np.argsort(np.unique(y, return_inverse=True)[1], kind="stable") if classifies else rows
+        fold_of = np.zeros(len(y), np.intp)
+        for fold, (_, test) in enumerate(splits):
+            fold_of[test] = fold
+        order = np.lexsort((fold_of, np.unique(y, return_inverse=True)[1] if classifies else 0 * rows))
         outcomes: list[Outcome] = []
         best: Cell = {}
 
         def report(outcome: Outcome) -> None:
             cell = " ".join(f"{name}={value:.3g}" for name, value in outcome.cell.items())
-            monitor.tick(f"{cell} scores {np.mean(outcome.scores):.4f}")
+            monitor.tick(f"{cell} scores {outcome.table()[0].mean():.4f}")
 
         with monitoring(self, 1, X, y, sample_weight) as monitor:
             frame = given if hasattr(given, "iloc") else X
@@ -110,12 +115,10 @@ class _Search(Estimator):
 
     def _tabulate(self, outcomes: list[Outcome]) -> None:
         results: dict[str, Any] = {}
-        for name, times in [
-            ("fit", [each.fit_times for each in outcomes]),
-            ("score", [each.score_times for each in outcomes]),
-        ]:
-            results |= {f"mean_{name}_time": np.mean(times, axis=1), f"std_{name}_time": np.std(times, axis=1)}
-        cells, scores = [dict(each.cell) for each in outcomes], np.array([each.scores for each in outcomes])
+        scores, fit_times, score_times = np.stack([each.table() for each in outcomes], axis=1)
+        for name, times in [("fit", fit_times), ("score", score_times)]:
+            results |= {f"mean_{name}_time": times.mean(axis=1), f"std_{name}_time": times.std(axis=1)}
+        cells = [dict(each.cell) for each in outcomes]
         results |= {f"param_{name}": np.ma.MaskedArray([cell[name] for cell in cells], False) for name in cells[0]}
         results |= {"params": cells} | {f"split{fold}_test_score": column for fold, column in enumerate(scores.T)}
         means = scores.mean(axis=1)

@@ -1,6 +1,6 @@
 """One fit's kernel matrix, and the solving of its duals on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from mercer._gram.plan import arrange
 from mercer._points.validation import take_rows
 from mercer._runtime.threads import for_each, free_threads
 from mercer._runtime.types import Floats, Index, Matrix
+from mercer._solvers.batch import solve_batch
 from mercer._solvers.dual import Watch, solve
 from mercer._solvers.head_start import head_start
 from mercer._solvers.joint import JointProblem, solve_joint
@@ -20,6 +21,8 @@ from mercer._solvers.problem import Limits, NoMarginError, Problem, Solution
 from mercer.kernels import Kernel, Linear
 from mercer.kernels._external import Precomputed
 from mercer.rkhs import Function
+
+_MANY = 10
 
 
 @dataclass
@@ -101,10 +104,21 @@ class Training:
                 start = None if found is None else found.reshape(problem.target.shape)
         return (solve_joint if joint else solve)(self.working, problem, self.limits, start, watch)  # type: ignore[arg-type]
 
+    def _run_ahead(
+        self, problems: list[Problem], starts: Sequence[Solution | Floats | None]
+    ) -> Sequence[Solution | Floats | None]:
+        """Replace starts by solutions or better starts, where there are many problems to solve in all."""
+        if self.stored is None and len(problems) < _MANY:
+            return starts
+        unsolved = {number: start for number, start in enumerate(starts) if not isinstance(start, Solution)}
+        results = solve_batch(self.working, [problems[n] for n in unsolved], list(unsolved.values()), self.limits)
+        reached = dict(zip(unsolved, results, strict=True))
+        return [reached.get(number, start) for number, start in enumerate(starts)]
+
     def solve_all(
         self,
         problems: list[Problem],
-        starts: list[Floats | None],
+        starts: Sequence[Solution | Floats | None],
         monitor: Monitor,
         snapshot: Callable[[list[Solution | None]], dict[str, Any]],
     ) -> list[Solution]:
@@ -122,12 +136,15 @@ class Training:
 
         def work(number: int) -> None:
             try:
-                watcher = watch(number) if monitor.watched else None
-                solution = self.solve(problems[number], starts[number], watcher)
+                start, watcher = starts[number], watch(number) if monitor.watched else None
+                solution = start if isinstance(start, Solution) else self.solve(problems[number], start, watcher)
             except NoMarginError:
                 raise NoMarginError(number) from None
             solutions[number] = solution
             monitor.report(number, solution.gap, ended=True)
 
-        self.each(work, [len(problem.rows) for problem in problems], in_order=monitor.has_callbacks)
+        if not (monitor.has_callbacks or self.limits.polish or isinstance(problems[0], JointProblem)):
+            starts = self._run_ahead(problems, starts)
+        sizes = [len(p.rows) * (not isinstance(start, Solution)) for p, start in zip(problems, starts, strict=True)]
+        self.each(work, sizes, in_order=monitor.has_callbacks)
         return [solution for solution in solutions if solution is not None]

@@ -85,6 +85,10 @@ class Gram(ABC):
         """Return the same matrix in float32, if that is faster and keeps some digits."""
         return self
 
+    def stored(self) -> tuple[Floats, Index] | None:
+        """Return a symmetric array that has all the values, and each row's place in it, if there is one."""
+        return None
+
     def with_own_cache(self, cache_bytes: float) -> "Gram | None":
         """Return the matrix ready for repeated use, if it lives elsewhere and so has its own memory."""
         return None

@@ -108,9 +108,6 @@ class CachedGram(Mirror):
             if part >= 0 and (slots < 0).any() and self._in_focus[rows[run]].all():
                 self._admit(part, np.unique(columns[slots < 0]))
                 slots = self._slots(part, columns)
-            if coef.ndim == 2:
-                totals[run] = super().matmul(rows[run], columns, coef)
-                continue
             held = slots >= 0
             totals[run] = combine(self._store, slots[held], self._place_of[rows[run]], coef[held])
             if not held.all():

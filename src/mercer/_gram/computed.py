@@ -80,16 +80,15 @@ class ComputedGram(Gram):
         """Return whether another matrix of the same samples starts from the same products."""
         return self.dtype == other.dtype and np.array_equal(self.left.frame.origin, other.left.frame.origin)
 
-    def from_products(self, dots: Floats) -> Floats:
-        """Return the whole of a square matrix, given the whole of `products`."""
-        out, everything = np.empty(self.shape, self.dtype), np.arange(self.shape[0])
+    def from_products(self, dots: Floats, out: Floats) -> None:
+        """Write the whole of a square matrix, given the whole of `products`."""
+        everything = np.arange(self.shape[0])
 
         def work(some: slice) -> None:
             sink = Sink(out, everything[some], 0, _NO_TOTALS, _NO_INDEX, _NO_INDEX, _NO_WEIGHTS)
             sweep(self.arrays[0], everything, self.arrays[1], everything[some], dots[some], self._formula, sink)
 
         for_each(lambda task: work(slice(32 * task, 32 * task + 32)), -(-len(out) // 32), out.size)
-        return out
 
     def is_flat(self) -> bool:
         norm, dot = self._largest_norm, self._largest_dot

@@ -9,6 +9,9 @@ from mercer._gram.computed import ComputedGram
 from mercer._gram.stored import StoredGram
 from mercer._runtime.types import Floats, Index, Matrix
 
+#: Nanoseconds a value. Below it, computing half a matrix beats reading all its products.
+_COSTLY_PRODUCT = 15
+
 
 class RowsOf(Gram):
     """The rows and columns `index` of a matrix that is in memory."""
@@ -28,13 +31,17 @@ class RowsOf(Gram):
     def errors(self) -> Floats:
         return self.source.errors[self.index]
 
-    @cached_property
+    @property
     def exact(self) -> Gram:
         return self if self.dtype == np.float64 else RowsOf(self.source.exact, self.index)
 
     def dropped_terms(self) -> tuple[Floats, Floats] | None:
         terms = self.source.dropped_terms()
         return terms and (terms[0][self.index], terms[1][self.index])
+
+    def stored(self) -> tuple[Floats, Index] | None:
+        stored = self.source.stored()
+        return stored and (stored[0], stored[1][self.index])
 
     def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
         self.source.fill(self.index[rows], self.index[columns], out, lines, offset)
@@ -46,19 +53,28 @@ class RowsOf(Gram):
         return self.source.matmul(self.index[rows], self.index[columns], coef)
 
 
-class Products:
+class Shelf:
     """Stores the matrices of kernels over the same rows, computing costly products only once."""
 
-    def __init__(self, may_keep: bool) -> None:
-        self.may_keep = may_keep
-        self._kept: tuple[ComputedGram, Floats] | None = None
+    def __init__(self, may_keep_products: bool) -> None:
+        self.may_keep_products = may_keep_products
+        self._products: tuple[ComputedGram, Floats] | None = None
+        self._in_use: list[Floats] = []
+        self._spare: list[Floats] = []
 
     def store(self, gram: Gram) -> StoredGram:
-        """Return all of `gram`, in memory."""
+        """Return all of `gram`, in memory that is its own until `clear`."""
         if isinstance(gram, StoredGram):
             return gram
-        if not (self.may_keep and isinstance(gram, ComputedGram) and gram.costly):
-            return StoredGram.of(gram)
-        if self._kept is None or not self._kept[0].has_same_products(gram):
-            self._kept = gram, StoredGram.of(gram.products()).matrix
-        return StoredGram(gram.from_products(self._kept[1]), np.arange(gram.shape[0]), gram)
+        self._spare = [matrix for matrix in self._spare if matrix.dtype == gram.dtype]
+        self._in_use.append(matrix := self._spare.pop() if self._spare else np.empty(gram.shape, gram.dtype))
+        if not (self.may_keep_products and isinstance(gram, ComputedGram) and gram.nanoseconds > _COSTLY_PRODUCT):
+            return StoredGram.of(gram, matrix)
+        if self._products is None or not self._products[0].has_same_products(gram):
+            self._products = gram, StoredGram.of(gram.products()).matrix
+        gram.from_products(self._products[1], matrix)
+        return StoredGram(matrix, np.arange(gram.shape[0]), gram)
+
+    def clear(self) -> None:
+        """Let the next matrices have the memory of those so far, which is faster than fresh memory."""
+        self._spare, self._in_use = self._spare + self._in_use, []

@@ -3,14 +3,13 @@
 from typing import Self
 
 import numpy as np
+import scipy.sparse as sp
 
 from mercer._gram.base import Gram
 from mercer._runtime import vectors as v
-from mercer._runtime.compiler import compiled
+from mercer._runtime.compiler import compiled, inlined
 from mercer._runtime.threads import for_slices
 from mercer._runtime.types import Floats, Index, Matrix
-
-_SPAN = 2048
 
 
 class StoredGram(Gram):
@@ -26,9 +25,9 @@ class StoredGram(Gram):
         self.n_bytes = 0 if source is None else matrix.nbytes
 
     @classmethod
-    def of(cls, source: Gram) -> Self:
+    def of(cls, source: Gram, memory: Floats | None = None) -> Self:
         """Compute all of `source`, once."""
-        matrix, index = np.empty(source.shape, source.dtype), np.arange(source.shape[0])
+        matrix, index = np.empty(source.shape, source.dtype) if memory is None else memory, np.arange(source.shape[0])
         source.square(index, matrix)
         return cls(matrix, index, source)
 
@@ -47,6 +46,9 @@ class StoredGram(Gram):
     def exact(self) -> Gram:
         return self if self.source is None or self.dtype == np.float64 else self.source.exact
 
+    def stored(self) -> tuple[Floats, Index]:
+        return self.matrix, self.index
+
     def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
         read(self.matrix, self.index[columns], self.index[rows], out, lines, offset)
 
@@ -57,8 +59,6 @@ class StoredGram(Gram):
             self.fill(rows, rows, out, np.arange(len(rows)))
 
     def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
-        if coef.ndim == 2:
-            return super().matmul(rows, columns, coef)
         return combine(self.matrix, self.index[columns], self.index[rows], coef)
 
 
@@ -66,50 +66,87 @@ def read(matrix: Floats, sources: Index, places: Index, out: Floats, lines: Inde
     """Set `out[lines[j], offset + i] = matrix[sources[j], places[i]]`."""
 
     def work(some: slice) -> None:
-        _read(matrix, sources[some], places, out, lines[some], offset)
+        read_lines(matrix, sources[some], places, out, lines[some], offset)
 
     for_slices(work, len(sources), len(sources) * len(places) * 1.5, multiple=1)
 
 
-def combine(matrix: Floats, sources: Index, places: Index, coef: Floats) -> Floats:
-    """Return `coef @ matrix[sources][:, places]` in float64."""
-    totals = np.empty(len(places))
+def combine(matrix: Floats, sources: Index, places: Index, coef: Matrix) -> Floats:
+    """Return `matrix[sources][:, places].T @ coef` in float64."""
+    if coef.ndim == 1:
+        weights, cuts = coef, np.array((0, len(coef)))
+    else:
+        table = sp.csc_array(coef)
+        sources, weights, cuts = sources[table.indices], table.data, table.indptr.astype(np.intp)
+    totals, width = np.empty((len(places), len(cuts) - 1)), matrix.shape[1]
 
     def work(some: slice) -> None:
-        _combine(matrix, sources, places[some], coef, totals[some], np.empty(_SPAN))
+        scratch = np.zeros(width), np.zeros(width // 8 + 1, np.intp)
+        combine_lines(matrix, sources, weights, cuts, places[some], totals[some], *scratch)
 
-    for_slices(work, len(places), len(sources) * len(places) * 0.4, multiple=512)
-    return totals
+    for_slices(work, len(places), len(sources) * len(places) * 0.3, multiple=512)
+    return totals.ravel() if coef.ndim == 1 else totals
 
 
 @compiled
-def _read(matrix: Floats, sources: Index, places: Index, out: Floats, lines: Index, offset: int) -> None:
+def read_lines(matrix: Floats, sources: Index, places: Index, out: Floats, lines: Index, offset: int) -> None:
+    """Do `read`'s work."""
     for j in range(len(sources)):
         source, line = matrix[sources[j]], out[lines[j]][offset:]
+        ahead = sources[min(j + 1, len(sources) - 1)] * matrix.shape[1]
         for i in range(len(places)):
+            v.prefetch(matrix, ahead + places[i])
             line[i] = source[np.uint64(places[i])]
 
 
 @compiled
-def _combine(matrix: Floats, sources: Index, places: Index, coef: Floats, totals: Floats, sums: Floats) -> None:
-    """Sum whole spans of nearby places, which vectorises, and pick the wanted ones afterwards."""
-    start, step = 0, v.lanes(matrix)
-    while start < len(places):
-        first, stop = places[start], start + 1
-        while stop < len(places) and 0 <= places[stop] - places[stop - 1] <= 64 and places[stop] < first + _SPAN:
-            stop += 1
-        span = places[stop - 1] + 1 - first
-        for i in range(span):
-            sums[i] = 0.0
-        whole = span // step * step
-        for j in range(len(sources)):
-            line = sources[j] * matrix.shape[1] + first
-            ahead = sources[min(j + 2, len(sources) - 1)] * matrix.shape[1] + first
-            for at in range(0, whole, step):
-                v.prefetch(matrix, ahead + at)
-                v.accumulate(sums, at, v.load(matrix, line + at), coef[j])
-            for at in range(whole, span):
-                sums[at] += coef[j] * matrix.flat[line + at]
-        for i in range(start, stop):
-            totals[i] = sums[places[i] - first]
-        start = stop
+def combine_lines(
+    matrix: Floats,
+    sources: Index,
+    coef: Floats,
+    cuts: Index,
+    places: Index,
+    totals: Floats,
+    sums: Floats,
+    starts: Index,
+) -> None:
+    """Do `combine`'s work for the outputs between `cuts`. `starts` begins as zeros.
+
+    It sums every vector's worth of a line that holds a wanted place, and picks the places afterwards.
+    """
+    width, step, count = matrix.shape[1], v.lanes(matrix), 0
+    whole = width // step * step
+    for place in places:
+        starts[np.uint64(place) // np.uint64(step)] = 1
+    for chunk in range(width // step):
+        marked, starts[count] = starts[chunk], chunk * step
+        count += marked
+    for output in range(len(cuts) - 1):
+        last = cuts[output + 1] - 1
+        for place in places:
+            sums[np.uint64(place)] = 0.0
+        for j in range(cuts[output], last + 1, 4):  # four lines at once keep the memory busy
+            a, b, c, d = _lines(sources, j, last, width)
+            wa, wb = coef[j], coef[min(j + 1, last)] * (j + 1 <= last)
+            wc, wd = coef[min(j + 2, last)] * (j + 2 <= last), coef[min(j + 3, last)] * (j + 3 <= last)
+            ahead = _lines(sources, j + 4, last, width)
+            for at in starts[:count]:
+                for line in ahead:
+                    v.prefetch(matrix, line + at)
+                va, vb = v.load(matrix, a + at), v.load(matrix, b + at)
+                vc, vd = v.load(matrix, c + at), v.load(matrix, d + at)
+                v.accumulate(sums, at, va, wa)
+                v.accumulate(sums, at, vb, wb)
+                v.accumulate(sums, at, vc, wc)
+                v.accumulate(sums, at, vd, wd)
+        for j in range(cuts[output], last + 1 if starts[width // step] else 0):
+            for at in range(whole, width):
+                sums[at] += coef[j] * matrix[sources[j], at]
+        for i in range(len(places)):
+            totals[i, output] = sums[np.uint64(places[i])]
+
+
+@inlined
+def _lines(sources: Index, j: int, last: int, width: int) -> tuple[int, int, int, int]:
+    a, b = sources[min(j, last)], sources[min(j + 1, last)]
+    return a * width, b * width, sources[min(j + 2, last)] * width, sources[min(j + 3, last)] * width

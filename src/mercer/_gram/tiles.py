@@ -81,10 +81,13 @@ def _sweep(
         for first in range(0, len(columns), _DEPTH):
             some_columns = columns[first : first + _DEPTH]
             depth = len(some_columns)
+            for j in range(depth if len(sink.lines) else 0):  # the lines lie too far apart for the processor to guess
+                _fetch(sink.out, sink.lines[first + j] * sink.out.shape[1] + sink.offset + start)
             if sparse:
                 products.multiply(right, some_columns, slots, panel, formula.band, cursors, tiles)
             else:
                 for j in range(depth):
+                    _fetch(dots, (first + j) * dots.shape[1] + start + width)
                     v.store(tiles, j * width, v.full_like(v.load_wide(tiles, 0), 0))
                     _copy(dots, (first + j) * dots.shape[1] + start, tiles, j * width, count)
             target = 0
@@ -118,6 +121,12 @@ def _sweep(
             for lane in range(count):
                 sink.totals[start + lane, output] += sums[output * width + lane]
                 sums[output * width + lane] = 0.0
+
+
+@helper
+def _fetch(array: Floats, place: int) -> None:
+    for part in range(VECTORS_PER_PANEL + 1):
+        v.prefetch(array, place + part * v.lanes(array))
 
 
 @helper

@@ -22,7 +22,8 @@ def check_rows(X: Any, name: str = "X", *, allow_empty: bool = False) -> Matrix:
         if not X.has_canonical_format:
             X = X.copy()
             X.sum_duplicates()
-    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (np.float64, np.float32)):
+    plain = sp.issparse(X) or (type(X) is np.ndarray and X.ndim == 2)
+    if not (plain and all(X.shape) and X.dtype in (np.float64, np.float32)):
         X = check_array(
             X,
             accept_sparse="csr",

@@ -17,12 +17,21 @@ _PACKAGE = __name__.partition(".")[0]
 
 def compiled(function: F) -> F:
     """Compile on first call, release the GIL, and cache on disk where that is possible."""
+    return _cached(function, _options(function))
+
+
+def brief(function: F) -> F:
+    """Compile a function that is over sooner than another thread could be woken, and so keeps the GIL."""
+    return _cached(function, _options(function) | {"nogil": False})
+
+
+def _cached(function: F, options: dict[str, Any]) -> F:
     # Numba notices edits only in a function's own file, but names the cache after the function.
     function.__qualname__ += "_" + _fingerprint(sys.modules[function.__module__])
     try:
-        return cast(F, numba.njit(cache=True, **_options(function))(function))
+        return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # neither the install nor the user's cache folder can be written
-        return cast(F, numba.njit(**_options(function))(function))
+        return cast(F, numba.njit(**options)(function))
 
 
 def helper(function: F) -> F:

@@ -7,7 +7,7 @@ import numpy as np
 from mercer._gram.base import Gram
 from mercer._runtime.types import Flags, Floats, Index
 from mercer._solvers import selection
-from mercer._solvers.problem import Problem, State
+from mercer._solvers.problem import Problem, State, is_accurate
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -31,7 +31,10 @@ class ActiveSet:
         self._travel = 0.0
         #: The residuals that `verify` last computed, and the coefficients and the travel then.
         self._verified: tuple[Flags, Floats, float] | None = None
-        if coef.any():
+        self._shares_rows = bool((problem.rows[1:] == problem.rows[:-1]).any())
+        self._roundings = gram.exact.rounding, gram.rounding
+        self.is_warm = bool(coef.any())
+        if self.is_warm:
             gram.focus(problem.rows)
             self._catch_up(gram, self.everything, coef)
 
@@ -46,18 +49,28 @@ class ActiveSet:
         """Return the likely rounding error of a residual, in float64 and in the working precision."""
         length, scale, target = selection.magnitudes(self.members, self.state, self.scale, self.problem.target)
         floor = 2 * _EPSILON * target
-        return floor + self.gram.exact.rounding * length * scale, floor + self.gram.rounding * length * scale
+        return floor + self._roundings[0] * length * scale, floor + self._roundings[1] * length * scale
+
+    def _distinct(self, variables: Index) -> tuple[Index, Index | None]:
+        """Return the rows of sorted variables without repeats (regression has two a row), and the way back."""
+        rows = self.problem.rows[variables]
+        if not (self._shares_rows and len(rows)):
+            return rows, None
+        first = np.append(True, rows[1:] != rows[:-1])
+        return rows[first], first.cumsum() - 1
 
     def _product(self, gram: Gram, rows: tuple[Index, Index | None], variables: Index, change: Floats) -> Floats:
-        columns, repeats = _distinct(self.problem.rows[variables])
+        columns, repeats = self._distinct(variables)
         product = gram.matmul(rows[0], columns, change if repeats is None else np.bincount(repeats, change))
         return product if rows[1] is None else product[rows[1]]
 
     def _catch_up(self, gram: Gram, variables: Index, change: Floats) -> None:
         """Apply a change of all coefficients to the residuals of these variables."""
-        moved = np.flatnonzero(change)
-        rows = _distinct(self.problem.rows[variables])
-        self.state.residual[variables] -= self._product(gram, rows, moved, change[moved])
+        moved = (change != 0).nonzero()[0]
+        self._subtract(variables, self._product(gram, self._distinct(variables), moved, change[moved]))
+
+    def _subtract(self, variables: Index, product: Floats) -> None:
+        self.state.residual[slice(None) if variables is self.everything else variables] -= product
 
     def record(self, chosen: Index, change: Floats, residual: Floats) -> None:
         """Spread a block's change to the other active variables. `residual` is the block's from before."""
@@ -66,11 +79,11 @@ class ActiveSet:
         if len(chosen) == len(self.members):
             return
         if self._rows is None:
-            self._rows = _distinct(self.problem.rows[self.members])
+            self._rows = self._distinct(self.members)
         self.gram.focus(self._rows[0])
-        moved = np.flatnonzero(change)
+        moved = change.nonzero()[0]
         self.state.residual[chosen] = residual
-        self.state.residual[self.members] -= self._product(self.gram, self._rows, chosen[moved], change[moved])
+        self._subtract(self.members, self._product(self.gram, self._rows, chosen[moved], change[moved]))
 
     def shrink(self) -> None:
         """Drop the variables that are settled at a bound, once there are enough of them."""
@@ -103,6 +116,7 @@ class ActiveSet:
     def use_float64(self) -> None:
         """Give up float32 for good."""
         self.gram, self._dropped, self._travel, self._verified = self.gram.exact, [], 0.0, None
+        self._roundings = self.gram.rounding, self.gram.rounding
         self.restore()
         self.gram.focus(self.problem.rows)
         self.recompute(self.everything)
@@ -118,30 +132,22 @@ class ActiveSet:
         Every residual that could be an extreme, given a generous bound on its rounding error, is
         computed afresh. The errors found there test the bound, and widen it if they come close.
         """
-        coef, residual, lower, upper, group, _ = self.state
-        if (
-            self.gram.dtype == np.float64
-            and 200 * self.gram.rounding * self._drift(coef, 0.0) * self.largest_scale <= tolerance
+        coef, drift = self.state.coef, self._drift(self.state.coef, 0.0)
+        if self.gram.dtype == np.float64 and is_accurate(
+            self._roundings[1] * drift * self.largest_scale, float(tolerance)
         ):
             return False
-        lengths = np.full(len(coef), self._drift(coef, 0.0))
+        doubt = self.gram.errors[self.problem.rows]
         if self._verified:
             rows, then, travel = self._verified
-            lengths[rows] = self._drift(coef - then, travel)
-        doubt = 2 * self.gram.errors[self.problem.rows] * lengths
-        unchecked = np.ones(len(coef), bool)
-        while True:
+            doubt *= 2 * np.where(rows, self._drift(coef - then, travel), drift)
+        else:
+            doubt *= 2 * drift
+        checked, found, noise = np.zeros(len(coef), bool), np.empty(len(coef), np.intp), self.noise()[0]
+        while count := selection.find_rivals(self.state, self.extremes, doubt, checked, found):
+            errors = self.recompute(found[:count]) - noise
+            if (excess := 4 * (errors / (doubt[found[:count]] + 1e-300)).max()) > 1:
+                doubt *= excess
             self.gap()
-            top, bottom = self.extremes[group].T
-            rivals = (coef < upper) & (residual + doubt >= top) | (coef > lower) & (residual - doubt <= bottom)
-            if not len(doubtful := np.flatnonzero(rivals & unchecked)):
-                self._verified = ~unchecked, coef.copy(), self._travel
-                return True
-            unchecked[doubtful] = False
-            errors = self.recompute(doubtful) - self.noise()[0]
-            doubt *= max(1.0, 4 * float(np.max(errors / np.maximum(doubt[doubtful], 1e-300))))
-
-
-def _distinct(rows: Index) -> tuple[Index, Index | None]:
-    """Return rows in order without repeats (regression has two variables a row), and the way back."""
-    return (rows, None) if (rows[1:] > rows[:-1]).all() else np.unique(rows, return_inverse=True)
+        self._verified = checked, coef.copy(), self._travel
+        return True

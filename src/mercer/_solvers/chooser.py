@@ -4,6 +4,9 @@ The usual choice is the worst violators. But where the kernel ties near neighbou
 undo each other's steps unless they move together, and a block that is one neighbourhood saves
 most of the rounds. Which of the two pays shows only in use, so both are tried and scored by the
 fall in the objective for the work done. Work is counted, not timed, so that fits repeat.
+
+Where the whole matrix is stored, updates are cheap and the cost is in gathering blocks. A few small
+ones then do best: all the free variables, and the others that are nearest to moving.
 """
 
 import numpy as np
@@ -16,6 +19,7 @@ from mercer._solvers.newton import free_places
 
 _FIRST_TRIAL = 10
 _SEEDS = 4
+_SMALL = 300
 
 
 class Chooser:
@@ -26,6 +30,8 @@ class Chooser:
         # A pass over costly rows has a high fixed cost, which larger blocks spread.
         small, large = (512, 1536) if active.gram.costly else (256, 512)
         self.size = small if len(active.everything) < 8000 else large
+        #: Whether blocks take all the free variables. Once there are too many, they never do again.
+        self.takes_all_free = bool(active.gram.stored()) and len(active.everything) > _SMALL
         self.rounds = 0
         self.local = self._prefer_local = False
         self._last: Index = active.everything[:0]
@@ -34,13 +40,18 @@ class Chooser:
         self._next_trial = -1 if active.gram.costly else _FIRST_TRIAL
         self._pause, self._rate = 2, 0.0
 
-    def choose(self) -> Index:
+    def choose(self, gap: float) -> Index:
         """Return the sorted variables of the next block."""
         self.rounds += 1
-        if len(self.active.members) <= max(WHOLE, self.size):
-            return self.active.members
+        active, marked = self.active, np.zeros(len(self._entered), bool)
+        if self.takes_all_free:
+            if selection.mark_free_and_near(active.members, active.state, active.extremes, gap, marked):
+                return marked.nonzero()[0]
+            self.takes_all_free, marked[:] = False, False
+            self._next_trial += self.rounds * (self._next_trial > 0)
+        if len(active.members) <= max(WHOLE, self.size):
+            return active.members
         self.local = self._prefer_local != (self.rounds == self._next_trial)
-        marked = np.zeros(len(self._entered), bool)
         room = self._mark_neighbourhood(marked) if self.local else self._mark_last(marked)
         kept = marked.copy()
         if room > 0:

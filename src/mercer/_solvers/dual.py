@@ -19,6 +19,7 @@ from mercer._solvers.active import ActiveSet
 from mercer._solvers.chooser import Chooser
 from mercer._solvers.newton import free_places, newton
 from mercer._solvers.problem import Limits, NoMarginError, Problem, Solution, feasible_point
+from mercer._solvers.selection import DEPTH
 from mercer._solvers.smo import empty_block, smo
 
 #: Called after each round with the gap and a way to get the solution so far. True stops the solve.
@@ -43,7 +44,7 @@ class _Solver:
     def __init__(self, active: ActiveSet, limits: Limits) -> None:
         self.active, self.limits = active, limits
         self.problem, self.state = active.problem, active.state
-        self.chooser, self.warm = Chooser(active), bool(self.state.coef.any())
+        self.chooser = Chooser(active)
         self.steps = self.failed_checks = 0
         self.patience = 0  # the SMO steps to allow before a Newton step, if the last block needed one
         self.gap = self.noise = self.working_noise = 0.0
@@ -119,17 +120,21 @@ class _Solver:
     def _round(self, goal: float) -> None:
         check_cancelled()
         # From a warm start most variables are settled already, and are not worth their square.
-        if len(self.active.members) > (200 if self.warm and not self.steps else WHOLE) and self.limits.shrinking:
+        many = len(self.active.members) > (200 if self.active.is_warm and not self.steps else WHOLE)
+        if many and self.limits.shrinking and not self.chooser.takes_all_free:
             self.active.shrink()
-        chosen, steps = self.chooser.choose(), self.steps
+        chosen, steps = self.chooser.choose(self.gap), self.steps
         coef, residual = self.state.coef[chosen], self.state.residual[chosen]
         whole = len(chosen) == len(self.active.members)
-        goal = 0.99 * goal if whole else max(0.5 * goal, (0.07 if self.chooser.local else 0.15) * self.gap)
+        if whole or self.chooser.takes_all_free:
+            goal = 0.99 * goal if whole else max(0.95 * goal, DEPTH * self.gap)
+        else:
+            goal = max(0.5 * goal, (0.07 if self.chooser.local else 0.15) * self.gap)
         stuck = not self._improve(chosen, goal)
         change = self.state.coef[chosen] - coef
         gain = float(change @ (residual + self.state.residual[chosen])) / 2
         self.gained += gain
-        if not whole:
+        if not (whole or self.chooser.takes_all_free):
             self.chooser.score(gain, int(np.count_nonzero(change)), self.steps - steps)
         self.active.record(chosen, change, residual)
         if stuck and self.rough:
@@ -140,7 +145,8 @@ class _Solver:
         block, size, gap = self._block(chosen), len(chosen), self.gap
         scale = self.active.largest_scale if size == len(self.active.everything) else self.active.scale[chosen].max()
         least_curvature = float(np.finfo(block.dtype).eps) * float(scale) ** 2 or 1e-30
-        budget, last = self.patience or 4 * size + 200, self.steps + 30 * size + 2000
+        budget = self.patience or 4 * size + 200 + len(free_places(chosen, self.state)) ** 3 // (40 * size)
+        last = self.steps + 30 * size + 2000
         self.patience = 0
         for _ in range(40):
             budget = min(budget, self.limits.max_steps - self.steps, 100_000_000 // size)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mercer._runtime.compiler import brief, helper
 from mercer._runtime.types import Floats, Index
 
 #: A coefficient this close to a bound, for its size, is there but for rounding.
@@ -79,6 +80,12 @@ class Solution:
     precision: str
 
 
+@brief
+def is_accurate(error: float, tolerance: float) -> bool:
+    """Return whether float64 residuals with this likely error need no second look."""
+    return 200 * error <= tolerance
+
+
 class NoMarginError(ArithmeticError):
     """The classes' hulls meet, as far as float64 can tell."""
 
@@ -96,23 +103,47 @@ class State(NamedTuple):
 
 def feasible_point(problem: Problem, near: Floats | None) -> Floats:
     """Return a feasible b close to `near`, or to 0, that has few coefficients off their bounds."""
-    if near is None and not any(problem.totals):
-        return np.zeros(len(problem.rows))
-    coef = np.clip(0.0 if near is None else near, problem.lower, problem.upper)
-    for number, total in enumerate(problem.totals):
-        members = np.arange(len(coef)) if problem.group is None else np.flatnonzero(problem.group == number)
-        excess = float(coef[members].sum()) - total
-        if not excess:
-            continue
+    coef = np.zeros(len(problem.rows)) if near is None else np.array(near, np.float64)
+    if near is not None or any(problem.totals):
+        group = np.zeros(len(coef), np.int8) if problem.group is None else problem.group
+        make_feasible(coef, problem.lower, problem.upper, group, np.array(problem.totals, np.float64))
+    return coef
+
+
+@brief
+def make_feasible(coef: Floats, lower: Floats, upper: Floats, group: Index, totals: Floats) -> None:
+    """Do `feasible_point`'s work, in place."""
+    for i in range(len(coef)):
+        coef[i] = min(max(coef[i], lower[i]), upper[i])
+    for g in range(len(totals)):
         # Free coefficients go first, then those that move towards 0, so that no needless support vector appears.
-        inside = (problem.lower[members] < coef[members]) & (coef[members] < problem.upper[members])
-        members = members[np.lexsort((-np.abs(coef[members]), coef[members] * excess <= 0, ~inside))]
-        bound = (problem.lower if excess > 0 else problem.upper)[members]
-        room = np.abs(bound - coef[members])
-        slack = SNAP * np.abs(coef[members]).sum() / len(members) + SNAP * abs(excess)
-        whole = int(np.searchsorted(np.cumsum(room), abs(excess) + slack, side="right"))
-        coef[members[:whole]] = bound[:whole]
-        rest = float(coef[members].sum()) - total
-        if whole < len(members) and rest * excess > 0 and (abs(rest) > slack or inside.sum() > whole):
-            coef[members[whole]] -= rest
-    return np.clip(coef, problem.lower, problem.upper)
+        for turn in range(3):
+            excess, lost, size, count = -totals[g], 0.0, abs(totals[g]), 0
+            for i in range(len(coef)):
+                if group[i] == g:
+                    count += 1
+                    if coef[i]:
+                        excess, lost = _add(excess, lost, coef[i])
+                        size += abs(coef[i])
+            sign, slack = np.sign(excess + lost), SNAP * size / count + 1e-15 * abs(totals[g])
+            if abs(excess + lost) <= slack * (turn > 0):
+                break
+            for i in range(len(coef)):
+                if group[i] != g or not (turn == 2 or (coef[i] * sign > 0 if turn else lower[i] < coef[i] < upper[i])):
+                    continue
+                bound, rest = lower[i] if sign > 0 else upper[i], sign * (excess + lost)
+                if rest <= slack * (turn > 0):
+                    break
+                if abs(bound - coef[i]) > rest + slack:
+                    coef[i] -= sign * rest
+                    break
+                excess, lost = _add(excess, lost, bound - coef[i])
+                coef[i] = bound
+
+
+@helper
+def _add(total: float, lost: float, term: float) -> tuple[float, float]:
+    """Add to a sum, and keep what rounding loses (Knuth's two-sum)."""
+    new = total + term
+    part = new - total
+    return new, lost + (total - (new - part)) + (term - part)

@@ -4,12 +4,17 @@ import math
 
 import numpy as np
 
-from mercer._runtime.compiler import compiled, helper
+from mercer._runtime.compiler import brief, helper
 from mercer._runtime.types import Flags, Floats, Index
 from mercer._solvers.problem import State
 
+#: A block with all the free variables is solved until its gap is this share of what it was.
+DEPTH = 0.02
+#: Beyond this many, SMO on such a block waits for memory, and smaller blocks win.
+_MOST_FREE = 1000
 
-@compiled
+
+@brief
 def survey(active: Index, state: State, extremes: Floats) -> float:
     """Find each group's largest residual that can rise and smallest that can fall. Return the gap.
 
@@ -32,7 +37,7 @@ def survey(active: Index, state: State, extremes: Floats) -> float:
     return gap if finite else np.nan
 
 
-@compiled
+@brief
 def summarise(state: State, target: Floats, extremes: Floats, levels: Floats) -> tuple[float, float]:
     """Set each group's level. Return b'Kb and target'b."""
     squared_norm, linear = 0.0, 0.0
@@ -56,7 +61,7 @@ def summarise(state: State, target: Floats, extremes: Floats, levels: Floats) ->
     return squared_norm, linear
 
 
-@compiled
+@brief
 def magnitudes(active: Index, state: State, scale: Floats, target: Floats) -> tuple[float, float, float]:
     """Return |scale * b|, and the largest scale and target among the active support vectors."""
     squares, largest_scale, largest_target = 0.0, 0.0, 0.0
@@ -69,7 +74,17 @@ def magnitudes(active: Index, state: State, scale: Floats, target: Floats) -> tu
     return math.sqrt(squares), largest_scale, largest_target
 
 
-@compiled
+@brief
+def count_held(coef: Floats, lower: Floats, upper: Floats) -> tuple[int, int]:
+    """Count the coefficients that are not 0, and those of them that are at a bound."""
+    used = held = 0
+    for i in range(len(coef)):
+        used += coef[i] != 0
+        held += (coef[i] != 0) & ((coef[i] == lower[i]) | (coef[i] == upper[i]))
+    return used, held
+
+
+@brief
 def mark_contenders(active: Index, state: State, extremes: Floats, contends: Flags) -> int:
     """Mark and count the variables that are free, or in a violating pair."""
     count = 0
@@ -83,19 +98,50 @@ def mark_contenders(active: Index, state: State, extremes: Floats, contends: Fla
     return count
 
 
+@brief
+def mark_free_and_near(active: Index, state: State, extremes: Floats, gap: float, marked: Flags) -> int:
+    """Mark all free variables, and the others that violate most or soon may. Return how many, or 0 if too many."""
+    count = 0
+    for signed in active:
+        i = np.uint64(signed)
+        marked[i] = (state.lower[i] < state.coef[i]) & (state.coef[i] < state.upper[i])
+        count += marked[i]
+    if count > _MOST_FREE:
+        return 0
+    size = (100 + count // 3) // (2 * len(extremes))
+    return count + _mark_violators(active, state, extremes, gap, marked, np.empty(size), np.empty(size, np.intp))
+
+
+@brief
+def find_rivals(state: State, extremes: Floats, doubt: Floats, checked: Flags, found: Index) -> int:
+    """List, count and mark as checked the other variables that would be extremes if off by their doubt."""
+    count = 0
+    for i in range(len(doubt)):
+        residual, g = state.residual[i], np.uint64(state.group[i])
+        rises = (state.coef[i] < state.upper[i]) & (residual + doubt[i] >= extremes[g, 0])
+        falls = (state.coef[i] > state.lower[i]) & (residual - doubt[i] <= extremes[g, 1])
+        if (rises | falls) & ~checked[i]:
+            found[count], checked[i] = i, True
+            count += 1
+    return count
+
+
 def mark_violators(active: Index, state: State, extremes: Floats, count: int, marked: Flags) -> None:
     """Mark `count` more variables at most: in each group, the worst that can rise and that can fall."""
     size = max(count // (2 * len(extremes)), 1)
-    _mark_violators(active, state, extremes, marked, np.empty(size), np.empty(size, np.intp))
+    _mark_violators(active, state, extremes, 0.0, marked, np.empty(size), np.empty(size, np.intp))
 
 
-@compiled
-def _mark_violators(active: Index, state: State, extremes: Floats, marked: Flags, keys: Floats, members: Index) -> None:
+@brief
+def _mark_violators(
+    active: Index, state: State, extremes: Floats, reach: float, marked: Flags, keys: Floats, members: Index
+) -> int:
+    count = 0
     for g in range(len(extremes)):
         for side in range(2):
             sign, bounds = (1.0, state.upper) if side == 0 else (-1.0, state.lower)
             for k in range(len(keys)):
-                keys[k], members[k] = sign * extremes[g, 1 - side], -1
+                keys[k], members[k] = sign * extremes[g, 1 - side] - reach, -1
             for signed in active:
                 i = np.uint64(signed)
                 key = sign * state.residual[i]
@@ -103,7 +149,8 @@ def _mark_violators(active: Index, state: State, extremes: Floats, marked: Flags
                     _replace_least(keys, members, key, signed)
             for member in members:
                 if member >= 0:
-                    marked[member] = True
+                    marked[member], count = True, count + 1
+    return count
 
 
 @helper
