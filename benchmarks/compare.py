@@ -2,20 +2,27 @@
 
 import argparse
 import importlib
+import json
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
+from floors import floor
 from optimality import kkt_gap
-from problems import KERNEL_TASKS, load
+from problems import KERNEL_TASKS, LARGE_TASKS, load
 
+TASKS = KERNEL_TASKS | LARGE_TASKS
 #: The module, the type of its input, and its cache in megabytes.
 LIBRARIES = {
     "mercer": ("mercer", np.float64, 2000),
+    "default-cache": ("mercer", np.float64, 200),
     "sklearn": ("sklearn.svm", np.float64, 2000),
     "intelex": ("sklearnex.svm", np.float32, 2000),
 }
+#: Where scikit-learn is the faster peer. On the other tasks it takes 2 to 15 times as long as Intel's extension.
+SKLEARN_WINS = ("letter", "shuttle", "one-class")
 
 
 def timed(call, seconds=3.0):
@@ -29,36 +36,45 @@ def timed(call, seconds=3.0):
 
 
 def measure(folder, task, library):
-    (name, params, source), (module, dtype, cache_size) = KERNEL_TASKS[task], LIBRARIES[library]
+    (name, params, source), (module, dtype, cache_size) = TASKS[task], LIBRARIES[library]
     X, y, X_test, y_test = load(folder, **source)
     given, given_test = X.astype(dtype), X_test.astype(dtype)
     model = getattr(importlib.import_module(module), name)(cache_size=cache_size, **params)
-    some = np.random.default_rng(0).permutation(len(y))[: 2000 if library == "mercer" else 300]
+    some = np.random.default_rng(0).permutation(len(y))[: 2000 if module == "mercer" else 300]
     model.fit(given[some], y[some]).predict(given_test[:50])  # load or compile the code
-    fit = timed(lambda: model.fit(given, y))[1]
-    predicted, predict = timed(lambda: model.predict(given_test), 1.0)
-    score = np.mean(predicted == y_test) if name == "SVC" else 1 - np.mean((predicted - y_test) ** 2) / y_test.var()
-    return fit, predict, score, kkt_gap(model, X, y, params)
+    result = {"fit": timed(lambda: model.fit(given, y))[1]}
+    predicted, result["predict"] = timed(lambda: model.predict(given_test), 1.0)
+    result["score"] = (
+        1 - np.mean((predicted - y_test) ** 2) / y_test.var() if name == "SVR" else np.mean(predicted == y_test)
+    )
+    if library == "mercer":
+        result |= {"gap": kkt_gap(model, X, y, params), "floor": floor(model, X, y)}
+    return result
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="where the data is")
-    parser.add_argument("--tasks", nargs="+", choices=KERNEL_TASKS, default=KERNEL_TASKS)
-    parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, default=LIBRARIES)
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=KERNEL_TASKS)
+    parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, help="default: mercer and the faster peer")
+    parser.add_argument("--json", type=Path, help="a file to add the results to, for report.py")
     args = parser.parse_args()
-    print("| Task | Library | Fit (s) | Predict (s) | Score | KKT gap |\n|---|---|---|---|---|---|")
+    results = json.loads(args.json.read_text()) if args.json and args.json.exists() else {}
     for task in args.tasks:
-        for library in args.libraries:
+        for library in args.libraries or ["mercer", "default-cache", "sklearn" if task in SKLEARN_WINS else "intelex"]:
             # A process each, so that no library's threads or memory get in another's way.
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 try:
-                    cells = "{:.3g} | {:.3g} | {:.4f} | {:.4f}".format(
-                        *pool.submit(measure, args.folder, task, library).result()
-                    )
+                    result = pool.submit(measure, args.folder, task, library).result()
                 except (ImportError, FileNotFoundError) as error:
-                    cells = f"{error} | | |"
-            print(f"| {task} | {library} | {cells} |", flush=True)
+                    print(f"{task:12}{library:15}{error}")
+                    continue
+            print(
+                f"{task:12}{library:15}" + "  ".join(f"{key} {value:.4g}" for key, value in result.items()), flush=True
+            )
+            results.setdefault(task, {})[library] = result
+            if args.json:
+                args.json.write_text(json.dumps(results, indent=1))
 
 
 if __name__ == "__main__":

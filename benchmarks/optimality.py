@@ -1,4 +1,4 @@
-"""The KKT gap of a fitted SVC or SVR, recomputed in float64 from its public attributes."""
+"""The KKT gap of a fitted SVC, SVR or OneClassSVM, recomputed in float64 from its public attributes."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -19,8 +19,11 @@ def gap_of(up, down, coef, lower, upper):
 
 def kkt_gap(model, X, y, params):
     dual = sp.csr_array(model.dual_coef_).toarray().astype(float).T
-    coef, C = np.zeros((len(y), dual.shape[1])), params["C"]
+    coef, C = np.zeros((len(y), dual.shape[1])), params.get("C", 1)
     coef[model.support_] = dual
+    if hasattr(model, "offset_"):
+        residual = -fitted_values(X, model.support_, dual, params)[:, 0]
+        return gap_of(residual, residual, coef[:, 0], 0, 1)
     if not hasattr(model, "classes_"):
         coef, error = coef[:, 0], y - fitted_values(X, model.support_, dual, params)[:, 0]
         up, down = (error - params["epsilon"] * np.where(coef > edge * C, 1, -1) for edge in (-1e-6, 1e-6))

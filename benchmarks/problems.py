@@ -22,9 +22,14 @@ def read(folder, name):
     raise FileNotFoundError(f"{folder} has neither {name}.npz nor svmlight files of {name}.")
 
 
-def load(folder, name, rows=None, test_rows=None, scale=None, relabel=None):
-    """Cut a data set to size, taking test rows from the end of a shuffle if it has none, and scale it."""
+def load(folder, name, rows=None, test_rows=None, scale=None, relabel=None, only=None):
+    """Cut a data set to size, taking test rows from the end of a shuffle if it has none, and scale it.
+
+    With `only`, train on that class alone, and label the test rows 1 if they are of it and otherwise -1.
+    """
     X, y, X_test, y_test = read(folder, name)
+    if only is not None:
+        X, y, y_test = X[y == only], y[y == only], np.where(y_test == only, 1, -1)
     if not len(y_test):
         shuffle = np.random.default_rng(0).permutation(len(y))
         X, y, X_test, y_test = X[shuffle], y[shuffle], X[shuffle[-test_rows:]], y[shuffle[-test_rows:]]
@@ -56,6 +61,11 @@ KERNEL_TASKS = {
     "shuttle": ("SVC", {"C": 2048, "gamma": 8}, {"name": "shuttle", "scale": (-1, 1)}),
     "sector": ("SVC", {"C": 10, "gamma": 0.5}, {"name": "sector", "test_rows": 1_000}),
     "california": ("SVR", {"C": 10, "gamma": 0.25, "epsilon": 0.1}, CALIFORNIA),
+    "one-class": (
+        "OneClassSVM",
+        {"nu": 0.1, "gamma": 1},
+        {"name": "ijcnn1", "rows": 30_000, "test_rows": 20_000, "only": -1},
+    ),
 }
 LARGE_TASKS = {
     "mnist": ("SVC", {"C": 10, "gamma": 0.02}, MNIST),

@@ -98,16 +98,20 @@ def gaussian(folder):
         print(f"{library.__name__:25} {seconds:.1f} s, log likelihood {model.log_marginal_likelihood_value_:.3f}")
 
 
-STUDIES = {study.__name__: study for study in (linear, online, multiclass, compression, ridge, large_ridge, gaussian)}
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(description, *functions):
+    """Run the studies that the command line names."""
+    studies = {study.__name__: study for study in functions}
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("folder", help="where the data is")
-    parser.add_argument("studies", nargs="+", choices=STUDIES)
+    parser.add_argument("studies", nargs="+", choices=studies)
     args = parser.parse_args()
     warnings.filterwarnings("ignore", module="sklearn")
     for name in args.studies:
         start = time.perf_counter()
-        print(STUDIES[name].__doc__, flush=True)
-        STUDIES[name](args.folder)
+        print(studies[name].__doc__, flush=True)
+        studies[name](args.folder)
         print(f"({time.perf_counter() - start:.0f} s in all)\n", flush=True)
+
+
+if __name__ == "__main__":
+    main(__doc__, linear, online, multiclass, compression, ridge, large_ridge, gaussian)

@@ -10,7 +10,7 @@ from mercer._gram.stored import StoredGram
 from mercer._runtime.threads import team
 from mercer._solvers.batch import solve_batch
 from mercer._solvers.dual import solve
-from mercer._solvers.problem import Limits, Problem, Solution, feasible_point
+from mercer._solvers.problem import Limits, Problem, Solution, Start, feasible_point
 
 N = 701
 RNG = np.random.default_rng(0)
@@ -54,12 +54,15 @@ def true_gap(problem, coef):
 def test_solutions_are_optimal_from_any_start(kind, tol):
     rng = np.random.default_rng(1)
     problems = [pose(kind, rng, 10 ** rng.uniform(-2, 1)) for _ in range(24)]
-    starts = [rng.normal(size=len(problem.rows)) if number % 2 else None for number, problem in enumerate(problems)]
+    starts = [None] * 8
+    for problem in problems[8:]:
+        coef, places = rng.normal(size=len(problem.rows)), PLACES[problem.rows]
+        starts.append(Start(coef, K[np.ix_(places, places)] @ coef if len(starts) % 2 else None))
     with team(2):
         results = solve_batch(GRAM, problems, starts, Limits(tol))
     assert sum(isinstance(result, Solution) for result in results) >= 18
     for problem, result in zip(problems, results, strict=True):
-        solution = result if isinstance(result, Solution) else solve(GRAM, problem, Limits(tol), result)
+        solution = result if isinstance(result, Solution) else solve(GRAM, problem, Limits(tol), result.coef)
         assert true_gap(problem, solution.coef) <= tol * problem.unit + 1e-11
         assert solution.objective == pytest.approx(solve(GRAM, problem, Limits(1e-9)).objective, rel=1e-4)
 
@@ -84,7 +87,7 @@ def test_a_path_keeps_a_solution_only_while_it_is_one():
         problem = pose("svc", np.random.default_rng(11), C)
         start = (path.starts(C) or [None])[0]
         kept.append(isinstance(start, Solution))
-        solution = start if kept[-1] else solve(GRAM, problem, Limits(1e-3), start)
+        solution = start if kept[-1] else solve(GRAM, problem, Limits(1e-3), start and start.coef)
         assert true_gap(problem, solution.coef) <= 1e-3
         path.arrive(C, [problem], [solution])
     assert kept[-1]

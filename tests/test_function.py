@@ -125,3 +125,19 @@ def test_a_compressed_model_predicts_like_its_original(name):
     assert_allclose(getattr(small, method)(X), getattr(model, method)(X), atol=0.05)
     if hasattr(model, "support_"):
         assert_array_equal(small.support_vectors_, X[small.support_])
+
+
+@pytest.mark.parametrize("offset", [0, 1e6])
+@pytest.mark.parametrize("width", [3, 150])
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(
+    "kernel", [k.Matern(nu=0.5), k.Linear() + k.RBF(), k.Polynomial(degree=2), k.Polynomial(degree=0)], ids=repr
+)
+def test_one_row_alone_has_the_value_it_has_among_others(kernel, layout, width, offset):
+    rng = np.random.default_rng(0)
+    centers, coef = rng.normal(size=(30, width)) + offset, rng.normal(size=(30, 2))
+    X = layout(np.vstack([centers[:1], centers[:1] + 1e-7, rng.normal(size=(2, width)) + offset]))
+    for weights in (coef[:, 0], coef - coef.mean(axis=0), sp.csr_array(coef)):
+        function = Function(kernel, layout(centers), weights)
+        alone = np.concatenate([function(X[row : row + 1]) for row in range(4)])
+        assert_allclose(alone, function(X), atol=1e-12 * np.abs(kernel(X, centers)).max())

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from numpy.testing import assert_allclose
 from devices import torch_device
+from numpy.testing import assert_allclose
 from reference import rbf
 
 from mercer import kernels as k

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
@@ -81,7 +82,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
     def _check_input(self, X: Any, reset: bool, check: Callable[[Any], Any] = check_rows) -> Any:
         """Check `X`, and record (`reset`) or compare its number of features and their names."""
         checked = check(X)
-        plain = type(X) is np.ndarray and X.ndim == 2 and "feature_names_in_" not in vars(self)
+        plain = (type(X) is np.ndarray or sp.issparse(X)) and X.ndim == 2 and "feature_names_in_" not in vars(self)
         if plain and reset:
             self.n_features_in_ = X.shape[1]
         elif not plain or X.shape[1] != vars(self).get("n_features_in_"):

@@ -20,7 +20,7 @@ from mercer._points.validation import count_rows, take_rows
 from mercer._runtime import parameters as p
 from mercer._runtime.threads import team
 from mercer._runtime.types import Floats, Index, Matrix
-from mercer._solvers.problem import Limits, NoMarginError, Problem, Solution
+from mercer._solvers.problem import Limits, NoMarginError, Problem, Solution, Start
 from mercer.kernels import Kernel, Linear
 from mercer.kernels._external import NAMES, Called, Precomputed, as_kernel
 from mercer.rkhs._function import Function, Unsure
@@ -124,7 +124,9 @@ class KernelMachine(Estimator):
         problems = [output for output in outputs if isinstance(output, Problem)]
         sizes = [min(len(problem.rows), len(training.order)) for problem in problems]
         training.prepare(sizes * (3 if calibrate else 1), parts, self.cache_size * 2**20, self._is_joint)
-        starts = (self._path and self._path.starts(self.C)) or self._warm_starts(training, outputs)
+        starts: Sequence[Solution | Start | None] = (self._path and self._path.starts(self.C)) or [
+            None if coef is None else Start(coef) for coef in self._warm_starts(training, outputs)
+        ]
 
         def attributes(solutions: Sequence[Solution | None]) -> dict[str, Any]:
             return self._attributes(training, outputs, dict(zip(numbers, solutions, strict=True)), more)
@@ -194,8 +196,10 @@ class KernelMachine(Estimator):
                 coef.append(factor * solution.coef[used])
                 counts[number], steps[number] = len(used), solution.steps
                 squared_norms[number] = factor**2 * solution.squared_norm
-        places = np.concatenate(rows), np.repeat(np.arange(len(outputs)), counts)
-        return sp.csr_array((np.concatenate(coef), places), (n_rows, len(outputs))), intercept, squared_norms, steps
+        entries = np.concatenate(coef), np.concatenate(rows), np.append(0, counts.cumsum())
+        table = sp.csc_array(entries, (n_rows, len(outputs))).tocsr()
+        table.sum_duplicates()  # regression has two variables a row
+        return table, intercept, squared_norms, steps
 
     def _attributes(
         self,

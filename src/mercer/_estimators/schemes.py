@@ -119,7 +119,11 @@ class OneVsOne(Scheme):
         """Classes by pairs: 1 for a contested pair's first class, and -1 for its second."""
         pairs = np.flatnonzero(self.contested)
         places = np.concatenate([self.first[pairs], self.second[pairs]]), np.tile(pairs, 2)
-        return sp.csr_array((np.repeat([1.0, -1.0], len(pairs)), places), (len(self.live), len(self.first)))
+        if len(self.live) > 16:
+            return sp.csr_array((np.repeat([1.0, -1.0], len(pairs)), places), (len(self.live), len(self.first)))
+        incidence = np.zeros((len(self.live), len(self.first)))  # which is quicker to make and to use
+        incidence[places] = np.repeat([1.0, -1.0], len(pairs))
+        return incidence
 
     def _votes(self, first_wins: Flags) -> Floats:
         as_second = np.where(self.live, np.cumsum(self.live) - 1, -1)

@@ -17,7 +17,7 @@ from mercer._solvers.batch import solve_batch
 from mercer._solvers.dual import Watch, solve
 from mercer._solvers.head_start import head_start
 from mercer._solvers.joint import JointProblem, solve_joint
-from mercer._solvers.problem import Limits, NoMarginError, Problem, Solution
+from mercer._solvers.problem import Limits, NoMarginError, Problem, Solution, Start
 from mercer.kernels import Kernel, Linear
 from mercer.kernels._external import Precomputed
 from mercer.rkhs import Function
@@ -105,8 +105,8 @@ class Training:
         return (solve_joint if joint else solve)(self.working, problem, self.limits, start, watch)  # type: ignore[arg-type]
 
     def _run_ahead(
-        self, problems: list[Problem], starts: Sequence[Solution | Floats | None]
-    ) -> Sequence[Solution | Floats | None]:
+        self, problems: list[Problem], starts: Sequence[Solution | Start | None]
+    ) -> Sequence[Solution | Start | None]:
         """Replace starts by solutions or better starts, where there are many problems to solve in all."""
         if self.stored is None and len(problems) < _MANY:
             return starts
@@ -118,7 +118,7 @@ class Training:
     def solve_all(
         self,
         problems: list[Problem],
-        starts: Sequence[Solution | Floats | None],
+        starts: Sequence[Solution | Start | None],
         monitor: Monitor,
         snapshot: Callable[[list[Solution | None]], dict[str, Any]],
     ) -> list[Solution]:
@@ -137,7 +137,11 @@ class Training:
         def work(number: int) -> None:
             try:
                 start, watcher = starts[number], watch(number) if monitor.watched else None
-                solution = start if isinstance(start, Solution) else self.solve(problems[number], start, watcher)
+                solution = (
+                    start
+                    if isinstance(start, Solution)
+                    else self.solve(problems[number], start and start.coef, watcher)
+                )
             except NoMarginError:
                 raise NoMarginError(number) from None
             solutions[number] = solution

@@ -104,6 +104,10 @@ class Gram(ABC):
     def _against(self, X: Any, rows: Index) -> "Gram":
         raise NotImplementedError
 
+    def line(self, X: Any) -> tuple[Floats, float] | None:
+        """Return the values and the dropped term of `against(X)` for one sample, if there is a quicker way."""
+        return None
+
     def dropped_terms(self) -> tuple[Floats, Floats] | None:
         """Return u and v such that the kernel is K[i, j] + u[i] + v[j], or None if it is K itself."""
         return None

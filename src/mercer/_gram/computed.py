@@ -64,6 +64,26 @@ class ComputedGram(Gram):
     def _against(self, X: Matrix, rows: Index) -> Self:
         return type(self)(self.program, self.right.frame.place(X, rows), self.right, self.centred)
 
+    def line(self, X: Matrix) -> tuple[Floats, float] | None:
+        """Use a matrix-vector product, where a panel would be nearly all empty lanes."""
+        origin, right = self.right.frame.origin, self.arrays[1]
+        if self.maps or self.right.frame.columns is not None:
+            return None
+
+        def distances() -> Floats:
+            squares = (right.norms + point @ point) - 2 * dots
+            if len(close := (squares < 2 * CANCELLATION * right.norms).nonzero()[0]):
+                squares[close] = [np.square(row - point).sum() for row in map(self.right.dense_row, close)]
+            return squares
+
+        with np.errstate(all="ignore"):
+            point = to_dense(X)[0] - origin
+            dots, lift, square = self.right.matrix @ point, point @ origin, origin @ origin
+            values = self.program.run(
+                lambda: dots if self.centred else dots + (lift + square / 2 + right.lifts), distances, 0 * dots, np
+            )
+            return values, (self.program.slope or 0.0) * (lift + square) if self.centred else 0.0
+
     def dropped_terms(self) -> tuple[Floats, Floats] | None:
         if not (self.centred and self.program.slope):
             return None

@@ -76,7 +76,7 @@ def combine(matrix: Floats, sources: Index, places: Index, coef: Matrix) -> Floa
     if coef.ndim == 1:
         weights, cuts = coef, np.array((0, len(coef)))
     else:
-        table = sp.csc_array(coef)
+        table = coef.tocsc() if sp.issparse(coef) else sp.csc_array(coef)
         sources, weights, cuts = sources[table.indices], table.data, table.indptr.astype(np.intp)
     totals, width = np.empty((len(places), len(cuts) - 1)), matrix.shape[1]
 

@@ -128,6 +128,16 @@ class Points:
         shape = len(self), len(self.frame.origin)
         return values.reshape(shape) if self.frame.dense else sp.csr_array((values, indices, indptr), shape)
 
+    def dense_row(self, row: int) -> Floats:
+        """Return one row of `matrix`."""
+        indptr, indices, values, _, _ = self.arrays
+        entries = slice(indptr[row], indptr[row + 1])
+        return (
+            values[entries]
+            if self.frame.dense
+            else np.bincount(indices[entries], values[entries], len(self.frame.origin))
+        )
+
     def weighted_sums(self, coef: Matrix, sums: Floats, n_columns: int) -> Matrix:
         """Return `coef.T @ X` as CSR, given the sum of each column of `coef`."""
         total = sp.csr_array(coef.T @ self.matrix) + sp.csr_array(sums[:, None]) @ sp.csr_array(self.frame.origin[None])

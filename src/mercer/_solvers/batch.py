@@ -19,7 +19,7 @@ from mercer._runtime.compiler import compiled, helper
 from mercer._runtime.threads import check_cancelled, for_each, free_threads
 from mercer._runtime.types import Floats, Index
 from mercer._solvers import selection
-from mercer._solvers.problem import Limits, Problem, Solution, State, is_accurate, make_feasible
+from mercer._solvers.problem import Limits, Problem, Solution, Start, State, is_accurate, make_feasible
 from mercer._solvers.smo import gather, take_steps
 
 _FRESH, _BEGUN, _SOLVED, _HARD = range(4)
@@ -36,6 +36,7 @@ class _Duals(NamedTuple):
     scale: Floats
     target: Floats
     state: State
+    products: Floats  # Kb at the start, where it is not NaN, and at the end
     totals: Floats
     tolerance: Floats
     counts: Index  # the status, the rounds and the steps
@@ -45,8 +46,8 @@ class _Duals(NamedTuple):
 
 
 def solve_batch(
-    gram: Gram, problems: list[Problem], starts: Sequence[Floats | None], limits: Limits
-) -> list[Solution | Floats | None]:
+    gram: Gram, problems: list[Problem], starts: Sequence[Start | None], limits: Limits
+) -> list[Solution | Start | None]:
     """Return for each problem, all of one model, its solution or else a start for `dual`."""
     stored = gram.stored()
     if not (stored and problems and gram.dtype == stored[0].dtype == np.float64) or limits.max_steps < 2**62:
@@ -65,29 +66,32 @@ def solve_batch(
             first = _advance(stored[0], gram.rounding, duals, first, ends[task + 1])
 
     for_each(work, len(ends) - 1, 200 * len(duals.places))
-    results: list[Solution | Floats | None] = []
+    results: list[Solution | Start | None] = []
     for p, ((first, last), (status, _, steps), (_, gap, noise, squared_norm, linear)) in enumerate(
         zip(itertools.pairwise(duals.cuts.tolist()), duals.counts.tolist(), duals.figures.tolist(), strict=True)
     ):
         coef = duals.state.coef[first:last]
         if status == _SOLVED:
             figures = gap / problems[p].unit, noise, squared_norm / 2 - linear, squared_norm
-            results.append(Solution(coef, duals.levels[p], duals.extremes[p], *figures, steps, "converged", "float64"))
+            ending = steps, "converged", "float64", duals.products[first:last]
+            results.append(Solution(coef, duals.levels[p], duals.extremes[p], *figures, *ending))
         else:
-            results.append(coef if status != _FRESH and np.isfinite(coef).all() else starts[p])
+            results.append(Start(coef) if status != _FRESH and np.isfinite(coef).all() else starts[p])
     return results
 
 
-def _join(problems: list[Problem], starts: Sequence[Floats | None], gram: Gram, index: Index, tol: float) -> _Duals:
+def _join(problems: list[Problem], starts: Sequence[Start | None], gram: Gram, index: Index, tol: float) -> _Duals:
     rows, target, lower, upper = (
         np.concatenate([getattr(problem, name) for problem in problems])
         for name in ("rows", "target", "lower", "upper")
     )
     cuts, count = np.cumsum([0] + [len(problem.rows) for problem in problems]), len(problems)
     coef, group, n_groups = np.zeros(len(rows)), np.zeros(len(rows), np.int8), len(problems[0].totals)
+    products = np.zeros(len(rows))
     for p, (problem, start) in enumerate(zip(problems, starts, strict=True)):
         if start is not None:
-            coef[cuts[p] : cuts[p + 1]] = start
+            coef[cuts[p] : cuts[p + 1]] = start.coef
+            products[cuts[p] : cuts[p + 1]] = np.nan if start.products is None else start.products
         if problem.group is not None:
             group[cuts[p] : cuts[p + 1]] = problem.group
     return _Duals(
@@ -95,7 +99,8 @@ def _join(problems: list[Problem], starts: Sequence[Floats | None], gram: Gram, 
         index[rows],
         gram.scale[rows],
         target,
-        State(coef, target.copy(), lower, upper, group, n_groups),
+        State(coef, np.empty(len(rows)), lower, upper, group, n_groups),
+        products,
         np.array([problem.totals for problem in problems], np.float64),
         np.array([tol * problem.unit for problem in problems]),
         np.zeros((count, 3), np.intp),
@@ -118,8 +123,8 @@ def _advance(matrix: Floats, rounding: float, duals: _Duals, first: int, last: i
         counts, figures, extremes = duals.counts[first], duals.figures[first], duals.extremes[first]
         if counts[0] == _FRESH:
             counts[0] = _BEGUN
-            make_feasible(state.coef, state.lower, state.upper, state.group, duals.totals[first])
-            work += _spread(matrix, places, places, state.coef, state.residual, sums)
+            change = _begin(state, target, duals.products[a:b], duals.totals[first])
+            work += _spread(matrix, places, places, change, state.residual, sums)
         while counts[0] == _BEGUN and work < _WORK_PER_CALL:
             figures[1] = gap = selection.survey(everything, state, extremes)
             if gap <= duals.tolerance[first]:
@@ -128,11 +133,26 @@ def _advance(matrix: Floats, rounding: float, duals: _Duals, first: int, last: i
                 figures[3], figures[4] = selection.summarise(state, target, extremes, duals.levels[first])
                 error = rounding * (math.sqrt(length**2 + figures[0]) * _largest(scale) + largest_target)
                 counts[0] = _SOLVED if is_accurate(error, duals.tolerance[first]) else _HARD
+                for i in everything:
+                    duals.products[a + i] = target[i] - state.residual[i]
             else:
-                goal = max(0.95 * duals.tolerance[first], selection.DEPTH * gap)
+                goal = max(0.99 * duals.tolerance[first], selection.DEPTH * gap * (b - a > selection.SMALL))
                 work += _round(matrix, places, scale, everything, state, extremes, goal, counts, figures, sums)
         first += counts[0] != _BEGUN
     return first
+
+
+@helper
+def _begin(state: State, target: Floats, products: Floats, totals: Floats) -> Floats:
+    """Make the start feasible. Return the change of its coefficients that the residuals do not reflect."""
+    change, known = np.zeros(len(target)), not math.isnan(products[0])
+    for i in range(len(target)):
+        change[i], state.residual[i] = (state.coef[i], target[i] - products[i]) if known else (0.0, target[i])
+    make_feasible(state.coef, state.lower, state.upper, state.group, totals)
+    for i in range(len(target)):
+        difference = state.coef[i] - change[i]
+        change[i] = difference if abs(difference) > 5e-16 * abs(change[i]) else 0.0  # else it is a scaling's rounding
+    return change
 
 
 @helper
@@ -150,13 +170,14 @@ def _round(
 ) -> int:
     """Improve one block, and return the work that took."""
     marked, gap = np.zeros(len(places), np.bool_), figures[1]
-    size = selection.mark_free_and_near(everything, state, extremes, gap, marked)
+    small = len(places) <= selection.SMALL
+    size = len(places) if small else selection.mark_free_and_near(everything, state, extremes, gap, marked)
     if not (size and gap > 0 and counts[1] < _MOST_ROUNDS):
         counts[0] = _HARD
         return 0
     chosen, sources, size = np.empty(size, np.intp), np.empty(size, np.intp), 0
     for i in everything:
-        if marked[i]:
+        if small or marked[i]:
             chosen[size], sources[size], size = i, places[i], size + 1
     width = size // 16 * 16 + 16
     block, exact, rough = (
@@ -165,10 +186,10 @@ def _round(
         np.zeros((6, width), np.float32),
     )
     read_lines(matrix, sources, sources, block, everything, np.intp(0))
-    gather(chosen, state, gap, exact, rough)
+    unit = gather(chosen, state, gap, exact, rough)
     budget = 20 * size + 3_000_000 // size + size**2 // 30
     steps, left = take_steps(
-        block, size, max(state.n_groups, 1), exact, rough, gap, goal, budget, _EPSILON * _largest(scale) ** 2
+        block, size, max(state.n_groups, 1), exact, rough, unit, goal, budget, _EPSILON * _largest(scale) ** 2
     )
     change = exact[4][:size]
     for k, i in enumerate(chosen):

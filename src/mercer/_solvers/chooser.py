@@ -19,7 +19,6 @@ from mercer._solvers.newton import free_places
 
 _FIRST_TRIAL = 10
 _SEEDS = 4
-_SMALL = 300
 
 
 class Chooser:
@@ -31,7 +30,7 @@ class Chooser:
         small, large = (512, 1536) if active.gram.costly else (256, 512)
         self.size = small if len(active.everything) < 8000 else large
         #: Whether blocks take all the free variables. Once there are too many, they never do again.
-        self.takes_all_free = bool(active.gram.stored()) and len(active.everything) > _SMALL
+        self.takes_all_free = bool(active.gram.stored()) and len(active.everything) > selection.SMALL
         self.rounds = 0
         self.local = self._prefer_local = False
         self._last: Index = active.everything[:0]

@@ -78,6 +78,15 @@ class Solution:
     steps: int
     reason: str
     precision: str
+    #: Kb, if it is known to float64's precision.
+    products: Floats | None = None
+
+
+class Start(NamedTuple):
+    """Coefficients to start from, which need not be feasible, and their Kb if it is known."""
+
+    coef: Floats
+    products: Floats | None = None
 
 
 @brief
@@ -114,7 +123,8 @@ def feasible_point(problem: Problem, near: Floats | None) -> Floats:
 def make_feasible(coef: Floats, lower: Floats, upper: Floats, group: Index, totals: Floats) -> None:
     """Do `feasible_point`'s work, in place."""
     for i in range(len(coef)):
-        coef[i] = min(max(coef[i], lower[i]), upper[i])
+        reach = coef[i] * (1 + SNAP)
+        coef[i] = upper[i] if reach >= upper[i] else lower[i] if reach <= lower[i] else coef[i]
     for g in range(len(totals)):
         # Free coefficients go first, then those that move towards 0, so that no needless support vector appears.
         for turn in range(3):

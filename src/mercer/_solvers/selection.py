@@ -10,6 +10,8 @@ from mercer._solvers.problem import State
 
 #: A block with all the free variables is solved until its gap is this share of what it was.
 DEPTH = 0.02
+#: A problem of at most this many variables is best taken whole.
+SMALL = 250
 #: Beyond this many, SMO on such a block waits for memory, and smaller blocks win.
 _MOST_FREE = 1000
 

@@ -15,7 +15,7 @@ from mercer._runtime.compiler import brief, compiled, inlined
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.problem import SNAP, State
 
-#: Once steps outnumber variables they zigzag, and going a little past each minimum saves a sixth of them.
+#: Once steps far outnumber variables they zigzag, and going a little past each minimum saves a sixth of them.
 _OVERSHOOT = 1.3
 
 
@@ -28,9 +28,9 @@ def smo(
     block: Floats, chosen: Index, state: State, gap: float, goal: float, budget: int, least_curvature: float
 ) -> tuple[int, float]:
     """Step until the block's gap, now about `gap`, is at most `goal`. Return the steps and the gap."""
-    width, unit = block.shape[1], math.ldexp(1.0, math.frexp(gap)[1])
+    width = block.shape[1]
     exact, rough = np.zeros((5, width)), np.zeros((6, width), block.dtype)
-    gather(chosen, state, unit, exact, rough)
+    unit = gather(chosen, state, gap, exact, rough)
     steps, gap = take_steps(
         block, len(chosen), max(state.n_groups, 1), exact, rough, unit, goal, budget, least_curvature
     )
@@ -39,11 +39,13 @@ def smo(
 
 
 @brief
-def gather(chosen: Index, state: State, unit: float, exact: Floats, rough: Floats) -> None:
+def gather(chosen: Index, state: State, gap: float, exact: Floats, rough: Floats) -> float:
     """Write the block's coefficients, bounds, groups and residuals as rows.
 
-    Residuals count from their group's top in units of the gap, so that float32 keeps their digits.
+    Residuals count from their group's top in a unit near the gap, so that float32 keeps their digits.
+    Return that unit.
     """
+    unit = math.ldexp(1.0, math.frexp(gap)[1])
     coef, residual, lower, upper, group, n_groups = state
     for g in range(max(n_groups, 1)):
         top = -np.inf
@@ -58,6 +60,7 @@ def gather(chosen: Index, state: State, unit: float, exact: Floats, rough: Float
                 rough[0, k] = (residual[i] - base) / unit
     if not n_groups:
         exact[1, len(chosen)], exact[2, len(chosen)] = -np.inf, np.inf
+    return unit
 
 
 @inlined
@@ -127,7 +130,7 @@ def take_steps(
         up, down = best_up, best_down
         bend = max(np.float64(diagonal[up]) + diagonal[down] - 2.0 * block[up, down], least_curvature)
         room_up, room_down = upper[up] - coef[up], coef[down] - lower[down]
-        stretch = _OVERSHOOT if steps >= size else 1.0
+        stretch = _OVERSHOOT if steps >= 3 * size else 1.0
         distance = min(stretch * (residual[up] - residual[down]) * unit / bend, room_up, room_down)
         coef[up] = upper[up] if room_up <= distance * (1 + SNAP) else coef[up] + distance
         coef[down] = lower[down] if room_down <= distance * (1 + SNAP) else coef[down] - distance

@@ -76,7 +76,7 @@ class Function:
         return f"<Function with {self._coef.shape[0]} centers{outputs}, kernel {self._kernel!r}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_gram"}
+        return {name: value for name, value in vars(self).items() if name not in ("_gram", "_for_one_row")}
 
     def __call__(self, X: Any) -> Floats:
         """Return f at each row of `X`, of shape (n_samples,) or (n_samples, n_outputs)."""
@@ -251,6 +251,11 @@ class Function:
         """
         if not self._coef.shape[0]:
             return finish(np.zeros((count_rows(X), *self._coef.shape[1:])))
+        if count_rows(X) == 1 and (line := self._gram.line(X)) and np.isfinite(line[0]).all():
+            by_output, constant = self._for_one_row
+            values = by_output @ line[0] + (line[1] * self._sums + constant).reshape(self._coef.shape[1:])
+            if np.isfinite(values).all():
+                return finish(values[None])
 
         def evaluate(gram: Gram) -> Any:
             rows, offset = np.arange(gram.shape[0]), 0.0
@@ -267,6 +272,12 @@ class Function:
             return finish(values + offset)
 
         return self._in_batches(X, evaluate)
+
+    @cached_property
+    def _for_one_row(self) -> tuple[Matrix, Floats | float]:
+        """The coefficients by output, and each output's share of the centres' dropped terms."""
+        terms = self._gram.dropped_terms()
+        return self._coef.T, self._coef.T @ terms[1] if terms else 0.0
 
     def _product(self, gram: Gram, rows: Index) -> Floats:
         """Return values under `gram`'s own kernel, which may be centred."""
