@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint benchmarks
 
 demo: .venv/.base
-	$(BIN)/python examples/digits.py
+	$(BIN)/mercer demo
 
 test: .venv/.dev
 	$(BIN)/python -m pytest

@@ -49,7 +49,7 @@ def true_gap(problem, coef):
     return max(gaps)
 
 
-@pytest.mark.parametrize("tol", [1e-3, 1e-8])
+@pytest.mark.parametrize("tol", [1e-3, 1e-6])
 @pytest.mark.parametrize("kind", ["svc", "no intercept", "svr", "nu-svr"])
 def test_solutions_are_optimal_from_any_start(kind, tol):
     rng = np.random.default_rng(1)

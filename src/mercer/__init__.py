@@ -4,7 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
-    from mercer import kernels, rkhs, weighting
+    from mercer import io, kernels, rkhs, weighting
     from mercer import plot as plot
     from mercer._estimators.gaussian_process import GaussianProcessRegressor
     from mercer._estimators.linear_svc import LinearSVC, l1_min_c
@@ -16,6 +16,7 @@ if _typing.TYPE_CHECKING:
     from mercer._estimators.ridge import KernelRidge, KernelRidgeCV
     from mercer._estimators.search import SVCCV, SVRCV
     from mercer._estimators.svc import SVC
+    from mercer._exchange.archive import load, save
 
 __version__ = "0.1.0"
 __all__ = [
@@ -33,9 +34,12 @@ __all__ = [
     "NuSVR",
     "OneClassSVM",
     "OnlineSVC",
+    "io",
     "kernels",
     "l1_min_c",
+    "load",
     "rkhs",
+    "save",
     "weighting",
 ]
 
@@ -56,6 +60,8 @@ _HOMES = {
     "KernelRidge": "_estimators.ridge",
     "KernelRidgeCV": "_estimators.ridge",
     "GaussianProcessRegressor": "_estimators.gaussian_process",
+    "load": "_exchange.archive",
+    "save": "_exchange.archive",
 }
 
 

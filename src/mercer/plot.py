@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from mercer._points.validation import check_rows, to_dense
+from mercer._runtime.extras import require as _require
 from mercer._runtime.types import Floats
 from mercer.rkhs import Function
 
-try:
-    import matplotlib.pyplot as _pyplot
-    from matplotlib.axes import Axes
-    from matplotlib.colors import ListedColormap
-except ImportError as error:
-    raise ImportError("mercer.plot needs matplotlib: install mercer with its extra, mercer[plot].") from error
+_require("matplotlib", "plot", "mercer.plot")
+
+import matplotlib.pyplot as _pyplot  # noqa: E402
+from matplotlib.axes import Axes  # noqa: E402
+from matplotlib.colors import ListedColormap  # noqa: E402
 
 __all__ = ["boundary", "function", "search"]
 
@@ -150,9 +150,10 @@ def search(model: Any, *, ax: Axes | None = None) -> Axes:
     ax : Axes, optional
     """
     cells, ax = model.cv_results_["params"], _axes(ax)
+    first = next(name for name in ("C", "alpha", "nu") if name in cells[0])
     rows = "gamma" if "gamma" in cells[0] else "epsilon"
     (Cs, across), (others, up) = (
-        np.unique([cell.get(name, 0) for cell in cells], return_inverse=True) for name in ("C", rows)
+        np.unique([cell.get(name, 0) for cell in cells], return_inverse=True) for name in (first, rows)
     )
     scores = np.full((len(others), len(Cs)), np.nan)
     np.fmax.at(scores, (up, across), model.cv_results_["mean_test_score"])
@@ -162,5 +163,5 @@ def search(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.scatter(across[model.best_index_], up[model.best_index_], marker="*", s=160, color="red")
     ax.set_xticks(range(len(Cs)), [f"{value:.3g}" for value in Cs])
     ax.set_yticks(range(len(others)), [f"{value:.3g}" if rows in cells[0] else "" for value in others])
-    ax.set(xlabel="C", ylabel=rows if rows in cells[0] else "")
+    ax.set(xlabel=first, ylabel=rows if rows in cells[0] else "")
     return ax

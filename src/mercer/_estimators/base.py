@@ -12,11 +12,11 @@ from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from mercer._devices import DEVICE
-from mercer._points.validation import check_rows
+from mercer._points.validation import check_rows, widened
 from mercer._points.weights import check_per_row
 from mercer._runtime import parameters as p
 from mercer._runtime.threads import team
-from mercer._runtime.types import Floats
+from mercer._runtime.types import Floats, Index
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -67,6 +67,10 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
 
     _rules: ClassVar[dict[str, p.Rule]] = RULES
     _started: float
+    n_features_in_: int
+    # A model from a LIBSVM file does not know its number of features, and breaks ties in its own order of classes.
+    _any_width = _is_zero_based = False
+    _precedence: Index | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -82,6 +86,11 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
     def _check_input(self, X: Any, reset: bool, check: Callable[[Any], Any] = check_rows) -> Any:
         """Check `X`, and record (`reset`) or compare its number of features and their names."""
         checked = check(X)
+        if reset:
+            for name in ("_any_width", "_is_zero_based", "_precedence", "_libsvm_extras"):
+                self.__dict__.pop(name, None)
+        elif self._any_width and (sp.issparse(checked) or checked.shape[1] >= self.n_features_in_):
+            return widened(checked, self.n_features_in_)
         plain = (type(X) is np.ndarray or sp.issparse(X)) and X.ndim == 2 and "feature_names_in_" not in vars(self)
         if plain and reset:
             self.n_features_in_ = X.shape[1]

@@ -1,5 +1,6 @@
 """What `SVC` and `NuSVC` share: multiclass schemes, prediction and probabilities."""
 
+import functools
 from typing import Any, ClassVar
 
 import numpy as np
@@ -125,7 +126,8 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
         if self.break_ties and len(self.classes_) > 2:
             return self.classes_[self._map(X, lambda values: self._scheme.class_scores(values).argmax(axis=1))]
-        return self.classes_[self._map(X, self._scheme.winners, self._scheme.unsure)]
+        winners = functools.partial(self._scheme.winners, precedence=self._precedence)
+        return self.classes_[self._map(X, winners, self._scheme.unsure)]
 
     @available_if(_wants_probability)
     def predict_proba(self, X: Any) -> Floats:

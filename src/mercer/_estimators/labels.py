@@ -78,8 +78,15 @@ def by_class(columns: Floats, live: Flags) -> Floats:
     return spread
 
 
-def pick_classes(scores: Floats, classes: Any) -> Any:
-    """Return the class with the highest score, or by the sign of a single score."""
+def pick_classes(scores: Floats, classes: Any, precedence: Index | None = None) -> Any:
+    """Return the class with the highest score, or by the sign of a single score.
+
+    With `precedence`, ties go as in LIBLINEAR: to the earliest of several classes, but to the later of two.
+    """
+    if precedence is not None and scores.ndim == 2:
+        return classes[precedence[scores[:, precedence].argmax(axis=1)]]
+    if precedence is not None:
+        return classes[np.where(scores == 0, precedence[1], scores > 0)]
     return classes[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
 
 

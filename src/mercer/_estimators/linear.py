@@ -157,7 +157,8 @@ class LinearMachine(Estimator):
 
     def _scores(self, X: Any) -> Floats:
         self._check_fitted()
-        return to_dense(self._check_input(X, reset=False) @ self.coef_.T) + self.intercept_
+        X = self._check_input(X, reset=False)
+        return to_dense((X[:, : self.n_features_in_] if self._any_width else X) @ self.coef_.T) + self.intercept_
 
 
 class SparseCoefficients:

@@ -150,7 +150,7 @@ class LinearSVC(ClassifierMixin, SparseCoefficients, LinearMachine):
 
     def predict(self, X: Any) -> Any:
         """Return the class of each row."""
-        return pick_classes(self.decision_function(X), self.classes_)
+        return pick_classes(self.decision_function(X), self.classes_, self._precedence)
 
 
 def l1_min_c(

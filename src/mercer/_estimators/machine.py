@@ -246,7 +246,7 @@ class KernelMachine(Estimator):
             return finish(self._known[1].copy())
         X = self._check_new_input(X)
         with team(self.n_jobs):
-            return self.function_._map(
+            return (self.function_._at_width(X.shape[1]) if self._any_width else self.function_)._map(
                 X,
                 lambda values: finish(values + self.intercept_),
                 (lambda values, doubt: unsure(values + self.intercept_, doubt)) if unsure else None,

@@ -1,5 +1,6 @@
 """The support vector classifier that learns one row at a time."""
 
+import copy
 import time
 from typing import Any, ClassVar, Self
 
@@ -204,12 +205,10 @@ class OnlineSVC(ClassifierMixin, Estimator):
         self, X: Any, y: Any, sample_weight: Any, margin: Any, fresh: bool, may_be_empty: bool = False
     ) -> tuple[Any, Any, Floats, Floats]:
         kernel = as_kernel(self.kernel, self.degree, self.gamma, self.coef0)
-        given = {name: getattr(self, name) for name in _FIXED} | {"kernel": kernel.get_params(), "type": type(kernel)}
+        given = {name: getattr(self, name) for name in _FIXED} | {"kernel": kernel}
         if fresh:
-            self._given = given
-        elif changed := [name for name in _FIXED if given[name] != self._given[name]] or ["kernel"] * (
-            given != self._given
-        ):
+            self._given = given | {"kernel": copy.copy(kernel)}
+        elif changed := [name for name in given if given[name] != self._given[name]]:
             raise ValueError(f"{changed[0]} has changed since the stream began. Call fit, or start a new model.")
         X = self._check_input(X, fresh, kernel._check_input)
         y = self._check_column(y, count_rows(X))

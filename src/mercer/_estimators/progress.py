@@ -7,7 +7,7 @@ from typing import Self
 class ProgressBar:
     """Shows `count` pieces of work on standard error."""
 
-    def __init__(self, title: str, count: int, tol: float) -> None:
+    def __init__(self, title: str, count: int | None, tol: float) -> None:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 

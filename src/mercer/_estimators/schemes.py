@@ -36,8 +36,8 @@ class Scheme(ABC):
     def probabilities(self, chances: Floats) -> Floats:
         """Turn each output's chance of its positive side into one for each class."""
 
-    def winners(self, values: Floats) -> Index:
-        """Turn outputs into class numbers."""
+    def winners(self, values: Floats, precedence: Index | None = None) -> Index:
+        """Turn outputs into class numbers. `precedence` is an order of the classes for LIBSVM's rule on ties."""
         return self.class_scores(values).argmax(axis=1)
 
     @abstractmethod
@@ -61,8 +61,8 @@ class Binary(Scheme):
     def class_scores(self, values: Floats) -> Floats:
         return values
 
-    def winners(self, values: Floats) -> Index:
-        return (values >= 0).astype(np.intp)
+    def winners(self, values: Floats, precedence: Index | None = None) -> Index:
+        return (values >= 0 if precedence is None or precedence[1] else values > 0).astype(np.intp)
 
     def unsure(self, values: Floats, doubt: Floats) -> Flags:
         return near_zero(values, doubt)
@@ -129,8 +129,12 @@ class OneVsOne(Scheme):
         as_second = np.where(self.live, np.cumsum(self.live) - 1, -1)
         return (self._incidence @ first_wins.T).T + as_second
 
-    def winners(self, values: Floats) -> Index:
-        return self._votes(values > 0).argmax(axis=1)
+    def winners(self, values: Floats, precedence: Index | None = None) -> Index:
+        if precedence is None:
+            return self._votes(values > 0).argmax(axis=1)
+        rank = np.argsort(precedence)
+        votes = self._votes((values > 0) | ((values == 0) & (rank[self.first] > rank[self.second])))
+        return precedence[votes[:, precedence].argmax(axis=1)]
 
     def unsure(self, values: Floats, doubt: Floats) -> Flags:
         open_votes = (abs(self._incidence) @ near_zero(values, doubt).T).T

@@ -37,6 +37,7 @@ _SEARCH_RULES = {
 class _Search(Estimator):
     _base: ClassVar[Any]
     best_estimator_: Any
+    _refits = True  # unless the caller wants only the scores
 
     def _model(self) -> Any:
         """Return the base model with this search's other parameters."""
@@ -109,6 +110,8 @@ class _Search(Estimator):
                     "round", lambda: {"best_estimator_": with_cell(model, best).fit(frame, y, weight, **extras)}
                 ):
                     break
+            if not self._refits:
+                return
             began = time.monotonic()
             self.best_estimator_ = with_cell(model, best).fit(frame, y, weight, **extras)
             self.refit_time_, self.n_iter_ = time.monotonic() - began, self.best_estimator_.n_iter_

@@ -108,7 +108,8 @@ class Training:
         self, problems: list[Problem], starts: Sequence[Solution | Start | None]
     ) -> Sequence[Solution | Start | None]:
         """Replace starts by solutions or better starts, where there are many problems to solve in all."""
-        if self.stored is None and len(problems) < _MANY:
+        is_large_search = self.stored is not None and sum(len(problem.rows) for problem in problems) >= 2000
+        if not (is_large_search or len(problems) >= _MANY):  # else it saves too little to be worth compiling
             return starts
         unsolved = {number: start for number, start in enumerate(starts) if not isinstance(start, Solution)}
         results = solve_batch(self.working, [problems[n] for n in unsolved], list(unsolved.values()), self.limits)

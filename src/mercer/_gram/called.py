@@ -1,7 +1,8 @@
 """A kernel matrix that a user's function computes, a block at a time."""
 
+import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,9 +28,10 @@ class CalledGram(Gram):
         self.left, self.left_rows, self.right, self.right_rows = left, left_rows, right, right_rows
         self.shape = len(left_rows), len(right_rows)
 
-    def _against(self, X: Any, rows: Index) -> Gram:
-        gram = CalledGram(self.function, X, rows, self.right, self.right_rows)
-        gram.thread_safe, gram.nanoseconds = self.thread_safe, self.nanoseconds
+    def _against(self, X: Any, rows: Index) -> Self:
+        gram = copy.copy(self)
+        gram.__dict__ = {name: value for name, value in vars(self).items() if name not in ("diagonal", "scale", "maps")}
+        gram.left, gram.left_rows, gram.shape = X, rows, (len(rows), self.shape[1])
         return gram
 
     def _call(self, left: Any, left_rows: Index, right: Any, right_rows: Index) -> Floats:
@@ -68,7 +70,7 @@ class SummedGram(CalledGram):
     thread_safe = True
 
     def __init__(
-        self, term: Callable[[Any, Any], Any], distance: Callable[[Any, Any], Floats], gamma: float, X: Any, rows: Index
+        self, term: Callable[[Any, Any], Any], distance: Callable[[Any, Any], Floats], gamma: Any, X: Any, rows: Index
     ) -> None:
         super().__init__(lambda A, B: np.exp(-gamma * distance(A, B)), X, rows, X, rows)
         self.term, self.gamma, self.nanoseconds = term, float(gamma), 10.0 + X.shape[1]

@@ -104,16 +104,19 @@ def distances(
     """Turn dot products into squared distances, which are never negative and 0 for equal points."""
     step = v.lanes(tiles)
     width = step * VECTORS_PER_PANEL
+    closest = v.full_like(v.load(tiles, 0), np.inf)
     for j in range(len(columns)):
         norm = right.norms[columns[j]]
-        least = v.full_like(v.load(tiles, 0), np.inf)
+        least = v.full_like(closest, np.inf)
         for part in range(VECTORS_PER_PANEL):
             at = j * width + part * step
             distance = (v.load(row_norms, part * step) + norm) - 2 * v.load(tiles, source + at)
             least = v.minimum(least, distance)
             v.store(tiles, target + at, distance)
-        limit = 2 * CANCELLATION * norm
-        if v.smallest(least) < limit:
+        closest = v.minimum(closest, least - v.full_like(least, norm) * (2 * CANCELLATION))
+    for j in range(len(columns) if v.smallest(closest) < 0 else 0):
+        limit = 2 * CANCELLATION * right.norms[columns[j]]
+        if v.smallest(v.load_wide(tiles, target + j * width)) < limit:
             for lane in range(len(rows)):
                 if tiles[target + j * width + lane] < limit:
                     tiles[target + j * width + lane] = _distance(left, rows[lane], right, columns[j])

@@ -139,6 +139,11 @@ def distinct_rows(X: Any) -> tuple[Index, Index]:
     return np.unique(places, return_index=True)[1], places
 
 
+def widened(X: Matrix, width: int) -> Matrix:
+    """Return a matrix with at least this many columns. One that needs more must be CSR."""
+    return X if X.shape[1] >= width else type(X)((X.data, X.indices, X.indptr), (X.shape[0], width))
+
+
 def to_dense(X: Matrix) -> Matrix:
     """Return a matrix as a dense array."""
     return X.toarray() if sp.issparse(X) else np.asarray(X)

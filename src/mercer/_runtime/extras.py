@@ -10,6 +10,6 @@ def require(module: str, extra: str, purpose: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise ImportError(
-            f"{purpose} needs {module}, which could not be imported ({error}). Install mercer with its extra "
-            f"{extra!r}: pip install '.[{extra}]' in a clone of it."
+            f"{purpose} needs {module}, which could not be imported ({error}). Install mercer with its extra, "
+            f"mercer[{extra}]: in a clone, that is pip install '.[{extra}]'."
         ) from error

@@ -231,32 +231,52 @@ def _reduction(combine: Callable[..., Any]) -> Any:
     return intrinsic(lambda typing, vector: (vector.dtype(vector), _lowering(emit)))
 
 
-def _exp(builder: Any, x: Any) -> Any:
-    """Write x as n ln 2 + r, sum Taylor's series for exp(r), and put n into the exponent bits.
+#: The minimax polynomial for 2^r on [-1/2, 1/2] that is 1 at 0. Its relative error is 9e-8.
+_POWER_OF_TWO = (1.0, 0.69314700365, 0.24022242427, 0.05550733581, 0.00967151299, 0.00132647273)
 
-    Results near the subnormal range, where arithmetic is slow, become 0.
+
+def _fused(builder: Any, like: Any, *operands: Any) -> Any:
+    return _call(builder, "fmuladd", *(_constant(like, v) if isinstance(v, float) else v for v in operands))
+
+
+def _polynomial(builder: Any, x: Any, terms: list[Any]) -> Any:
+    """Use Estrin's scheme, since Horner's would wait for each step before the next."""
+    while len(terms) > 1:
+        terms = [_fused(builder, x, b, x, a) for a, b in zip(terms[::2], terms[1::2], strict=False)] + terms[
+            len(terms) // 2 * 2 :
+        ]
+        x = builder.fmul(x, x)
+    return terms[0]
+
+
+def _exp(builder: Any, x: Any) -> Any:
+    """Write exp(x) as 2^n times a polynomial in what is left, and make 2^n from its exponent bits.
+
+    Results stay out of the subnormal range, where arithmetic is slow: float64's become 0, and
+    float32's, which are only ever approximations, stop at 6e-27. NaN stays NaN.
     """
     single = x.type.element == ir.FloatType()
-    bits, mantissa, degree, lowest, highest = (32, 23, 6, -60, 88) if single else (64, 52, 13, -660, 709)
-
-    def fused(a: Any, b: Any, c: Any) -> Any:
-        operands = (_constant(x, v) if isinstance(v, float) else v for v in (a, b, c))
-        return _call(builder, "fmuladd", *operands)
-
-    rounder = 1.5 * 2.0**mantissa  # adding it leaves n in the low bits
-    shifted = fused(x, 1 / math.log(2), rounder)
-    n = builder.fsub(shifted, _constant(x, rounder))
-    r = fused(n, -math.log(2), x)
-    series: Any = 1 / math.factorial(degree)
-    for power in reversed(range(degree)):
-        series = fused(series, r, 1 / math.factorial(power))
-    integers = ir.VectorType(ir.IntType(bits), x.type.count)
-    exponent = builder.bitcast(shifted, integers)
-    exponent = builder.shl(exponent, _constant(exponent, mantissa))
-    result = builder.bitcast(builder.add(builder.bitcast(series, integers), exponent), x.type)
-    result = builder.select(builder.fcmp_ordered("<", x, _constant(x, lowest)), _constant(x, 0), result)
-    in_range = builder.fcmp_ordered("<", x, _constant(x, highest))
-    return builder.select(in_range, result, builder.fadd(x, _constant(x, math.inf)))  # NaN stays NaN
+    bits, mantissa, bias = (32, 23, 127) if single else (64, 52, 1023)
+    rounder = 1.5 * 2.0**mantissa + bias  # adding it leaves n + bias in the low bits
+    if single:
+        power = builder.fmul(x, _constant(x, 1 / math.log(2)))
+        power = _smaller(builder, _larger(builder, power, _constant(x, -87)), _constant(x, 128))
+        shifted = builder.fadd(power, _constant(x, rounder))
+        series = _polynomial(
+            builder, builder.fsub(power, builder.fsub(shifted, _constant(x, rounder))), list(_POWER_OF_TWO)
+        )
+    else:
+        capped = _smaller(builder, x, _constant(x, 709.5))
+        shifted = _fused(builder, x, capped, 1 / math.log(2), rounder)
+        rest = _fused(builder, x, builder.fsub(shifted, _constant(x, rounder)), -math.log(2), capped)
+        series = _fused(
+            builder, x, rest, _polynomial(builder, rest, [1 / math.factorial(k) for k in range(1, 14)]), 1.0
+        )
+    exponent = builder.bitcast(shifted, ir.VectorType(ir.IntType(bits), x.type.count))
+    result = builder.fmul(series, builder.bitcast(builder.shl(exponent, _constant(exponent, mantissa)), x.type))
+    return (
+        result if single else builder.select(builder.fcmp_ordered("<", x, _constant(x, -660)), _constant(x, 0), result)
+    )
 
 
 @helper

@@ -185,7 +185,7 @@ def _round(
         np.zeros((5, width)),
         np.zeros((6, width), np.float32),
     )
-    read_lines(matrix, sources, sources, block, everything, np.intp(0))
+    read_lines(matrix, sources, sources, block, everything, size - size)  # a literal 0 would compile it again
     unit = gather(chosen, state, gap, exact, rough)
     budget = 20 * size + 3_000_000 // size + size**2 // 30
     steps, left = take_steps(

@@ -19,6 +19,8 @@ from mercer._solvers.newton import free_places
 
 _FIRST_TRIAL = 10
 _SEEDS = 4
+#: Most of the variables that shrinking leaves will move, so a larger square of them pays.
+_WHOLE_SHRUNK = 2600
 
 
 class Chooser:
@@ -48,7 +50,7 @@ class Chooser:
                 return marked.nonzero()[0]
             self.takes_all_free, marked[:] = False, False
             self._next_trial += self.rounds * (self._next_trial > 0)
-        if len(active.members) <= max(WHOLE, self.size):
+        if len(active.members) <= max(WHOLE if active.members is active.everything else _WHOLE_SHRUNK, self.size):
             return active.members
         self.local = self._prefer_local != (self.rounds == self._next_trial)
         room = self._mark_neighbourhood(marked) if self.local else self._mark_last(marked)

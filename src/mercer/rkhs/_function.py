@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from mercer._gram.base import Gram
 from mercer._gram.computed import ComputedGram
-from mercer._points.validation import check_rows, count_rows, distinct_rows, stack_rows, take_rows, to_dense
+from mercer._points.validation import check_rows, count_rows, distinct_rows, stack_rows, take_rows, to_dense, widened
 from mercer._runtime.parameters import integer
 from mercer._runtime.threads import for_each, free_threads, team
 from mercer._runtime.types import Flags, Floats, Index, Matrix
@@ -76,7 +76,7 @@ class Function:
         return f"<Function with {self._coef.shape[0]} centers{outputs}, kernel {self._kernel!r}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_gram", "_for_one_row")}
+        return {name: value for name, value in vars(self).items() if name not in ("_gram", "_for_one_row", "_wider")}
 
     def __call__(self, X: Any) -> Floats:
         """Return f at each row of `X`, of shape (n_samples,) or (n_samples, n_outputs)."""
@@ -179,6 +179,14 @@ class Function:
         function = Function(self._kernel, centers, coef)
         function.approximation_error = (self - function).norm()
         return function
+
+    def _at_width(self, width: int) -> "Function":
+        """Return the function of more features, which its sparse centres have as 0."""
+        if self._centers.ndim == 1 or width == self._centers.shape[1]:
+            return self
+        if (wider := vars(self).get("_wider")) is None or wider.centers.shape[1] != width:
+            wider = self._wider = Function(self._kernel, widened(sp.csr_array(self._centers), width), self._coef)
+        return wider
 
     def _need_points(self, what: str) -> None:
         if isinstance(self._kernel, Precomputed):

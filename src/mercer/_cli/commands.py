@@ -1,0 +1,205 @@
+"""The commands and their flags. Each loads the code that does its work only when it runs."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from mercer import __version__
+
+Decorator = Callable[[Any], Any]
+_POSITIVE = click.FloatRange(0, min_open=True)
+_JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_QUIET = click.option("-q", "--quiet", is_flag=True, help="Show no progress and no notes.")
+
+
+def _call(module: str, function: str, *arguments: Any, **options: Any) -> Any:
+    return getattr(importlib.import_module(f"mercer._cli.{module}"), function)(*arguments, **options)
+
+
+def _all(*decorators: Decorator) -> Decorator:
+    def apply(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def _columns(flag: str, text: str) -> Decorator:
+    return click.option(flag, metavar="COLUMNS", multiple=True, help=text)
+
+
+_reading = _all(
+    click.option(
+        "--format",
+        type=click.Choice(["csv", "xlsx", "parquet", "arff", "npz", "svmlight"]),
+        help="The file's format. This and the next five are found from the content.",
+    ),
+    click.option("--delimiter", metavar="CHARACTER", help="Between cells; 'tab' and 'space' work too."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--encoding", metavar="NAME", help="Of the text."),
+    click.option("--header/--no-header", default=None, help="Whether a row names the columns."),
+    click.option("--sheet", metavar="NAME", help="Of a workbook."),
+    click.option("--missing", metavar="TEXT", multiple=True, help="Also means a missing value. May be repeated."),
+)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True})
+@click.version_option(__version__, prog_name="mercer")
+def mercer() -> None:
+    """Support vector machines, from a file to a model. Start with: mercer fit data.csv --target COLUMN."""
+
+
+@mercer.command()
+@click.argument("data")
+@click.option(
+    "-t", "--target", metavar="COLUMN", help="What to predict: a name, or a position from 1 (-1 is the last)."
+)
+@click.option("-o", "--output", metavar="PATH", help="Where to save the model. Without it, nothing is saved.")
+@click.option("--task", type=click.Choice(["classification", "regression"]), help="By default, found from the target.")
+@click.option(
+    "--model",
+    type=click.Choice(["svm", "nu-svm", "linear", "ridge", "one-class", "svdd"]),
+    default="svm",
+    help="The last two need no target.",
+)
+@click.option(
+    "--kernel",
+    type=click.Choice(["rbf", "linear", "poly", "sigmoid", "laplacian", "matern", "cosine", "chi2"]),
+    help="By default rbf.",
+)
+@click.option("-C", "--C", "C", metavar="NUMBERS", help="One value, or a list with commas. By default, searched.")
+@click.option("--gamma", metavar="NUMBERS", help="Like -C.")
+@click.option("--epsilon", metavar="NUMBERS", help="Like -C. By default, a tenth of the target's standard deviation.")
+@click.option("--nu", metavar="NUMBERS", help="Like -C.")
+@click.option(
+    "--set",
+    "settings",
+    metavar="NAME=VALUE",
+    multiple=True,
+    help="Any other parameter of the estimator, such as degree=2.",
+)
+@click.option("--weight", metavar="COLUMN", help="Each row's weight.")
+@click.option("--margin", metavar="COLUMN", help="The score that each row is asked to reach.")
+@click.option("--balanced", is_flag=True, help="Give each class the same total weight.")
+@_columns("--numeric", "Use as numbers. These five take lists with commas, and may be repeated.")
+@_columns("--categorical", "Use as categories.")
+@_columns("--text", "Use as free text.")
+@_columns("--date", "Use as ISO 8601 dates.")
+@_columns("--drop", "Leave out.")
+@click.option(
+    "--impute", type=click.Choice(["median", "mean"]), default="median", help="What stands for a missing number."
+)
+@click.option(
+    "--scale", type=click.Choice(["standard", "range", "none"]), help="Of numbers. By default standard, for tables."
+)
+@click.option("--search/--no-search", default=True, help="Whether to cross-validate parameters.")
+@click.option("--search-rows", type=click.IntRange(10), default=5000, help="The most rows that the search uses.")
+@click.option("--folds", type=click.IntRange(2), default=5, help="Of the search.")
+@click.option("--max-time", type=_POSITIVE, metavar="SECONDS", help="For the search.")
+@click.option(
+    "--holdout", type=click.FloatRange(0, 0.9), default=0.2, help="The share of rows kept back for the score."
+)
+@click.option("--probability/--no-probability", default=True, help="Whether a kernel classifier learns probabilities.")
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Of the held-out rows and the folds.")
+@click.option("--device", metavar="NAME", help="Where to compute kernel values, such as cuda.")
+@click.option("-j", "--jobs", type=int, help="Threads. By default, one for each core.")
+@_reading
+@_JSON
+@_QUIET
+def fit(**options: Any) -> None:
+    """Train a model on a table, and score it on held-out rows.
+
+    DATA is CSV, TSV, xlsx, Parquet, ARFF, npz or svmlight, compressed or not, or - for standard input.
+    """
+    _call("fit", "fit", **options)
+
+
+@mercer.command()
+@click.argument("model")
+@click.argument("data")
+@click.option("-o", "--output", metavar="PATH", default="-", help="Where to write; - is standard output.")
+@click.option("-p", "--probabilities", "--proba", "probabilities", is_flag=True, help="Add each class's probability.")
+@click.option("--scores", is_flag=True, help="Add the decision values.")
+@_columns("--keep", "Copy these columns of DATA, such as an identifier.")
+@_reading
+@click.option("--json", "as_json", is_flag=True, help="Write a JSON object on each line, not CSV.")
+@_QUIET
+def predict(**options: Any) -> None:
+    """Write a prediction for each row of DATA, as CSV."""
+    _call("predict", "predict", **options)
+
+
+@mercer.command()
+@click.argument("model")
+@_JSON
+def inspect(**options: Any) -> None:
+    """Describe a model: ours, LIBSVM's or LIBLINEAR's."""
+    _call("inspection", "inspect", **options)
+
+
+@mercer.command()
+@click.argument("model")
+@click.argument("data", required=False)
+@click.option("-o", "--output", metavar="PATH", help="A .png, .svg or .pdf. By default, the model's name with .png.")
+@_reading
+@_JSON
+def plot(**options: Any) -> None:
+    """Draw a model's search and its held-out results, or with DATA the model of one or two features."""
+    _call("pictures", "plot", **options)
+
+
+@mercer.command()
+@click.argument("model")
+@click.option("-o", "--output", metavar="PATH", required=True, help="Where to write; - is standard output.")
+@click.option(
+    "--format",
+    "--to",
+    "format",
+    type=click.Choice(["libsvm", "onnx"]),
+    help="By default onnx if PATH ends in .onnx, else libsvm.",
+)
+@click.option(
+    "--encoded", is_flag=True, help="Leave the preprocessing out: the model takes the rows of `mercer encode`."
+)
+@_JSON
+def export(**options: Any) -> None:
+    """Write a model for LIBSVM (LIBLINEAR, if it is linear), or as ONNX."""
+    _call("export", "export", **options)
+
+
+@mercer.command()
+@click.argument("model")
+@click.argument("data")
+@click.option("-o", "--output", metavar="PATH", default="-", help="Where to write; - is standard output.")
+@_reading
+def encode(**options: Any) -> None:
+    """Write DATA as the model's preprocessing sees it, as an svmlight file."""
+    _call("export", "encode", **options)
+
+
+@mercer.command()
+@_JSON
+def demo(**options: Any) -> None:
+    """Fit, save and predict on a small table of wines."""
+    _call("demo", "demo", **options)
+
+
+def _libsvm_tool(name: str, text: str) -> None:
+    # LIBSVM's flags, such as -w-1, fit no parser but their own.
+    class Raw(click.Command):
+        def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+            ctx.params["arguments"] = args
+            return []
+
+    def run(arguments: list[str]) -> int:
+        return int(_call("svm_flags", "run_tool", name, arguments))
+
+    mercer.add_command(Raw(name, callback=run, help=text))
+
+
+_libsvm_tool("svm-train", "LIBSVM's svm-train, with its flags and files.")
+_libsvm_tool("svm-predict", "LIBSVM's svm-predict.")
+_libsvm_tool("svm-scale", "LIBSVM's svm-scale.")

@@ -1,0 +1,78 @@
+"""`mercer export` and `mercer encode`."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from mercer._cli import terminal
+from mercer._cli.inputs import open_model, table_for
+from mercer._cli.predict import encoded_lots
+from mercer._estimators.base import Estimator
+from mercer._exchange.onnx_export import to_onnx
+from mercer._exchange.text_models import dump_libsvm_model
+from mercer._files.streams import written
+from mercer._files.svmlight import exact, format_rows
+from mercer._files.table import Rows
+from mercer._tabular.encoders import Pairs
+from mercer._tabular.model import TableModel
+
+
+def export(model: str, output: str, format: str | None, encoded: bool, as_json: bool) -> None:
+    """Write the model in another format, and say what it takes."""
+    terminal.check_output(output, model)
+    given, format = open_model(model), format or ("onnx" if output.lower().endswith(".onnx") else "libsvm")
+    if not isinstance(given, Estimator | TableModel):
+        raise ValueError(f"{model} holds a {type(given).__name__}, and only estimators can be exported.")
+    notes = []
+    if isinstance(given, TableModel) and (encoded or format == "libsvm"):
+        if not _changes_nothing(given):
+            notes.append(f"The preprocessing is not in it. Prepare its rows with: mercer encode {model} DATA")
+        numbers = [str(label) for label in getattr(given.estimator_, "classes_", [])]
+        if numbers != (labels := given._labels or []):
+            notes.append(f"Its labels are numbers: {', '.join(map(' is '.join, zip(numbers, labels, strict=True)))}.")
+        given = given.estimator_
+    if format == "onnx":
+        content = to_onnx(given)
+        with written(output) as stream:
+            stream.write(content)
+    else:
+        dump_libsvm_model(given, output, zero_based=given._is_zero_based)
+    if as_json and output != "-":
+        terminal.show([terminal.as_json({"output": output, "format": format, "notes": notes})])
+    for note in notes * (not as_json or output == "-"):
+        terminal.say(f"note: {note}")
+
+
+def _changes_nothing(model: TableModel) -> bool:
+    encoder = model._encoders[0]
+    return (
+        isinstance(encoder, Pairs)
+        and encoder.indices[-1] == encoder.width
+        and bool(encoder.base and (encoder.scales == 1).all())
+    )
+
+
+def encode(model: str, data: str, output: str, **flags: Any) -> None:
+    """Write each row's features, after its target as the estimator knows it, or 0."""
+    terminal.check_output(output, model, data)
+    given = open_model(model)
+    with table_for(given, data, flags) as table, written(output) as stream:
+        fitted, lots = encoded_lots(given, table)
+        by_name = fitted._has_header == table.has_header and (table.has_header or table.names == fitted._columns)
+        place = table.matches(fitted._target or "label") if by_name or table.is_sparse else []
+        for rows, X in lots:
+            stream.write(b"".join(format_rows(map(exact, _targets(fitted, rows, place)), sp.csr_array(X), 1)))
+
+
+def _targets(model: TableModel, rows: Rows, place: list[int]) -> list[float]:
+    if not place:
+        return [0.0] * len(rows)
+    if model._labels is None or rows.pairs:
+        return np.nan_to_num(rows.columns[place[0]].numbers()).tolist()
+    numbers = dict(zip(model._labels, model.estimator_.classes_.tolist(), strict=True))
+    numbers = {str(number): number for number in numbers.values()} | numbers
+    return [
+        float(numbers.get(text, numbers.get(key, 0)))
+        for text, key in zip(rows.columns[place[0]].texts(), rows.columns[place[0]].categories(), strict=True)
+    ]

@@ -1,0 +1,78 @@
+"""`mercer fit`."""
+
+import ast
+import sys
+from typing import Any
+
+from mercer._cli import terminal
+from mercer._cli.inputs import column_list, reading_options
+from mercer._cli.inspection import describe, description_lines
+from mercer._exchange.archive import save
+from mercer._files.formats import open_table
+from mercer._tabular.tuning import Recipe
+from mercer._tabular.workflow import Choices, fit_table
+
+_KINDS = ("numeric", "categorical", "text", "date", "drop")
+
+
+def _numbers(flag: str, text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ValueError(f"{flag} takes a number, or several with commas, not {text!r}.") from None
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError(f"--set takes NAME=VALUE, not {text!r}.")
+    try:
+        return name, float(value) if value == "inf" else ast.literal_eval(value)
+    except (ValueError, SyntaxError):
+        return name, value
+
+
+def fit(data: str, output: str | None, as_json: bool, quiet: bool, **flags: Any) -> None:
+    """Fit, save and report."""
+    if output == "-":
+        raise ValueError("A model needs a path, as the report goes to standard output.")
+    if output:
+        terminal.check_output(output, data)
+    params = {
+        "device": flags["device"],
+        "n_jobs": flags["jobs"],
+        "class_weight": "balanced" if flags["balanced"] else None,
+    }
+    recipe = Recipe(
+        axes={name: _numbers(f"--{name}", flags[name]) for name in ("C", "gamma", "epsilon", "nu") if flags[name]},
+        params={name: value for name, value in params.items() if value is not None}
+        | dict(map(_setting, flags["settings"])),
+        verbose=sys.stderr.isatty() and not quiet,
+        **{
+            name: flags[name]
+            for name in ("model", "kernel", "search", "search_rows", "folds", "max_time", "probability", "seed")
+        },
+    )
+    named = [flags[use] for use in ("target", "weight", "margin") if flags[use]]
+    with open_table(data, reading_options(flags), named) as table:
+        choices = Choices(
+            kinds=[(name, kind) for kind in _KINDS for name in column_list(table, flags[kind])],
+            **{
+                name: flags[name]
+                for name in ("target", "task", "weight", "margin", "scale", "impute", "holdout", "missing")
+            },
+        )
+        model = fit_table(table, choices, recipe)
+    model.estimator_.set_params(**{name: False for name in ["verbose"] if hasattr(model.estimator_, name)})
+    if output:
+        save(model, output)
+    if as_json:
+        terminal.show(terminal.as_json(describe(model) | {"output": output}, 2).splitlines())
+    else:
+        terminal.show(
+            [
+                *description_lines(describe(model)),
+                "",
+                f"Saved {output}." if output else "Not saved: give -o PATH to keep it.",
+            ]
+        )

@@ -1,0 +1,45 @@
+"""Open what the commands are given."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields, replace
+from typing import Any
+
+from mercer._exchange.archive import read_archive
+from mercer._exchange.text_models import read_text_model
+from mercer._files.formats import open_table
+from mercer._files.streams import opened
+from mercer._files.table import Options, Table
+from mercer._tabular.model import TableModel
+
+
+def reading_options(flags: dict[str, Any]) -> Options:
+    """Pick out the flags about the file."""
+    options = Options(**{field.name: flags[field.name] for field in fields(Options)})
+    named = {"tab": "\t", "\\t": "\t", "space": " "}
+    return replace(options, delimiter=named.get(options.delimiter or "", options.delimiter))
+
+
+def column_list(table: Table, given: Iterable[str]) -> list[str]:
+    """Split lists at their commas, unless a comma is part of a column's name."""
+    return [name.strip() for each in given for name in ([each] if table.matches(each) else each.split(","))]
+
+
+def open_model(path: str, zero_based: bool | str = "auto") -> Any:
+    """Open a model of ours, of LIBSVM or of LIBLINEAR."""
+    with opened(path) as source:
+        is_text = source.head.startswith((b"svm_type", b"solver_type"))
+        return read_text_model(source, None, zero_based) if is_text else read_archive(source)
+
+
+@contextmanager
+def table_for(model: Any, data: str, flags: dict[str, Any]) -> Iterator[Table]:
+    """Open a table that should have a model's columns."""
+    options, expected = reading_options(flags), list(getattr(model, "feature_names_in_", ()))
+    if isinstance(model, TableModel):
+        options, expected = (
+            replace(options, missing=(*options.missing, *model._missing)),
+            model._columns * model._has_header,
+        )
+    with open_table(data, options, expected) as table:
+        yield table

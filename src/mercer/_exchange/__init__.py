@@ -1,0 +1,1 @@
+"""Models as files: in our own format, in those of LIBSVM and LIBLINEAR, and in ONNX."""

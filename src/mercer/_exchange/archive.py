@@ -1,0 +1,155 @@
+"""Our own model file: a zip archive of one JSON description, its arrays, and their digests.
+
+docs/saving.md specifies it. What any release has written must always open, so a change to what a
+record holds needs a new `VERSION`, and a step in `_MIGRATIONS` that brings the last one up to it.
+"""
+
+import hashlib
+import io
+import json
+import math
+import zipfile
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import mercer
+from mercer._exchange.values import Packer, Unpacker
+from mercer._files import limits
+from mercer._files.streams import FileFormatError, Source, opened, written
+from mercer._runtime import parameters as p
+from mercer._runtime.warn import warn
+
+VERSION = 1
+#: Entry k rewrites the description of version k + 1 as that of the next version.
+_MIGRATIONS: list[Callable[[Any], Any]] = []
+_DESCRIPTION, _DIGEST = "model.json", "model.json.sha256"
+
+
+def save(model: Any, path: Any) -> None:
+    """Write an estimator, kernel, `Function` or command-line model, as data only.
+
+    Parameters
+    ----------
+    model : object
+        One that holds a user's own function or class cannot be saved, and the error says which.
+    path : path or binary file object
+        A path is written atomically.
+    """
+    packer = Packer()
+    content = packer.pack_model(model)
+    if sum(array.nbytes for array in packer.arrays.values()) > limits.MODEL_BYTES:
+        warn(f"The model has over {limits.MODEL_BYTES >> 30} GiB, so mercer.load will need a larger max_bytes.")
+    with written(path) as stream, zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        digests = {}
+        for name, array in packer.arrays.items():
+            with archive.open(name, "w", force_zip64=array.nbytes > 2**30) as member:
+                np.lib.format.write_array(hashed := _Hashed(member), array, allow_pickle=False)
+            digests[name] = hashed.digest.hexdigest()
+        header = {"format": "mercer", "version": VERSION, "written_by": mercer.__version__, "sha256": digests}
+        description = json.dumps(header | {"model": content}, allow_nan=False).encode()
+        if len(description) > limits.DESCRIPTION_BYTES:
+            raise ValueError(f"The model's text takes over {limits.DESCRIPTION_BYTES >> 20} MiB, which is the limit.")
+        archive.writestr(_DESCRIPTION, description)
+        archive.writestr(_DIGEST, hashlib.sha256(description).hexdigest())
+
+
+class _Hashed:
+    def __init__(self, stream: Any) -> None:
+        self._stream, self.digest = stream, hashlib.sha256()
+
+    def write(self, data: bytes) -> None:
+        self.digest.update(data)
+        self._stream.write(data)
+
+
+def load(path: Any, *, max_bytes: int = limits.MODEL_BYTES) -> Any:
+    """Open what `mercer.save` or `mercer fit` wrote, in this release or any earlier one. It runs no code from the file.
+
+    Parameters
+    ----------
+    path : path or binary file object
+    max_bytes : int, default=2**33
+        The most that the file may unpack to.
+    """
+    p.integer(1).check("load", "max_bytes", max_bytes)
+    with opened(path) as source:
+        return read_archive(source, max_bytes)
+
+
+def read_archive(source: Source, max_bytes: int = limits.MODEL_BYTES) -> Any:
+    """Do `load`'s work."""
+    if not source.head.startswith(b"PK\3\4"):
+        hints = {b"\x80": " It may be a pickle.", b"s": " For a LIBSVM model, use mercer.io.load_libsvm_model."}
+        raise FileFormatError(f"{source.name} is not a mercer model.{hints.get(source.head[:1], '')}")
+    try:
+        archive = zipfile.ZipFile(source.seekable())
+        document = _description(archive, source.name, max_bytes)
+        content = document["model"]
+        for migrate in _MIGRATIONS[document["version"] - 1 :]:
+            content = migrate(content)
+        return Unpacker(lambda name: _array(_member(archive, name, document["sha256"].pop(name)))).unpack_model(content)
+    except FileFormatError:
+        raise
+    except Exception as error:  # a forged description can make any constructor raise anything
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error) or type(error).__name__
+        raise FileFormatError(
+            f"{source.name} is damaged or has been altered: {' '.join(cause[:300].split())}"
+        ) from error
+
+
+def _description(archive: zipfile.ZipFile, name: str, max_bytes: int) -> dict[str, Any]:
+    if _DESCRIPTION not in archive.namelist():
+        raise FileFormatError(f"{name} is not a mercer model, or is damaged: it has no {_DESCRIPTION}.")
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in archive.infolist()):
+        raise ValueError("it uses another compression than deflate")
+    if (size := sum(member.file_size for member in archive.infolist())) > max_bytes:
+        raise FileFormatError(f"{name} unpacks to {size} bytes, over the limit of {max_bytes}. Raise max_bytes.")
+    if archive.getinfo(_DESCRIPTION).file_size > limits.DESCRIPTION_BYTES:
+        raise FileFormatError(f"{name} has a description over the limit of {limits.DESCRIPTION_BYTES >> 20} MiB.")
+    text = _member(archive, _DESCRIPTION, None)
+    try:
+        document = json.loads(text)
+    except RecursionError:
+        raise FileFormatError(f"{name} is nested beyond the limit of {limits.KERNEL_NESTING} kernels.") from None
+    if document["format"] != "mercer" or type(document["version"]) is not int or document["version"] < 1:
+        raise ValueError("its format or version is not one of ours")
+    if document["version"] > VERSION:
+        raise FileFormatError(
+            f"{name} has format version {document['version']}, from a newer mercer. This one reads up to "
+            f"{VERSION}: upgrade it."
+        )
+    with archive.open(_DIGEST) as member:
+        _check(text, member.read(64).decode(), _DESCRIPTION)
+    return document
+
+
+def _member(archive: zipfile.ZipFile, name: str, digest: str | None) -> bytearray:
+    data = bytearray()
+    with archive.open(name) as member:
+        while piece := member.read(2**24):  # which stops at the stated size
+            data += piece
+    if name != _DESCRIPTION:
+        _check(data, digest, name)
+    return data
+
+
+def _check(data: bytearray, digest: str | None, name: str) -> None:
+    if hashlib.sha256(data).hexdigest() != digest:
+        raise ValueError(f"{name} does not match its digest")
+
+
+def _array(data: bytearray) -> Any:
+    """Read an .npy file, whose stated shape is trusted only as far as its bytes bear it out."""
+    head = io.BytesIO(data[:20_000])
+    if np.lib.format.read_magic(head) != (1, 0):
+        raise ValueError("an array has an unknown layout")
+    shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(head)
+    size = math.prod(shape)
+    if dtype.kind not in "biufUSMm" or not dtype.itemsize or size * dtype.itemsize != len(data) - head.tell():
+        raise ValueError("an array is not of plain values, or not of its stated size")
+    if not size and math.prod(length or 1 for length in shape) > 2**26:
+        raise ValueError("an empty array has an absurd shape")
+    array = np.frombuffer(data, dtype, size, head.tell()).reshape(shape, order="F" if is_fortran else "C")
+    return array if dtype.isnative else array.astype(dtype.newbyteorder("="))

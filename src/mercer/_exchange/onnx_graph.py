@@ -1,0 +1,128 @@
+"""A small way to write an ONNX graph as arithmetic, in float64."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import mercer
+from mercer._runtime.extras import require
+
+_OPSET, _IR_VERSION = 19, 9
+#: ONNX's operators by NumPy's names for them.
+_OPERATORS = {
+    "absolute": "Abs",
+    "add": "Add",
+    "cos": "Cos",
+    "divide": "Div",
+    "exp": "Exp",
+    "log": "Log",
+    "maximum": "Max",
+    "minimum": "Min",
+    "multiply": "Mul",
+    "positive": "Identity",
+    "pow": "Pow",
+    "sin": "Sin",
+    "sqrt": "Sqrt",
+    "tanh": "Tanh",
+}
+
+
+class Node:
+    """A named value in a graph. Arrays and numbers that meet it become constants."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, graph: "Graph", name: str) -> None:
+        self.graph, self.name = graph, name
+
+    def __add__(self, other: Any) -> "Node":
+        return self.graph("Add", self, other)
+
+    def __sub__(self, other: Any) -> "Node":
+        return self.graph("Sub", self, other)
+
+    def __mul__(self, other: Any) -> "Node":
+        return self.graph("Mul", self, other)
+
+    def __truediv__(self, other: Any) -> "Node":
+        return self.graph("Div", self, other)
+
+    def __matmul__(self, other: Any) -> "Node":
+        return self.graph("MatMul", self, other)
+
+    def take(self, places: Any, axis: int = 1) -> "Node":
+        """Pick entries along an axis."""
+        return self.graph("Gather", self, np.asarray(places, np.int64), axis=axis)
+
+    def reshape(self, *shape: int) -> "Node":
+        """Reshape, where 0 keeps a length."""
+        return self.graph("Reshape", self, np.array(shape, np.int64))
+
+    def total(self, axis: int = 1) -> "Node":
+        """Sum along an axis, and keep it."""
+        return self.graph("ReduceSum", self, np.array([axis], np.int64))
+
+    def real(self) -> "Node":
+        """Turn flags into 0 and 1."""
+        return self.graph("Cast", self, to=self.graph.onnx.TensorProto.DOUBLE)
+
+
+class Graph:
+    """Collects nodes. It also serves as the library in which a kernel's program runs."""
+
+    def __init__(self) -> None:
+        self.onnx = require("onnx", "onnx", "Exporting to ONNX")
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+        self._inputs: list[Any] = []
+        self._outputs: list[Any] = []
+
+    def __getattr__(self, name: str) -> Callable[..., Node]:
+        if name not in _OPERATORS:
+            raise AttributeError(name)
+        return lambda *operands: self(_OPERATORS[name], *operands)
+
+    def __call__(self, operator: str, *operands: Any, **attributes: Any) -> Node:
+        """Apply an operator."""
+        names = [(each if isinstance(each, Node) else self.constant(each)).name for each in operands]
+        self._nodes.append(self.onnx.helper.make_node(operator, names, [f"/n{len(self._nodes)}"], **attributes))
+        return Node(self, self._nodes[-1].output[0])
+
+    def constant(self, value: Any) -> Node:
+        """Add an array, or a number as a float."""
+        array = np.asarray(value, np.float64 if isinstance(value, int | float) else None)
+        array = array.astype(object) if array.dtype.kind == "U" else array
+        self._constants.append(self.onnx.numpy_helper.from_array(array, f"/c{len(self._constants)}"))
+        return Node(self, self._constants[-1].name)
+
+    def _value(self, name: str, dtype: Any, shape: list[Any]) -> Any:
+        kind = self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(object if np.dtype(dtype).kind == "U" else dtype))
+        return self.onnx.helper.make_tensor_value_info(name, kind, ["rows", *shape])
+
+    def input(self, name: str, dtype: Any, *shape: int) -> Node:
+        """Declare an input, with this shape for each row."""
+        self._inputs.append(self._value(name, dtype, list(shape)))
+        return Node(self, name)
+
+    def output(self, name: str, node: Node, dtype: Any, *shape: int) -> None:
+        """Declare an output. If an input has its name, it gets an underscore."""
+        while any(each.name == name for each in self._inputs):
+            name += "_"
+        self._nodes.append(self.onnx.helper.make_node("Identity", [node.name], [name]))
+        self._outputs.append(self._value(name, dtype, list(shape)))
+
+    def serialised(self) -> bytes:
+        """Return the file's bytes."""
+        if sum(constant.ByteSize() for constant in self._constants) > 2**31 - 2**20:
+            raise ValueError("The model is over the 2 GB that an ONNX file can hold. Compress it first.")
+        helper = self.onnx.helper
+        graph = helper.make_graph(self._nodes, "mercer", self._inputs, self._outputs, self._constants)
+        model = helper.make_model(
+            graph,
+            opset_imports=[helper.make_opsetid("", _OPSET)],
+            ir_version=_IR_VERSION,
+            producer_name="mercer",
+            producer_version=mercer.__version__,
+        )
+        return bytes(model.SerializeToString())

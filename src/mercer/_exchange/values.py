@@ -1,0 +1,157 @@
+"""Python values as JSON and arrays. Anything but a plain JSON value is an object with a "type"."""
+
+import datetime
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from mercer._exchange import records
+from mercer._files import limits
+from mercer._points.validation import check_items
+
+
+class Packer:
+    """Describes values, and collects their `arrays` by name."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[str, Any] = {}
+        self._nesting = 0
+
+    def pack_model(self, model: Any) -> Any:
+        """Describe what `save` was given."""
+        if not records.is_model(model):
+            raise TypeError(
+                f"mercer.save writes mercer's own estimators, kernels and functions, not {type(model).__name__}."
+            )
+        return self._pack(model, type(model).__name__)
+
+    def _pack(self, value: Any, path: str) -> Any:
+        if isinstance(value, np.generic) and not isinstance(value, str):
+            return {"type": "scalar", "array": self._array(np.asarray(value), path)}
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"type": "float", "text": repr(value)}
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, list):
+            return [self._pack(item, path) for item in value]
+        if isinstance(value, np.ndarray) and not np.ma.isMaskedArray(value):
+            return self._array(value, path)
+        name, fields = _plain_fields(value) or records.describe(value, path)
+        self._nesting += (nests := records.nests(name))
+        if self._nesting > limits.KERNEL_NESTING:
+            raise ValueError(f"A saved kernel may be nested at most {limits.KERNEL_NESTING} deep.")
+        packed = {"type": name}
+        for key, item in fields.items():
+            packed[key] = self._pack(item, f"{path}.{key}" if name not in _PLAIN else path)
+        self._nesting -= nests
+        return packed
+
+    def _array(self, array: Any, path: str) -> Any:
+        if array.dtype.kind not in "biufUSMm":
+            return {"type": "objects", "shape": list(array.shape), "items": self._pack(array.ravel().tolist(), path)}
+        self.arrays[name := f"arrays/{len(self.arrays)}.npy"] = np.asarray(array)
+        return {"type": "array", "name": name}
+
+
+def _plain_fields(value: Any) -> tuple[str, dict[str, Any]] | None:
+    pandas = sys.modules.get("pandas")
+    if type(value) is tuple:
+        return "tuple", {"items": list(value)}
+    if isinstance(value, dict):
+        return "dict", {"keys": list(value), "values": list(value.values())}
+    if isinstance(value, slice | range):
+        return type(value).__name__, {"start": value.start, "stop": value.stop, "step": value.step}
+    if np.ma.isMaskedArray(value):
+        return "masked", {"data": np.ma.getdata(value), "mask": np.ma.getmaskarray(value)}
+    if sp.issparse(value):
+        matrix = value.tocsr()
+        arrays = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
+        return "csr", arrays | {"shape": list(map(int, matrix.shape)), "is_matrix": sp.isspmatrix(value)}
+    if isinstance(value, np.random.RandomState):
+        state = value.get_state(legacy=False)
+        return ("random_state", {"state": state}) if state["bit_generator"] == "MT19937" else None
+    if pandas and isinstance(value, pandas.DataFrame):
+        return "frame", {"names": value.columns.tolist(), "columns": [column.to_numpy() for _, column in value.items()]}
+    if pandas and isinstance(value, pandas.Series | pandas.Index):
+        return "series", {"values": value.to_numpy()}
+    if pandas and (value is pandas.NA or value is pandas.NaT):
+        return "float", {"text": "nan"}
+    if isinstance(value, datetime.date):
+        return "date", {"text": value.isoformat()}
+    return None
+
+
+def _objects(shape: list[int], items: list[Any]) -> Any:
+    return np.fromiter(items, object, len(items)).reshape(shape)
+
+
+def _csr(data: Any, indices: Any, indptr: Any, shape: list[int], is_matrix: bool) -> Any:
+    return check_items((sp.csr_matrix if is_matrix else sp.csr_array)((data, indices, indptr), tuple(shape)))
+
+
+def _random_state(state: dict[str, Any]) -> np.random.RandomState:
+    if not 0 <= state["state"]["pos"] <= 624:  # which NumPy does not check
+        raise ValueError("a random state is out of range")
+    (random := np.random.RandomState()).set_state(state)
+    return random
+
+
+def _frame(names: list[Any], columns: list[Any]) -> Any:
+    import pandas
+
+    return pandas.DataFrame(dict(enumerate(columns))).set_axis(names, axis=1)
+
+
+def _range(start: int, stop: int, step: int) -> range:
+    if len(values := range(start, stop, step)) > 2**26:
+        raise ValueError("a range has an absurd length")
+    return values
+
+
+_PLAIN: dict[str, Callable[..., Any]] = {
+    "csr": _csr,
+    "date": lambda text: (datetime.datetime if "T" in text else datetime.date).fromisoformat(text),
+    "dict": lambda keys, values: dict(zip(keys, values, strict=True)),
+    "float": lambda text: float(text),
+    "frame": _frame,
+    "masked": lambda data, mask: np.ma.MaskedArray(data, mask),
+    "objects": _objects,
+    "random_state": _random_state,
+    "range": _range,
+    "scalar": lambda array: array[()],
+    "series": lambda values: _frame([None], [values]).iloc[:, 0],
+    "slice": lambda start, stop, step: slice(start, stop, step),
+    "tuple": lambda items: tuple(items),
+}
+
+
+class Unpacker:
+    """Builds values from their descriptions. Only the types listed here and in `records` can come out."""
+
+    def __init__(self, read_array: Callable[[str], Any]) -> None:
+        self._read_array = read_array
+
+    def unpack_model(self, content: Any) -> Any:
+        """Build what `load` returns."""
+        if not records.is_model(model := self._unpack(content, 0)):
+            raise ValueError(f"it holds a {type(model).__name__}")
+        return model
+
+    def _unpack(self, packed: Any, nesting: int) -> Any:
+        if isinstance(packed, list):
+            return [self._unpack(item, nesting) for item in packed]
+        if not isinstance(packed, dict):
+            return packed
+        if (name := packed["type"]) == "array":
+            return self._read_array(packed["name"])
+        if (nesting := nesting + records.nests(name)) > limits.KERNEL_NESTING:
+            raise ValueError(f"a kernel is nested beyond the limit of {limits.KERNEL_NESTING}")
+        fields = {}
+        for key, item in packed.items():
+            if key != "type":
+                fields[key] = self._unpack(item, nesting)
+        return _PLAIN[name](**fields) if name in _PLAIN else records.build(name, fields)

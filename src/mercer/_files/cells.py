@@ -1,0 +1,178 @@
+"""What the text in a table's cells means: a missing value, a number or a date."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mercer._files.streams import FileFormatError, quoted
+from mercer._runtime.types import Flags, Floats
+
+MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N")
+#: These mean nothing among numbers, but may be categories.
+_NO_NUMBER = re.compile(r"(?i)-+|[\u2013\u2014.]|na|n\.a\.|n/a|nan|none|null|missing|#[a-z/0]+[!?]?")
+_CURRENCY = "[$\u20ac\u00a3\u00a5]"
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[+-]\d\d:?\d\d)?)?", re.ASCII)
+_OTHER_DATE = re.compile(r"\d{1,4}[/.-](\d\d?|[A-Za-z]{3})[/.-]\d{2,4}( .*)?")
+_WITH_UNIT = re.compile(r"-?[0-9][0-9.,]* ?[^0-9\s]{1,8}")
+#: A column with this share of numbers is one of numbers, and anything else in it is a fault.
+_NEARLY_ALL = 0.9
+
+
+def _grammar(point: str, other: str) -> re.Pattern[str]:
+    whole = rf"[1-9][0-9]{{0,2}}(?:[{other} '\u2019\u00a0\u202f][0-9]{{3}})+|[0-9]*"
+    return re.compile(
+        rf"(?P<open>\()?(?P<sign>[-+\u2212]?){_CURRENCY}?\s?(?P<inner>-?)(?=[{point}]?[0-9])(?P<whole>{whole})"
+        rf"(?:[{point}](?P<part>[0-9]*))?(?P<power>[eE][-+]?[0-9]+)?\s?(?P<unit>%|{_CURRENCY})?(?(open)\))"
+    )
+
+
+_GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
+
+
+def number(text: str, decimal: str) -> float | None:
+    """Read a number as spreadsheets write them: with groups of digits, a currency or a percent sign."""
+    if decimal == "." and text.isascii() and "_" not in text:
+        try:
+            return None if text[-1:] in "nN" else float(text)
+        except ValueError:
+            pass
+    if len(text) > 400 or not (match := _GRAMMARS[decimal].fullmatch(text)):
+        return None
+    size = float(f"{re.sub('[^0-9]', '', match['whole'])}.{match['part'] or 0}{match['power'] or ''}")
+    negative = match["open"] or match["inner"] or match["sign"] not in ("", "+")
+    return (-size if negative else size) / (100 if match["unit"] == "%" else 1)
+
+
+def is_number(text: str) -> bool:
+    """Return whether text is a number with either decimal mark."""
+    return number(text, ".") is not None or number(text, ",") is not None
+
+
+def is_blank(text: str) -> bool:
+    """Return whether text, in a column of numbers, is a missing one."""
+    return text in MISSING or bool(_NO_NUMBER.fullmatch(text))
+
+
+def decimal_mark(columns: Iterable[list[str]]) -> str | None:
+    """Find the mark that a table's numbers show, or None if they show none."""
+    votes = {".": 0, ",": 0}
+    for column in columns:
+        readings = [(number(text, "."), number(text, ",")) for text in set(column) if not is_blank(text)]
+        if sum(pair != (None, None) for pair in readings) >= _NEARLY_ALL * len(readings):
+            votes["."] += sum(point is not None and comma is None for point, comma in readings)
+            votes[","] += sum(point is None and comma is not None for point, comma in readings)
+    return None if votes["."] == votes[","] == 0 else max(votes, key=lambda mark: votes[mark])
+
+
+@dataclass(frozen=True)
+class Column:
+    """Some rows of one column: floats, or text as it was typed less its padding."""
+
+    name: str
+    values: Any
+    lines: Any  # where each is in the file
+    place: str  # such as "data.csv, line"
+    decimal: str | None = None
+    missing: tuple[str, ...] = ()  # further texts that mean a missing value
+
+    @property
+    def is_text(self) -> bool:
+        return bool(self.values.dtype == object)
+
+    def fault(self, row: Any, what: str) -> FileFormatError:
+        """Return an error about one cell."""
+        return FileFormatError(
+            f"{self.place} {self.lines[row]}, column {quoted(self.name)}: {quoted(self.values[row])} {what}"
+        )
+
+    def texts(self) -> Any:
+        """Return each cell as text, which is empty where the value is missing."""
+        codes, distinct = pd.factorize(self.values, use_na_sentinel=False)
+        texts = distinct if self.is_text else [repr(value).removesuffix(".0") for value in distinct.tolist()]
+        return np.array(["" if text in MISSING or text in self.missing else text for text in texts], object)[codes]
+
+    def categories(self) -> Any:
+        """Return `texts`, with one spelling for what looks alike, such as 1, +1 and 1.0, or two forms of an accent."""
+        codes, distinct = pd.factorize(self.texts())
+        return np.array([self._key(text) for text in distinct], object)[codes]
+
+    def _key(self, text: str) -> str:
+        text = unicodedata.normalize("NFKC", text)
+        value = number(text, self.decimal or "." if self.is_text else ".")
+        is_code = (
+            value is None or abs(value) >= 2**53 or re.match(r"0[0-9]", text) or not re.fullmatch(r"[-+0-9.,]+", text)
+        )
+        return text if is_code else repr(value).removesuffix(".0")
+
+    def _read(self) -> tuple[Floats, Flags]:
+        """Return the numbers, NaN where there is none, and which cells hold something else."""
+        if not self.is_text:
+            codes = [value for text in self.missing if (value := number(text, ".")) is not None]
+            return np.where(np.isin(self.values, codes), np.nan, self.values), np.zeros(len(self.values), bool)
+        codes, distinct = pd.factorize(self.texts())
+        values = np.array([number(text, self.decimal or ".") for text in distinct], float)
+        other = [bool(np.isnan(value)) and not is_blank(text) for text, value in zip(distinct, values, strict=True)]
+        return values[codes], np.array(other, bool)[codes]
+
+    def numbers(self) -> Floats:
+        """Return the column as numbers, with NaN for the missing ones."""
+        values, other = self._read()
+        if other.any():
+            raise self.fault(
+                np.argmax(other),
+                f"is not a number with the decimal mark {self.decimal or '.'!r}. Correct it, or name it as a missing "
+                "value, or the column as categorical.",
+            )
+        if np.isinf(values).any():
+            raise self.fault(np.argmax(np.isinf(values)), "is not finite. Correct it, or name it as a missing value.")
+        if self.is_text and self.decimal is None:
+            for row, text in enumerate(self.values):
+                if "," in text and number(text, ",") is not None and not np.isnan(values[row]):
+                    raise self.fault(row, "could have a decimal comma or a thousands comma. Give the decimal mark.")
+        return values
+
+    def holds_numbers(self) -> bool:
+        """Return whether nearly all of the column is numbers, and not codes with leading zeros."""
+        if not self.is_text:
+            return True
+        values, other = self._read()
+        n_numbers, others = int((~np.isnan(values)).sum()), self.values[other]
+        n_numbers += (misspelt := sum(map(is_number, others)))
+        is_padded = any(re.fullmatch(r"0[0-9]{2,}", text) for text in pd.unique(self.values))
+        few = len(others) - misspelt <= max(1, (1 - _NEARLY_ALL) * n_numbers) and n_numbers > 2 * (
+            len(others) - misspelt
+        )
+        # A word among a few repeated numbers, such as "3+" among 0, 1 and 2, is one more category.
+        is_scale = len(others) - misspelt > 2 and len(pd.unique(self.values)) <= 12
+        return few and not is_padded and not is_scale
+
+    def holds_dates(self) -> bool:
+        """Return whether nearly all of the column is ISO 8601 dates."""
+        return self._matches(_ISO_DATE)
+
+    def _matches(self, pattern: re.Pattern[str]) -> bool:
+        texts = [text for text in pd.unique(self.texts()) if text] if self.is_text else []
+        return bool(texts) and sum(bool(pattern.fullmatch(text)) for text in texts) >= _NEARLY_ALL * len(texts)
+
+    def holds_other_dates(self) -> bool:
+        """Return whether the column is dates in which the day and the month cannot be told apart safely."""
+        return self._matches(_OTHER_DATE)
+
+    def holds_units(self) -> bool:
+        """Return whether the column is numbers, each followed by the name of a unit."""
+        return self._matches(_WITH_UNIT)
+
+    def days(self) -> Floats:
+        """Return ISO 8601 dates as days since 1970, with NaN for the missing ones."""
+        texts = self.texts()
+        dates = pd.to_datetime(pd.Series(texts), format="ISO8601", utc=True, errors="coerce")
+        if (wrong := dates.isna().to_numpy() & (texts != "")).any():
+            raise self.fault(np.argmax(wrong), "is not a date of the form 2024-12-31.")
+        return ((dates - pd.Timestamp(0, tz="UTC").as_unit("s")) / pd.Timedelta(days=1).as_unit("s")).to_numpy(
+            float, na_value=np.nan
+        )

@@ -1,0 +1,193 @@
+"""Lines of bare numbers followed by `index:value` pairs: the body of svmlight files and of LIBSVM's models.
+
+Compiled code finds the tokens, and Arrow turns them into correctly rounded floats.
+"""
+
+import codecs
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from mercer._files import limits
+from mercer._files.streams import FileFormatError, Source, quoted
+from mercer._runtime.compiler import compiled
+from mercer._runtime.types import Floats, Index, Matrix
+
+_PIECE_BYTES = 2**21
+_BARE, _MOST_INDEX = -1, limits.FEATURE_INDEX
+_NEWLINE, _SPACE, _HASH, _PLUS, _COMMA, _MINUS, _ZERO, _COLON, _Q, _I, _D = b"\n #+,-0:qid"
+_FAULTS = (
+    "",
+    "is not of the form index:value",
+    "has an index that is not a whole number of at least 0",
+    f"has an index over the limit of {_MOST_INDEX:.0e}",
+)
+
+
+@dataclass
+class Lines:
+    """The lines that are not blank. Indices are as written, and sorted within each line."""
+
+    numbers: Index
+    n_bare: Index
+    bare: Floats
+    qids: Index  # -1 where there is none
+    n_pairs: Index
+    indices: Index
+    values: Floats
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        """Put pieces of a file together."""
+        return (
+            parts[0]
+            if len(parts) == 1
+            else cls(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
+        )
+
+    def matrix(self, base: int, width: int | None = None) -> Matrix:
+        """Return the pairs as CSR, with index `base` as column 0."""
+        width = max(int(self.indices.max(initial=0)) + 1 - base, 1) if width is None else width
+        kind = np.int32 if max(width, len(self.values)) < 2**31 else np.int64
+        indptr = np.append(0, self.n_pairs.cumsum()).astype(kind)
+        return sp.csr_matrix((self.values, (self.indices - base).astype(kind), indptr), (len(self.numbers), width))
+
+    def line_of(self, entry: Any) -> int:
+        """Return the number of the line that holds a pair."""
+        return int(self.numbers[np.searchsorted(self.n_pairs.cumsum(), entry, side="right")])
+
+
+def pieces(source: Source, first_line: int = 1) -> Iterator[tuple[int, bytes]]:
+    """Yield the rest of a file as whole lines that end in newlines, each lot with the number of its first."""
+    encoding, rest = source.encoding(), b""
+    decoder = None if encoding in ("utf-8", "cp1252") else codecs.getincrementaldecoder(encoding)("replace")
+    while True:
+        data = source.stream.read(max(_PIECE_BYTES, len(rest)))
+        text = rest + (decoder.decode(data).encode() if decoder else data) + b"\n" * (not data)
+        if b"\r" in text:
+            waiting = b"\r" * text.endswith(b"\r")  # for the newline that may follow it
+            text = text.removesuffix(waiting).replace(b"\r\n", b"\n").replace(b"\r", b"\n") + waiting
+        cut = text.rfind(b"\n") + 1
+        if (text.find(b"\n") if cut else len(text)) > limits.LINE_BYTES:
+            raise source.too_long(first_line)
+        if cut:
+            yield first_line, text[:cut]
+        if not data:
+            return
+        first_line, rest = first_line + text.count(b"\n"), text[cut:]
+
+
+def scan(text: bytes, first_line: int, name: str, lists: bool = False) -> Lines:
+    """Read whole lines. With `lists`, commas also separate the bare numbers."""
+    data, room = np.frombuffer(text, np.uint8), len(text) // 2 + 2
+    digits, ends = np.empty(len(text), np.uint8), np.zeros(room, np.int32)
+    indices, starts, table = (
+        np.empty(room, np.int64),
+        np.empty(room, np.int32),
+        np.empty((text.count(b"\n"), 4), np.intp),
+    )
+    n_lines, n_tokens, is_sorted, fault, place = _scan(data, lists, digits, ends, indices, starts, table)
+
+    def error(place: int, what: str) -> FileFormatError:
+        start = max(text.rfind(b"\n", 0, place), text.rfind(b" ", 0, place), text.rfind(b"\t", 0, place)) + 1
+        token, line = (text[start : start + 200].split() or [b""])[0], first_line + text.count(b"\n", 0, place)
+        hint = " Decimals need a point, and lists of labels need multilabel=True." if b"," in token else ""
+        return FileFormatError(f"{name}, line {line}: {quoted(token)} {what}.{hint}")
+
+    tokens = pa.Array.from_buffers(pa.string(), n_tokens, [None, pa.py_buffer(ends), pa.py_buffer(digits)])
+    numbers, bad = _floats(tokens)
+    if bad is not None:
+        raise error(
+            int(starts[bad]), "is not a finite number" if indices[bad] == _BARE else "has no finite number as its value"
+        )
+    if fault:
+        raise error(place, _FAULTS[fault])
+    is_pair, (offsets, n_bare, qids, n_pairs) = indices[:n_tokens] != _BARE, table[:n_lines].T.copy()
+    lines = Lines(
+        first_line + offsets, n_bare, numbers[~is_pair], qids, n_pairs, indices[:n_tokens][is_pair], numbers[is_pair]
+    )
+    if not is_sorted:
+        owners = np.repeat(np.arange(n_lines), n_pairs)
+        order = np.lexsort((lines.indices, owners))
+        lines.indices, lines.values = lines.indices[order], lines.values[order]
+        if (twice := (np.diff(lines.indices) == 0) & (np.diff(owners) == 0)).any():
+            raise error(int(starts[:n_tokens][is_pair][order[np.argmax(twice) + 1]]), "repeats an index of its line")
+    return lines
+
+
+def _floats(tokens: Any) -> tuple[Floats, int | None]:
+    """Convert tokens, or find the first that is not a finite number."""
+    try:
+        numbers = tokens.cast(pa.float64()).to_numpy()
+    except (pa.ArrowInvalid, UnicodeDecodeError):
+        if len(tokens) == 1:
+            return np.empty(0), 0
+        half = len(tokens) // 2
+        bad = _floats(tokens[:half])[1]
+        return np.empty(0), half + (_floats(tokens[half:])[1] or 0) if bad is None else bad
+    finite = np.isfinite(numbers)
+    return numbers, None if finite.all() else int(np.argmin(finite))
+
+
+@compiled
+def _scan(
+    data: Any, lists: bool, digits: Any, ends: Index, indices: Index, starts: Index, table: Index
+) -> tuple[int, int, bool, int, int]:
+    """Copy each number's characters to `digits`. `data` ends in a newline, which stops every inner loop.
+
+    Return the numbers of lines and tokens, whether indices rise, and any fault with its place.
+    """
+    at = line = n_lines = n_tokens = used = n_bare = n_pairs = 0
+    qid, last, is_sorted = -1, -1, True
+    while at < len(data):
+        byte = data[at]
+        if byte == _NEWLINE:
+            if n_bare or n_pairs or qid >= 0:
+                table[n_lines, 0], table[n_lines, 1], table[n_lines, 2], table[n_lines, 3] = line, n_bare, qid, n_pairs
+                n_lines += 1
+            at, line, n_bare, n_pairs, qid, last = at + 1, line + 1, 0, 0, -1, -1
+            continue
+        if byte == _SPACE or 9 <= byte <= 12 or (lists and byte == _COMMA and n_bare and not n_pairs):
+            at += 1
+            continue
+        if byte == _HASH:
+            while data[at] != _NEWLINE:
+                at += 1
+            continue
+        start, index = at, 0
+        is_qid = byte == _Q and data[at + 1] == _I and data[at + 2] == _D and data[at + 3] == _COLON
+        at += 4 * is_qid
+        first_digit = at
+        while _ZERO <= data[at] < _ZERO + 10:
+            index = index * 10 + (data[at] - _ZERO) if index <= _MOST_INDEX // 10 else _MOST_INDEX + 1
+            at += 1
+        if is_qid or (data[at] == _COLON and at > start):
+            if index > _MOST_INDEX:
+                return n_lines, n_tokens, is_sorted, 3, start
+            if is_qid:
+                if at == first_digit or qid >= 0 or n_pairs or (data[at] > _SPACE and data[at] != _HASH):
+                    return n_lines, n_tokens, is_sorted, 1, start
+                qid = index
+                continue
+            at, is_sorted, last, n_pairs = at + 1, is_sorted and index > last, index, n_pairs + 1
+        else:
+            at, index, n_bare = start, _BARE, n_bare + 1
+        at += data[at] == _PLUS and data[at + 1] != _MINUS and data[at + 1] != _PLUS
+        while not (data[at] == _SPACE or 9 <= data[at] <= 12 or data[at] == _HASH):
+            if index == _BARE and data[at] == _COLON:
+                return n_lines, n_tokens, is_sorted, 2, start
+            if lists and index == _BARE and data[at] == _COMMA and at > start:
+                break
+            digits[used] = data[at]
+            at, used = at + 1, used + 1
+        if index == _BARE and (n_pairs or qid >= 0):
+            return n_lines, n_tokens, is_sorted, 1, start
+        indices[n_tokens], starts[n_tokens], ends[n_tokens + 1] = index, start, used
+        n_tokens += 1
+        if data[at] == _COMMA:
+            at += 1
+    return n_lines, n_tokens, is_sorted, 0, 0

@@ -1,0 +1,223 @@
+"""Open what is compressed or piped, and write files whole or not at all."""
+
+import bz2
+import codecs
+import gzip
+import io
+import json
+import lzma
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from mercer._files import limits
+
+_HEAD_BYTES = 2**20
+_MOST_LAYERS = 3
+
+
+class FileFormatError(ValueError):
+    """A file that cannot be read as what it should be."""
+
+
+def quoted(text: object) -> str:
+    """Show a piece of a file in a message, on one line and briefly."""
+    text = text.decode(errors="replace") if isinstance(text, bytes) else str(text)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def name_of(source: Any) -> str:
+    """Return what to call a path or an open file in a message."""
+    if isinstance(source, str | os.PathLike):
+        return "standard input" if source == "-" else os.fsdecode(source)
+    return name if isinstance(name := getattr(source, "name", None), str) else "the file"
+
+
+class _Rewound(io.RawIOBase):
+    """A stream of bytes or text, from before its head was read. It does not close the stream."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream, self.head = stream, b""
+        while len(self.head) < _HEAD_BYTES and (more := self._read(_HEAD_BYTES)):
+            self.head += more
+        self._pending = memoryview(self.head)
+
+    def _read(self, size: int) -> bytes:
+        data = self._stream.read(size)
+        return data.encode() if isinstance(data, str) else bytes(data)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        pending = self._pending or memoryview(self._read(len(buffer)))
+        size = min(len(buffer), len(pending))
+        buffer[:size], self._pending = pending[:size], pending[size:]
+        return size
+
+
+@dataclass
+class Source:
+    """Unpacked bytes, with a look at the first of them."""
+
+    name: str
+    head: bytes
+    stream: IO[bytes]
+    _stack: ExitStack
+    _file: IO[bytes] | None = None  # the same bytes, if they can be sought in
+
+    @property
+    def is_all_in_head(self) -> bool:
+        return len(self.head) < _HEAD_BYTES
+
+    def seekable(self) -> IO[bytes]:
+        """Return the bytes as a file, for formats that are read from the end."""
+        if self._file is None:
+            self._file = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            while piece := self.stream.read(_HEAD_BYTES):
+                if self._file.tell() > 8 * limits.MODEL_BYTES:
+                    raise FileFormatError(f"{self.name} unpacks to over {limits.MODEL_BYTES >> 27} GiB.")
+                self._file.write(piece)
+        self._file.seek(0)
+        return self._file
+
+    def encoding(self) -> str:
+        """Name the encoding that the head shows: one of Unicode's, or else Windows-1252."""
+        encoding = json.detect_encoding(self.head)
+        try:
+            codecs.getincrementaldecoder(encoding)().decode(self.head, self.is_all_in_head)
+        except UnicodeDecodeError:
+            return "cp1252" if encoding == "utf-8" else encoding
+        return encoding
+
+    def lines(self, encoding: str | None = None) -> Iterator[str]:
+        """Yield the lines of text, with their ends."""
+        encoding = encoding or self.encoding()
+        text, number = io.TextIOWrapper(self.stream, encoding, "surrogateescape", newline=""), 0
+        try:
+            while line := text.readline(limits.LINE_BYTES + 1):
+                number += 1
+                if len(line) > limits.LINE_BYTES:
+                    raise self.too_long(number)
+                if "\0" in line:
+                    raise FileFormatError(f"{self.name}, line {number}: this is binary data, not text.")
+                line.encode()  # which refuses the stand-ins for bytes that were not text
+                yield line.removeprefix("\ufeff")
+        except UnicodeError:
+            raise FileFormatError(
+                f"{self.name}, line {max(number, 1)}: this is not {encoding} text. Give its encoding."
+            ) from None
+
+    def too_long(self, number: int) -> FileFormatError:
+        """Return the error for a line over the limit."""
+        return FileFormatError(f"{self.name}, line {number}: a line may have at most {limits.LINE_BYTES >> 20} MiB.")
+
+
+def _unpacked(source: Source) -> Any:
+    """Return a reader of what a compressed stream holds, or None if it is not one."""
+    if source.head.startswith(b"\x1f\x8b"):
+        return gzip.open(source.stream)
+    if source.head[:3] == b"BZh" and source.head[4:10] in (b"1AY&SY", b"\x17rE8P\x90"):
+        return bz2.open(source.stream)
+    if source.head.startswith(b"\xfd7zXZ\0"):
+        return lzma.open(source.stream)
+    if source.head.startswith(b"\x28\xb5\x2f\xfd"):
+        import pyarrow
+
+        return pyarrow.CompressedInputStream(source.stream, "zstd")
+    if source.head.startswith(b"PK\3\4"):
+        archive = zipfile.ZipFile(source.seekable())
+        files = [name for name in archive.namelist() if not (name.endswith("/") or name.startswith("__MACOSX/"))]
+        if len(files) == 1 and not files[0].endswith(".npy"):
+            return archive.open(files[0])
+    return None
+
+
+@contextmanager
+def opened(given: Any) -> Iterator[Source]:
+    """Open a path, "-" for standard input, or a file object, through any compression."""
+    name = name_of(given)
+    with ExitStack() as stack:
+        file = None
+        if isinstance(given, str | os.PathLike):
+            stream = sys.stdin.buffer if given == "-" else stack.enter_context(open(given, "rb"))
+            file = stream if given != "-" and stream.seekable() else None
+        elif hasattr(given, "read"):
+            stream = given
+        else:
+            raise TypeError(f"Give a path or an open file, not {type(given).__name__}.")
+        try:
+            for _ in range(_MOST_LAYERS + 1):
+                rewound = _Rewound(stream)
+                source = Source(name, rewound.head, io.BufferedReader(rewound), stack, file)
+                if (inner := _unpacked(source)) is None:
+                    yield source
+                    return
+                stream, file = stack.enter_context(inner), None
+            raise FileFormatError(f"{name} is compressed more than {_MOST_LAYERS} times over.")
+        except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError, OSError) as error:
+            if getattr(error, "errno", None) is not None:  # the system's, not a decompressor's
+                raise
+            raise FileFormatError(f"{name} is cut short or damaged: {error}") from error
+
+
+_PACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+
+class _AsText:
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def write(self, data: bytes) -> None:
+        self._stream.write(data.decode())
+
+
+@contextmanager
+def written(target: Any) -> Iterator[Any]:
+    """Write bytes to an open file, to "-" for standard output, or to a path, compressed as its suffix says.
+
+    A path is replaced only once all is on the disk.
+    """
+    if not isinstance(target, str | os.PathLike):
+        yield _AsText(target) if isinstance(target, io.TextIOBase) else target
+    elif target == "-":
+        sys.stdout.flush()
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    elif os.path.exists(target) and not os.path.isfile(target):  # a pipe or a device
+        with open(target, "wb") as stream:
+            yield stream
+    else:
+        with _replacing(Path(target)) as stream, ExitStack() as stack:
+            pack = _PACKERS.get(Path(target).suffix)
+            yield stack.enter_context(pack(stream, "wb")) if pack else stream
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[IO[bytes]]:
+    path = target.resolve()
+    draft = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.tmp")
+    try:
+        with open(draft, "xb") as stream:
+            with suppress(FileNotFoundError):
+                shutil.copymode(path, draft)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.replace(draft, path)
+    except OSError as error:
+        if error.filename == str(draft):
+            error.filename = str(target)
+        raise
+    finally:
+        with suppress(OSError):
+            draft.unlink()

@@ -1,0 +1,167 @@
+"""An estimator together with the preprocessing of the table that it was fitted on."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.metaestimators import available_if
+
+from mercer._estimators.base import Estimator
+from mercer._files.cells import Column
+from mercer._files.streams import quoted
+from mercer._files.table import Options, Rows, Table
+from mercer._runtime.types import Floats, Matrix
+from mercer._tabular.encoders import Encoder, Number, Pairs, join_features
+
+
+@dataclass(repr=False, eq=False)
+class TableModel:
+    """What `mercer fit` saves. Its methods take a data frame, and match columns by name.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The model of the encoded rows.
+    classes_ : ndarray of str
+        A classifier's labels, as they were typed.
+    report_ : dict
+        What `mercer fit --json` printed.
+    """
+
+    estimator_: Any
+    _encoders: list[Encoder]
+    _columns: list[str]  # all of the training table's, in order
+    _target: str | None
+    _labels: list[str] | None = None  # in the order of the estimator's classes
+    _has_header: bool = True
+    _missing: list[str] = field(default_factory=list)
+    report_: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not (
+            isinstance(self.estimator_, Estimator)
+            and all(isinstance(encoder, Encoder) for encoder in self._encoders)
+            and sum(encoder.width for encoder in self._encoders) in (0, self.estimator_.n_features_in_)
+            and len(self._labels or ()) == len(getattr(self.estimator_, "classes_", ()))
+        ):
+            raise ValueError("the preprocessing does not fit the estimator")
+
+    @classmethod
+    def _around(cls, estimator: Any, is_sparse: bool) -> Self:
+        """Take an estimator's features as they are, from columns of its names or else by position.
+
+        The pairs of an svmlight file need no encoder.
+        """
+        kernel = getattr(getattr(estimator, "best_estimator_", estimator), "kernel_", None)
+        if not isinstance(estimator, Estimator) or not getattr(kernel, "_is_numeric", True):
+            raise ValueError("Only a model of a matrix of numbers predicts from a file. Use this one from Python.")
+        estimator._check_fitted()
+        named = hasattr(estimator, "feature_names_in_")
+        names = (
+            []
+            if is_sparse
+            else list(estimator.feature_names_in_)
+            if named
+            else [str(j + 1) for j in range(estimator.n_features_in_)]
+        )
+        labels = [
+            str(label).removesuffix(".0" * isinstance(label, float)) for label in getattr(estimator, "classes_", ())
+        ]
+        return cls(
+            estimator,
+            [Number(name, False, np.nan, 0.0, 1.0, False) for name in names],
+            names,
+            None,
+            labels or None,
+            named,
+        )
+
+    def __repr__(self) -> str:
+        return f"<{self.estimator_!r} of {len(self._encoders)} columns, with their preprocessing>"
+
+    @property
+    def classes_(self) -> Any:
+        if self._labels is None:
+            raise AttributeError("Only a classifier has classes_.")
+        return np.array(self._labels)
+
+    def _places(self, table: Table) -> list[int]:
+        """Find the column of each encoder."""
+        if table.is_sparse != isinstance(self._encoders[0], Pairs):
+            kinds = ["a table", "an svmlight file"]
+            raise ValueError(
+                f"The model was fitted on {kinds[not table.is_sparse]}, but {table.name} is {kinds[table.is_sparse]}."
+            )
+        if table.is_sparse:
+            return [0]
+        if self._has_header and table.has_header:
+            found = [table.matches(encoder.name) for encoder in self._encoders]
+            if absent := [each.name for each, places in zip(self._encoders, found, strict=True) if len(places) != 1]:
+                raise ValueError(
+                    f"{table.name} lacks the model's column {', '.join(map(quoted, absent[:10]))}. {table.listing()}"
+                )
+            return [places[0] for places in found]
+        for names in (self._columns, [name for name in self._columns if name != self._target]):
+            if len(names) == len(table.names):
+                table.notes += ["Columns are matched by position."] * (self._has_header or table.has_header)
+                place = {name: j for j, name in enumerate(names)}
+                return [place[encoder.name] for encoder in self._encoders]
+        raise ValueError(
+            f"{table.name} has {len(table.names)} columns, which without names must be the {len(self._columns)} "
+            f"that the model was fitted on{', with or without the target' * bool(self._target)}."
+        )
+
+    def _encode(self, rows: Rows, places: list[int]) -> Matrix:
+        return encode(self._encoders, [rows.columns[place] for place in places], rows)
+
+    def _ask(self, method: str, X: Matrix) -> Any:
+        """Call the estimator, with the names that it was fitted with."""
+        if hasattr(self.estimator_, "feature_names_in_"):
+            import pandas
+
+            X = pandas.DataFrame(X.toarray() if hasattr(X, "toarray") else X, columns=self.estimator_.feature_names_in_)
+        return getattr(self.estimator_, method)(X)
+
+    def _predict(self, X: Matrix) -> Any:
+        predicted = self._ask("predict", X)
+        return (
+            predicted if self._labels is None else self.classes_[np.searchsorted(self.estimator_.classes_, predicted)]
+        )
+
+    def transform(self, frame: Any) -> Matrix:
+        """Return the features that `estimator_` takes."""
+        if not hasattr(frame, "iloc"):
+            raise TypeError(
+                f"This model takes a pandas DataFrame, not {type(frame).__name__}. See mercer.io.read_table."
+            )
+        rows = Rows.of_frame(frame, "X, row", 0, Options(missing=tuple(self._missing)))
+        names = [column.name for column in rows.columns]
+        if isinstance(encoder := self._encoders[0], Pairs):  # as `read_table` gives an svmlight file
+            by_index = dict(zip(names, rows.columns, strict=True))
+            columns = [
+                by_index[name].numbers() if (name := str(index)) in by_index else np.zeros(len(rows))
+                for index in encoder.indices
+            ]
+            return np.column_stack(columns) / encoder.scales
+        has_header = list(frame.columns) != list(range(len(names)))
+        return self._encode(rows, self._places(Table("X", names, has_header, iter(()))))
+
+    def predict(self, frame: Any) -> Any:
+        """Return each row's label as it was typed, its estimate, or for a one-class model 1 or -1."""
+        return self._predict(self.transform(frame))
+
+    @available_if(lambda self: hasattr(self.estimator_, "predict_proba"))
+    def predict_proba(self, frame: Any) -> Floats:
+        """Return each row's probability of each of `classes_`."""
+        return self._ask("predict_proba", self.transform(frame))
+
+    @available_if(lambda self: hasattr(self.estimator_, "decision_function"))
+    def decision_function(self, frame: Any) -> Floats:
+        """Return the estimator's scores."""
+        return self._ask("decision_function", self.transform(frame))
+
+
+def encode(encoders: list[Encoder], columns: list[Column], rows: Rows) -> Matrix:
+    """Return the features of some rows, given each encoder's column."""
+    given: list[Any] = [rows.pairs] if rows.pairs else columns
+    return join_features([encoder.encode(each) for encoder, each in zip(encoders, given, strict=True)])

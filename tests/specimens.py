@@ -1,0 +1,132 @@
+"""One small model of each kind that a file can hold. `python tests/specimens.py` adds missing fixtures.
+
+A fixture is never written again: each must open, and give its recorded outputs, in every later release.
+"""
+
+import contextlib
+import functools
+import io
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+import sklearn.gaussian_process.kernels as gp
+from commands import mercer as command
+from sklearn.model_selection import RepeatedStratifiedKFold
+
+import mercer
+from mercer import kernels as k
+from mercer._exchange.archive import VERSION
+
+FIXTURES = Path(__file__).parent / "fixtures"
+X = np.abs(np.sin(np.arange(1.0, 73).reshape(24, 3) ** 2))
+TARGET = X[:, 0] + X[:, 1] ** 2
+LABELS = np.array(["low", "=mid", "high"])[np.argsort(np.argsort(TARGET)) // 8]
+WORDS = [f"the {label} one of {row % 5} and {row}th" for row, label in enumerate(LABELS)]
+FRAME = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "words": WORDS})
+TABLE = FRAME.assign(
+    b=FRAME.b.mask(FRAME.index == 3), kind=list("xyz") * 8, day=[f"2020-01-{1 + row % 7:02}" for row in range(24)]
+)
+EVERY_KERNEL = (
+    2 * k.RBF(sigma=np.array([1.0, 2, 3])) * k.Linear() + k.Polynomial(degree=2).normalized() + k.Matern(nu=np.inf) ** 2
+    + k.Laplacian() + k.RationalQuadratic() + k.Periodic() + k.Cosine().on(slice(2)) + k.ChiSquared() + k.White()
+    + 0.01 * k.Sigmoid(gamma=0.1)
+)  # fmt: skip
+THEIR_KERNELS = 2 * gp.RBF([1, 2, 3]) + gp.Matern() ** 2 + gp.DotProduct() * gp.RationalQuadratic() + gp.WhiteKernel()
+THEIR_KERNELS += 0.01 * gp.ExpSineSquared(periodicity=9) + gp.PairwiseKernel(metric="rbf")
+
+
+def from_command(write, flags):
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        write("data")
+        command(f"fit data -o model --folds 2 {flags}")
+        return mercer.load("model")
+
+
+def from_libsvm():
+    text = (
+        "svm_type c_svc\nkernel_type rbf\ngamma 2\nnr_class 2\ntotal_sv 2\nrho 0.1\nlabel 5 3\nnr_sv 1 1\nSV\n1 "
+        "1:1\n-1 2:1\n"
+    )
+    return mercer.io.load_libsvm_model(io.StringIO(text))
+
+
+#: How to make each, and its input.
+SPECIMENS = {
+    "svc": (
+        lambda: mercer.SVC(probability=True, random_state=np.random.RandomState(0), class_weight={"low": 2}).fit(
+            X, LABELS
+        ),
+        X,
+    ),
+    "svc-sparse-linear": (
+        lambda: mercer.SVC(kernel="linear", C=np.float32(3)).fit(sp.csr_matrix(X + 1e4), TARGET > 1),
+        X + 1e4,
+    ),
+    "svc-joint": (lambda: mercer.SVC(multi_class="crammer_singer").fit(X, LABELS.astype(object)), X),
+    "svc-precomputed": (lambda: mercer.SVC(kernel="precomputed").fit(X @ X.T, LABELS), X @ X.T),
+    "svc-frame": (
+        lambda: mercer.SVC(kernel=k.RBF().on(["a", "b"]) + k.Spectrum().on("words")).fit(FRAME, LABELS),
+        FRAME,
+    ),
+    "svc-compressed": (lambda: mercer.SVC(C=np.inf).fit(X, LABELS).compress(5), X),
+    "svc-libsvm": (from_libsvm, X),
+    "nu-svc": (lambda: mercer.NuSVC(kernel=k.Spectrum(k=2)).fit(WORDS, LABELS), WORDS),
+    "svr": (lambda: mercer.SVR(kernel=EVERY_KERNEL).fit(X, TARGET), X),
+    "nu-svr": (lambda: mercer.NuSVR(kernel=THEIR_KERNELS).fit(X, TARGET), X),
+    "one-class": (lambda: mercer.OneClassSVM().fit(X), X),
+    "svdd": (lambda: mercer.SVDD(kernel="linear").fit(X), X),
+    "linear-svc": (
+        lambda: mercer.LinearSVC(warm_start=True).fit(FRAME[["a", "b"]], LABELS).sparsify(),
+        FRAME[["a", "b"]],
+    ),
+    "linear-svr": (lambda: mercer.LinearSVR().fit(X, TARGET), X),
+    "online": (lambda: mercer.OnlineSVC().fit(X, LABELS), X),
+    "online-kernel": (lambda: mercer.OnlineSVC(kernel="rbf", budget=9).fit(X, LABELS), X),
+    "svc-cv": (
+        lambda: mercer.SVCCV(
+            Cs=range(1, 3),
+            gammas=(1, 2),
+            cv=RepeatedStratifiedKFold(n_splits=2, n_repeats=1, random_state=0),
+            scoring="f1_macro",
+        ).fit(X, LABELS),
+        X,
+    ),
+    "svr-cv": (lambda: mercer.SVRCV(Cs=np.array([1.0]), gammas=[1], epsilons=[0.1], cv=2).fit(X, TARGET), X),
+    "ridge": (lambda: mercer.KernelRidge(kernel="chi2", fit_intercept=True).fit(X, X[:, :2]), X),
+    "ridge-cv": (lambda: mercer.KernelRidgeCV().fit(X, TARGET), X),
+    "gaussian": (
+        lambda: mercer.GaussianProcessRegressor(k.RBF() + k.White(), optimizer=None, normalize_y=True).fit(X, TARGET),
+        X,
+    ),
+    "gaussian-sklearn": (lambda: mercer.GaussianProcessRegressor(THEIR_KERNELS, optimizer=None).fit(X, TARGET), X),
+    "kernel": (lambda: EVERY_KERNEL, X),
+    "function": (lambda: mercer.rkhs.Function(k.RBF(), X[:3], np.eye(3)), X),
+    "table": (lambda: from_command(functools.partial(TABLE.assign(y=LABELS).to_csv, index=False), "-t y"), TABLE),
+    "table-svmlight": (
+        lambda: from_command(functools.partial(mercer.io.dump_svmlight_file, 5 * X, TARGET), "--model ridge"),
+        pd.DataFrame(5 * X, columns=["1", "2", "3"]),
+    ),
+}
+
+
+def outputs(model, rows):
+    """Return all that a model says of some rows."""
+    results = {"call": model(rows[:4])} if callable(model) else {}
+    for method in ("predict", "decision_function", "predict_proba"):
+        if hasattr(model, method):
+            results[method] = getattr(model, method)(rows[:4])
+    if hasattr(model, "L_"):
+        results["std"] = model.predict(rows[:4], return_std=True)[1]
+    return {name: result.tolist() for name, result in results.items()}
+
+
+if __name__ == "__main__":
+    (folder := FIXTURES / f"version-{VERSION}").mkdir(parents=True, exist_ok=True)
+    for name, (make, rows) in SPECIMENS.items():
+        if not (folder / f"{name}.mercer").exists():
+            mercer.save(model := make(), folder / f"{name}.mercer")
+            (folder / f"{name}.json").write_text(json.dumps(outputs(model, rows)) + "\n")

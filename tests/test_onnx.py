@@ -1,0 +1,89 @@
+"""Exported graphs give the models' outputs in onnxruntime."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from commands import mercer as command
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import blobs
+from specimens import TABLE
+
+import mercer
+from mercer import kernels as k
+
+pytestmark = pytest.mark.usefixtures("in_scratch")
+
+
+def run(inputs):
+    command("export model -o model.onnx")
+    onnx.checker.check_model("model.onnx", full_check=True)
+    session = onnxruntime.InferenceSession("model.onnx")
+    return dict(zip([each.name for each in session.get_outputs()], session.run(None, inputs), strict=True))
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize(
+    "model",
+    [
+        mercer.SVC(probability=True),
+        mercer.SVC(kernel="poly", coef0=1, break_ties=True),
+        mercer.SVC(kernel="linear", multi_class="ovr", probability=True),
+        mercer.SVC(kernel=k.Matern() + 0.5 * k.RationalQuadratic(alpha=0.7), multi_class="crammer_singer"),
+        mercer.NuSVC(probability=True, nu=0.6),
+        mercer.SVCCV(Cs=[1], gammas=[0.1]),
+        mercer.LinearSVC(),
+        mercer.OnlineSVC(),
+        mercer.OnlineSVC(kernel="rbf"),
+    ],
+    ids=repr,
+)
+def test_classifiers(model, n_classes):
+    X, y = blobs(150, n_classes)
+    labels = np.array(["d", "é", "b", "a"])[y] if n_classes == 4 else y * 5
+    mercer.save(model.fit(X[:90], labels[:90], (y[:90] != 2) * 1.0), "model")
+    results = run({"X": X})
+    assert_array_equal(results["label"], model.predict(X))
+    assert_allclose(results["scores"], model.decision_function(X), rtol=1e-9, atol=1e-7)
+    if hasattr(model, "predict_proba"):
+        assert_allclose(results["probabilities"], model.predict_proba(X), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        mercer.SVR(),
+        mercer.SVR(epsilon=1e3),
+        mercer.NuSVR(kernel="sigmoid", gamma=1e-9, coef0=-1),
+        mercer.LinearSVR(penalize_intercept=False),
+        mercer.KernelRidge(kernel="rbf"),
+        mercer.GaussianProcessRegressor(k.RBF(), alpha=0.1, optimizer=None),
+        mercer.OneClassSVM(),
+        mercer.SVDD(),
+    ],
+    ids=repr,
+)
+@pytest.mark.filterwarnings("ignore:The kernel is not positive")
+def test_other_models_far_from_the_origin(model):
+    X = blobs(150)[0]
+    y = X[:, :2] if isinstance(model, mercer.KernelRidge) else X[:, 0]
+    mercer.save(model.fit(X[:90] + 1e3, y[:90]), "model")
+    results = run({"X": (new := X[90:] + 1e3)})
+    assert_allclose(results.get("prediction", results.get("label")), model.predict(new), atol=1e-8)
+    if "scores" in results:
+        assert_allclose(results["scores"], model.decision_function(new), atol=1e-8)
+
+
+def test_a_table_model_brings_its_preprocessing():
+    table = TABLE[["a", "b", "kind"]].assign(label=np.where(TABLE.a > 0.6, "yes", "no"))
+    table.to_csv("data", index=False)
+    command("fit data -t label -o model --no-search")
+    table.loc[0, "kind"] = "unseen"
+    results = run({"a": table.a.to_numpy(), "b": table.b.to_numpy(), "kind": table.kind.to_numpy(object)})
+    assert_array_equal(results["label"], mercer.load("model").predict(table))
+    assert_allclose(results["probabilities"], mercer.load("model").predict_proba(table), atol=1e-9)
+
+
+def test_what_onnx_cannot_hold_is_refused():
+    mercer.save(mercer.SVC(kernel=k.Laplacian()).fit(*blobs()), "model")
+    assert "needs a kernel of the dot product" in command("export model -o model.onnx", status=1).err

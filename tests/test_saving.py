@@ -1,0 +1,157 @@
+"""`save` and `load`: whole models come back, old files open, and bad files get a clear error."""
+
+import copy
+import hashlib
+import io
+import json
+import pickle
+import zipfile
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from specimens import FIXTURES, LABELS, SPECIMENS, TARGET, X, outputs
+
+import mercer
+from mercer import kernels as k
+from mercer._exchange import fitted
+
+
+def saved(model):
+    mercer.save(model, stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def load(content, **options):
+    return mercer.load(io.BytesIO(content), **options)
+
+
+def rewritten(content, change, sign=True):
+    """Apply `change` to the description and the members, and with `sign` make the digests match."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    document = json.loads(members["model.json"])
+    change(document, members)
+    if sign:
+        document["sha256"] = {name: hashlib.sha256(members[name]).hexdigest() for name in document["sha256"]}
+    members["model.json"] = json.dumps(document).encode()
+    if sign:
+        members["model.json.sha256"] = hashlib.sha256(members["model.json"]).hexdigest()
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("name", SPECIMENS)
+def test_a_model_comes_back_whole(name):
+    make, rows = SPECIMENS[name]
+    loaded = load(saved(model := make()))
+    assert set(vars(model)) - set(vars(loaded)) <= {"_least_slack"}  # which only a fit reads
+    assert type(loaded) is type(model)
+    assert outputs(loaded, rows) == outputs(model, rows)
+    assert repr(loaded).split(" at 0x")[0] == repr(model).split(" at 0x")[0]
+    if hasattr(model, "fit"):
+        assert set(vars(load(saved(clone(model))))) == set(vars(clone(model)))
+
+
+def test_every_estimator_and_kernel_has_a_fixture():
+    texts = [zipfile.Path(path, "model.json").read_text() for path in FIXTURES.glob("*/*.mercer")]
+    estimators = [name for name in mercer.__all__ if name[0].isupper()]
+    assert set(estimators) == set(fitted.ESTIMATORS)
+    for name in estimators + [f"kernel.{name}" for name in set(k.__all__) - {"Kernel", "FeatureMap", "check_kernel"}]:
+        assert any(f'"type": "{name}"' in text for text in texts), name
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("*/*.mercer")), ids=lambda path: f"{path.parent.name}/{path.stem}"
+)
+def test_a_released_file_still_opens(path):
+    actual = outputs(mercer.load(path), SPECIMENS[path.stem][1])
+    for method, expected in json.loads(path.with_suffix(".json").read_text()).items():
+        if isinstance(expected[0], str):
+            assert actual[method] == expected
+        else:
+            assert_allclose(np.array(actual[method], float), expected, rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["online", "online-kernel"])
+def test_a_stream_goes_on_after_loading(name):
+    model = SPECIMENS[name][0]()
+    assert_array_equal(
+        *(each.partial_fit(X[::-1], LABELS).decision_function(X) for each in (load(saved(model)), model))
+    )
+
+
+def test_a_gaussian_process_keeps_its_likelihood():
+    model = SPECIMENS["gaussian-sklearn"][0]()
+    assert load(saved(model)).log_marginal_likelihood(model.theta_ + 0.1) == model.log_marginal_likelihood(
+        model.theta_ + 0.1
+    )
+
+
+class Own(k.Kernel):
+    def formula(self, pairs, xp):
+        return pairs.dot
+
+
+def own(A, B=None):
+    return A if B is None else A @ B.T
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (mercer.SVC(kernel=own), "SVC.kernel is the function own"),
+        (mercer.SVR(kernel=k.RBF() + k.FeatureMap(own)), "SVR.kernel.k2 is the function own"),
+        (Own(), "class Own"),
+        (mercer.SVCCV(scoring=own), "Save its best_estimator_"),
+        ({}, "not dict"),
+    ],
+    ids=repr,
+)
+def test_code_cannot_be_saved_and_the_old_file_stays(model, message, tmp_path):
+    (path := tmp_path / "model").write_text("old")
+    with pytest.raises(TypeError, match=message):
+        mercer.save(model, path)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+def npy(array):
+    np.save(stream := io.BytesIO(), array)
+    return stream.getvalue()
+
+
+def test_bad_files_get_a_clear_error():
+    content = saved(model := mercer.SVR().fit(X, TARGET))
+    huge = npy(np.zeros(1)).replace(b"(1,), }" + b" " * 11, b"(100000000000,), }")
+    for bad, message in [
+        (content[: len(content) // 2], "cut short"),
+        (b"", "not a mercer model"),
+        (pickle.dumps(model), "pickle"),
+        (rewritten(content, lambda document, _: document["model"].update(C=2), False), "altered"),
+        (rewritten(content, lambda _, members: members.update({"arrays/0.npy": npy(X)}), False), "digest"),
+        (rewritten(content, lambda document, _: document.update(version=99), False), "newer mercer"),
+        (rewritten(content, lambda document, _: document["model"].update(type="os.system")), "no record"),
+        (rewritten(content, lambda _, members: members.update({"arrays/0.npy": npy([{}])})), "plain values"),
+        (rewritten(content, lambda _, members: members.update({"arrays/0.npy": huge})), "stated size"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            load(bad)
+    with pytest.raises(ValueError, match="max_bytes"):
+        load(content, max_bytes=100)
+
+
+def test_nesting_is_limited_both_ways():
+    kernel = sum([k.RBF()] * 99, k.Linear())
+    content = saved(kernel)
+    assert load(content) == kernel
+    with pytest.raises(ValueError, match="100 deep"):
+        saved(kernel + 1)
+
+    def deepen(document, _):
+        document["model"] = {"type": "kernel.Normalized", "kernel": copy.deepcopy(document["model"])}
+
+    with pytest.raises(ValueError, match="limit of 100"):
+        load(rewritten(content, deepen))
