@@ -1,11 +1,13 @@
 """Measure the models other than the two-class and one-vs-one kernel SVMs."""
 
 import argparse
+import io
 import resource
 import time
 import warnings
 
 import numpy as np
+import sklearn.datasets
 import sklearn.gaussian_process as gp
 import sklearn.kernel_ridge
 import sklearn.svm
@@ -98,6 +100,16 @@ def gaussian(folder):
         print(f"{library.__name__:25} {seconds:.1f} s, log likelihood {model.log_marginal_likelihood_value_:.3f}")
 
 
+def svmlight(folder):
+    """Read uncompressed svmlight files: short values, long values, and dense rows."""
+    for source in [{"name": "a9a"}, {"name": "sector"}, {"name": "ijcnn1", "scale": "standard"}]:
+        mercer.io.dump_svmlight_file(*load(folder, **source)[:2], stream := io.BytesIO())
+        content = stream.getvalue()
+        readers = mercer.io.load_svmlight_file, sklearn.datasets.load_svmlight_file
+        ours, theirs = (timed(lambda: read(io.BytesIO(content)))[1] for read in readers)
+        print(f"{source['name']:8} {len(content) / 1e6:.0f} MB: mercer {ours:.3f} s, scikit-learn {theirs:.3f} s")
+
+
 def main(description, *functions):
     """Run the studies that the command line names."""
     studies = {study.__name__: study for study in functions}
@@ -114,4 +126,4 @@ def main(description, *functions):
 
 
 if __name__ == "__main__":
-    main(__doc__, linear, online, multiclass, compression, ridge, large_ridge, gaussian)
+    main(__doc__, linear, online, multiclass, compression, ridge, large_ridge, gaussian, svmlight)

@@ -4,3 +4,19 @@ import pytest
 @pytest.fixture
 def in_scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    distributed = pytest.importorskip("distributed", reason="Dask is not installed: it comes with the extra 'dask'")
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": ":0", "silence_logs": 50}
+    with distributed.LocalCluster(**options) as local, distributed.Client(local) as client:
+        yield client
+
+
+@pytest.fixture
+def client(cluster, monkeypatch):
+    """Two worker processes, which get even the smallest products."""
+    monkeypatch.setattr("mercer._devices.dask_gram._WORTH_SENDING", 0)
+    cluster.wait_for_workers(2)
+    return cluster

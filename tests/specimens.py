@@ -103,6 +103,7 @@ SPECIMENS = {
         X,
     ),
     "gaussian-sklearn": (lambda: mercer.GaussianProcessRegressor(THEIR_KERNELS, optimizer=None).fit(X, TARGET), X),
+    "nystroem": (lambda: mercer.Nystroem(n_components=5, random_state=0).fit(X), X),
     "kernel": (lambda: EVERY_KERNEL, X),
     "function": (lambda: mercer.rkhs.Function(k.RBF(), X[:3], np.eye(3)), X),
     "table": (lambda: from_command(functools.partial(TABLE.assign(y=LABELS).to_csv, index=False), "-t y"), TABLE),
@@ -116,7 +117,7 @@ SPECIMENS = {
 def outputs(model, rows):
     """Return all that a model says of some rows."""
     results = {"call": model(rows[:4])} if callable(model) else {}
-    for method in ("predict", "decision_function", "predict_proba"):
+    for method in ("predict", "decision_function", "predict_proba", "transform" * isinstance(model, mercer.Nystroem)):
         if hasattr(model, method):
             results[method] = getattr(model, method)(rows[:4])
     if hasattr(model, "L_"):

@@ -6,19 +6,37 @@ import runpy
 from pathlib import Path
 
 import pytest
+from commands import mercer
+from sklearn.datasets import load_iris
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def run_console(session):
+    """Run each `$ mercer` line, and compare what it prints with the lines below it."""
+    for line, output in re.findall(r"(?m)^\$ mercer (.*)\n((?:[^$\n].*\n)*)", session):
+        arguments, _, target = line.partition(" > ")
+        printed = mercer(arguments).out
+        if target:
+            Path(target).write_text(printed)
+        assert not output or doctest.OutputChecker().check_output(output, printed, doctest.ELLIPSIS), printed
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
 )
-def test_page(page, capsys, tmp_path, monkeypatch):
+@pytest.mark.usefixtures("in_scratch")
+def test_page(page, capsys):
     """A `text` block that directly follows a `python` block is its output."""
-    monkeypatch.chdir(tmp_path)
-    names = {"__name__": __name__}
-    for code, output in re.findall(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", page.read_text(), re.DOTALL):
+    iris = load_iris(as_frame=True)  # the files that the README takes for granted
+    iris.data.assign(species=iris.target).to_csv("data.csv", index=False)
+    iris.data.to_csv("new.csv", index=False)
+    names, blocks = {"__name__": __name__}, r"```(python|console)\n(.*?)```\n(?:\n```text\n(.*?)```)?"
+    for kind, code, output in re.findall(blocks, page.read_text(), re.DOTALL):
+        if kind == "console":
+            run_console(code)
+            continue
         exec(compile(code, page.name, "exec"), names)
         printed = capsys.readouterr().out
         assert doctest.OutputChecker().check_output(output, printed, doctest.ELLIPSIS), printed
@@ -30,7 +48,7 @@ def test_links(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_demo_matches_scikit_learn(capsys):
+def test_the_digits_example_matches_scikit_learn(capsys):
     runpy.run_path(str(ROOT / "examples" / "digits.py"))
     theirs, ours = re.findall(r"accuracy ([\d.]+)", capsys.readouterr().out)
     assert ours == theirs

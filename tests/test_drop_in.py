@@ -146,6 +146,7 @@ ESTIMATORS = [getattr(mercer, name)(tol=1e-10) for name in [*NAMES, "SVDD"] if n
 ESTIMATORS += [mercer.NuSVC(nu=0.35, tol=1e-10)]  # the weights of the equivalence checks allow at most 0.35
 ESTIMATORS += [mercer.SVC(multi_class="ovr", kernel=mercer.kernels.RBF(gamma="scale") + 1, tol=1e-10)]
 ESTIMATORS += [
+    mercer.Nystroem(n_components=1),
     mercer.SVC(multi_class="crammer_singer", tol=1e-10),
     mercer.LinearSVC(tol=1e-10),
     mercer.LinearSVC(tol=1e-10, penalty="l1"),

@@ -27,6 +27,10 @@ def on_torch(gram):
     return place(gram, torch_device())
 
 
+def on_dask(gram):
+    return place(gram, "dask")
+
+
 BUILDERS = {
     "computed": computed,
     "float32": lambda X: computed(X).rough(),
@@ -40,17 +44,25 @@ BUILDERS = {
     "torch float32": lambda X: on_torch(computed(X)).rough(),
     "torch cached": lambda X: on_torch(computed(X)).with_own_cache(1e9),
     "torch small cache": lambda X: on_torch(computed(X)).rough().with_own_cache(5e5),
+    "dask": lambda X: on_dask(computed(X)),
+    "dask cached": lambda X: on_dask(computed(X)).rough().with_own_cache(1e9),
+    "dask small cache": lambda X: on_dask(computed(X)).with_own_cache(2e5),
+    "dask called": lambda X: on_dask(
+        as_kernel(lambda A, B: np.exp(-0.5 * ((A[:, None] - B) ** 2).sum(axis=2)))._gram(X, ROWS)
+    ),
 }
 
 
 @pytest.mark.parametrize("width", [4, 220])
-@pytest.mark.parametrize("build", BUILDERS.values(), ids=BUILDERS)
-def test_any_sequence_of_requests_gives_the_matrix(build, width):
+@pytest.mark.parametrize("name", BUILDERS)
+def test_any_sequence_of_requests_gives_the_matrix(name, width, request):
+    if name.startswith("dask"):
+        request.getfixturevalue("client")
     rng = np.random.default_rng(0)
     X = rng.normal(size=(N, width)) / np.sqrt(width)
     K = rbf(X, X)
     with team(2):
-        gram = build(X)
+        gram = BUILDERS[name](X)
         error = 5 * gram.rounding
         assert error < 1e-4
         assert gram.exact.dtype == np.float64

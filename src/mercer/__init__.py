@@ -11,6 +11,7 @@ if _typing.TYPE_CHECKING:
     from mercer._estimators.linear_svr import LinearSVR
     from mercer._estimators.novelty import SVDD, OneClassSVM
     from mercer._estimators.nu_svc import NuSVC
+    from mercer._estimators.nystroem import Nystroem
     from mercer._estimators.online import OnlineSVC
     from mercer._estimators.regression import SVR, NuSVR
     from mercer._estimators.ridge import KernelRidge, KernelRidgeCV
@@ -32,6 +33,7 @@ __all__ = [
     "LinearSVR",
     "NuSVC",
     "NuSVR",
+    "Nystroem",
     "OneClassSVM",
     "OnlineSVC",
     "io",
@@ -60,6 +62,7 @@ _HOMES = {
     "KernelRidge": "_estimators.ridge",
     "KernelRidgeCV": "_estimators.ridge",
     "GaussianProcessRegressor": "_estimators.gaussian_process",
+    "Nystroem": "_estimators.nystroem",
     "load": "_exchange.archive",
     "save": "_exchange.archive",
 }

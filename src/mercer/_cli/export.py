@@ -8,7 +8,6 @@ import scipy.sparse as sp
 from mercer._cli import terminal
 from mercer._cli.inputs import open_model, table_for
 from mercer._cli.predict import encoded_lots
-from mercer._estimators.base import Estimator
 from mercer._exchange.onnx_export import to_onnx
 from mercer._exchange.text_models import dump_libsvm_model
 from mercer._files.streams import written
@@ -22,8 +21,8 @@ def export(model: str, output: str, format: str | None, encoded: bool, as_json: 
     """Write the model in another format, and say what it takes."""
     terminal.check_output(output, model)
     given, format = open_model(model), format or ("onnx" if output.lower().endswith(".onnx") else "libsvm")
-    if not isinstance(given, Estimator | TableModel):
-        raise ValueError(f"{model} holds a {type(given).__name__}, and only estimators can be exported.")
+    if not hasattr(given, "predict"):
+        raise ValueError(f"{model} holds a {type(given).__name__}, and only models that predict can be exported.")
     notes = []
     if isinstance(given, TableModel) and (encoded or format == "libsvm"):
         if not _changes_nothing(given):

@@ -40,7 +40,7 @@ def describe(model: Any) -> dict[str, Any]:
         "name": type(model if hasattr(model, "best_estimator_") else estimator).__name__,
         "formula": repr(estimator.kernel_) if hasattr(estimator, "kernel_") else None,
         "parameters": {} if unknown else parameters,
-        "fitted": hasattr(estimator, "intercept_"),
+        "fitted": hasattr(estimator, "intercept_") or hasattr(estimator, "components_"),
         "features": getattr(estimator, "n_features_in_", None),
         "classes": getattr(model, "classes_", None),
         "support_vectors": len(estimator.support_) if hasattr(estimator, "support_") else None,

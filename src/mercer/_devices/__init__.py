@@ -1,22 +1,57 @@
 """Gram operators that live elsewhere than in this process's memory. Their libraries load on first use."""
 
 import re
+from typing import TYPE_CHECKING, Any
 
 from mercer._gram.base import Gram
+from mercer._gram.stored import StoredGram
+from mercer._points.blocks import Blocks
 from mercer._runtime.extras import require
 from mercer._runtime.parameters import Rule
 
+if TYPE_CHECKING:
+    from mercer._devices.cluster import Crew
+
 DEVICE = Rule(
-    "'cpu', 'cuda', 'cuda:<number>' or 'torch:<device>'",
-    lambda value: isinstance(value, str) and re.fullmatch(r"cpu|cuda(:\d+)?|torch:.+", value),
+    "'cpu', 'cuda', 'cuda:<number>', 'torch:<device>' or 'dask'",
+    lambda value: isinstance(value, str) and re.fullmatch(r"cpu|dask|cuda(:\d+)?|torch:.+", value),
 )
+
+
+def _need_dask() -> None:
+    require("distributed", "dask", "device='dask'")
 
 
 def place(gram: Gram, device: str) -> Gram:
     """Return the same matrix, with its values computed on a device."""
     if device == "cpu":
         return gram
+    if device == "dask":
+        _need_dask()
+        from mercer._devices.dask_gram import ShardedGram
+
+        return gram if isinstance(gram, StoredGram) else ShardedGram(gram)
     require("torch", "gpu", f"device={device!r}")
     from mercer._devices.torch_gram import on_torch
 
     return on_torch(gram, device)
+
+
+def crew_for(shared: Any) -> "Crew":
+    """Return the current cluster's workers, ready for tasks that share some data."""
+    _need_dask()
+    from mercer._devices.cluster import Crew
+
+    return Crew(shared)
+
+
+def as_dask_blocks(X: Any) -> Blocks:
+    """Deal checked rows out to the current cluster's workers."""
+    _need_dask()
+    import dask.array
+
+    from mercer._devices.cluster import current_client, workers_of
+    from mercer._devices.dask_blocks import DaskBlocks
+
+    size = -(-X.shape[0] // len(workers_of(current_client())))
+    return DaskBlocks(dask.array.from_array(X, (size, -1), name=False, asarray=False))

@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 
 from mercer._estimators import calibration
 from mercer._estimators.labels import Labels, by_class
+from mercer._estimators.large_input import by_blocks
 from mercer._estimators.machine import KERNEL_RULES, KernelMachine
 from mercer._estimators.schemes import Binary, OneVsOne, scheme_for
 from mercer._points.validation import count_rows
@@ -105,6 +106,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
     def _between(self, output: int) -> str:
         return self._scheme.name(output, self.classes_.tolist())
 
+    @by_blocks
     def decision_function(self, X: Any) -> Floats:
         """Return the scores of each row.
 
@@ -119,6 +121,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             return self._map(X)
         return self._map(X, self._scheme.class_scores)
 
+    @by_blocks
     def predict(self, X: Any) -> Any:
         """Return the class of each row."""
         self._check_fitted()
@@ -130,6 +133,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         return self.classes_[self._map(X, winners, self._scheme.unsure)]
 
     @available_if(_wants_probability)
+    @by_blocks
     def predict_proba(self, X: Any) -> Floats:
         """Return each class's probability, of shape (n_samples, n_classes). Needs `probability=True`."""
         self._check_fitted()
@@ -139,6 +143,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         return self._map(X, lambda values: self._scheme.probabilities(expit(offsets - self.probA_ * values)))
 
     @available_if(_wants_probability)
+    @by_blocks
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):

@@ -27,6 +27,8 @@ from mercer._runtime.types import Floats, Index
 from mercer.kernels import Kernel
 from mercer.kernels._external import Precomputed
 
+_LOCK = Lock()
+
 
 @dataclass
 class Outcome:
@@ -65,9 +67,8 @@ class Folds:
     order: Index
     score: Callable[[Any, Any, Index], float]
     deadline: float
-    on_cell: Callable[[Outcome], None]
+    on_cell: Callable[[Outcome], None] | None
     finished: int = 0
-    _lock: Any = field(default_factory=Lock)
 
     def run(self, cells: list[Cell]) -> list[Outcome]:
         """Return the outcomes of those cells that were finished in time, which is at least one."""
@@ -83,6 +84,15 @@ class Folds:
             self._run_group(group, shelf, self.model.cache_size * 2**20 / at_once)
             shelf.clear()
         return [outcome for outcome in outcomes if len(outcome.results) == len(self.splits)]
+
+    def record(self, outcome: Outcome, fold: int, result: tuple[float, float, float]) -> None:
+        """Take a fold's score and times."""
+        with _LOCK:
+            outcome.results[fold] = result
+            if len(outcome.results) == len(self.splits):
+                self.finished += 1
+                if self.on_cell:
+                    self.on_cell(outcome)
 
     def _is_late(self) -> bool:
         return self.finished > 0 and time.monotonic() > self.deadline
@@ -159,9 +169,5 @@ class Folds:
             model._known = held_out, shared.outputs(model, self.X, test)
         score = self.score(model, held_out, test)
         model._shared = model._known = model._path = None
-        with self._lock:
-            outcome.results[fold] = score, fitted - began, time.monotonic() - fitted
-            if len(outcome.results) == len(self.splits):
-                self.finished += 1
-                self.on_cell(outcome)
+        self.record(outcome, fold, (score, fitted - began, time.monotonic() - fitted))
         return model

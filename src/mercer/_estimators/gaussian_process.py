@@ -14,7 +14,9 @@ from sklearn.utils import check_random_state
 from mercer._estimators.base import RULES, fitting
 from mercer._estimators.expansion import ExpansionRegressor
 from mercer._estimators.hyperparameters import hyperparameters_of
+from mercer._estimators.large_input import by_blocks, is_dask
 from mercer._estimators.monitor import monitoring
+from mercer._points.blocks import ArrayBlocks
 from mercer._points.validation import count_rows, take_rows
 from mercer._points.weights import check_per_row
 from mercer._runtime import parameters as p
@@ -225,6 +227,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
         """
         if return_std and return_cov:
             raise RuntimeError("At most one of return_std or return_cov can be requested.")
+        if not return_cov and (is_dask(X) or ArrayBlocks.suits(X, even_in_memory=False)):
+            return (self._means(X), self._deviations(X)) if return_std else self._means(X)
         fitted = "function_" in vars(self)
         kernel, spread = (self._kernel, self._spread) if fitted else (self._prior(), np.ones(self.n_targets or 1))
         scale = spread**2 if len(spread) > 1 else spread[0] ** 2
@@ -247,6 +251,14 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
             batches = np.array_split(np.arange(len(mean)), len(mean) // 2048 + 1)
             known = np.concatenate([(explained(take_rows(X, rows)) ** 2).sum(axis=0) for rows in batches])
             return mean, np.sqrt(np.multiply.outer(np.maximum(kernel.diag(X) - known, 0), scale))
+
+    @by_blocks
+    def _means(self, X: Any) -> Floats:
+        return self.predict(X)
+
+    @by_blocks
+    def _deviations(self, X: Any) -> Floats:
+        return self.predict(X, return_std=True)[1]
 
     def sample_y(self, X: Any, n_samples: int = 1, random_state: int | np.random.RandomState | None = 0) -> Floats:
         """Draw functions at `X`, of shape (n_rows, n_samples) or (n_rows, n_targets, n_samples)."""

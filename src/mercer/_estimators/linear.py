@@ -8,16 +8,21 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_random_state
 
+from mercer._devices import as_dask_blocks
 from mercer._estimators.base import RULES, Estimator
 from mercer._estimators.convergence import Convergence, warn_if_short
 from mercer._estimators.diagnosis import column_suspects
+from mercer._estimators.large_input import blocks_of, is_dask
 from mercer._estimators.monitor import monitoring
+from mercer._points.block_design import BlockDesign
+from mercer._points.blocks import Blocks
 from mercer._points.design import Design
 from mercer._points.points import Frame
 from mercer._points.validation import to_dense
 from mercer._runtime import parameters as p
 from mercer._runtime.threads import for_each
 from mercer._runtime.types import Floats, Index
+from mercer._solvers.linear.hessian import DIRECT
 from mercer._solvers.linear.l1 import solve_l1
 from mercer._solvers.linear.l2 import solve_l2
 from mercer._solvers.linear.problem import LinearProblem, LinearSolution
@@ -25,6 +30,7 @@ from mercer._solvers.problem import Limits
 from mercer._solvers.simplex import shrink_into
 
 LINEAR_RULES = RULES | {
+    "device": p.one_of("cpu", "dask"),
     "dual": p.BOOLEAN | p.one_of("auto"),
     "intercept_scaling": p.POSITIVE,
     "max_iter": p.integer(0),
@@ -46,13 +52,37 @@ class LinearMachine(Estimator):
     def _free_intercept(self) -> bool:
         return bool(self.fit_intercept and not self.penalize_intercept)
 
+    @property
+    def _has_sparse_weights(self) -> bool:
+        return getattr(self, "penalty", "l2") == "l1" and not self._is_joint
+
+    def _check_training_input(self, X: Any) -> Any:
+        """Return checked rows, or blocks of rows that are not to be copied."""
+        if self._has_sparse_weights:  # its solver needs the rows by column
+            if is_dask(X) or self.device == "dask":
+                raise p.ParameterError("penalty='l1' needs all rows in one process. Use 'l2', or compute the array.")
+            return self._check_input(X, reset=True)
+        if self.device == "dask" and not is_dask(X):
+            return as_dask_blocks(self._check_input(X, reset=True))
+        # Wide rows in memory are worth their copy, for the sake of coordinate descent.
+        if (blocks := blocks_of(X, even_in_memory=getattr(X, "shape", (0,))[-1:] < (DIRECT // 4,))) is None:
+            return self._check_input(X, reset=True)
+        self._check_input(blocks.take(np.arange(1)), reset=True)
+        return blocks
+
     def _design(self, X: Any, order: Index) -> Design:
-        points = Frame.around(X, order, shift=self._free_intercept).place(X, order)
-        if not (finite := points.arrays.norms < 1e290).all():
-            raise self._overflow(X, f" at row {order[np.argmin(finite)]}")
-        if self._free_intercept:  # the constant's value is then only a step size
-            return Design(points, float(np.sqrt(points.arrays.norms.mean() / 10)) or 1.0)
-        return Design(points, float(self.intercept_scaling) * self.fit_intercept)
+        if isinstance(X, Blocks):
+            design: Design = BlockDesign(X, order, self._free_intercept)
+            if not design.mean_squared_norm < 1e290:
+                raise self._overflow(X)
+        else:
+            design = Design(Frame.around(X, order, shift=self._free_intercept).place(X, order), 0.0)
+            if not (finite := design.points.arrays.norms < 1e290).all():
+                raise self._overflow(X, f" at row {order[np.argmin(finite)]}")
+        design.bias = (
+            (design.free_bias or 1.0) if self._free_intercept else float(self.intercept_scaling) * self.fit_intercept
+        )
+        return design
 
     def _suspects(self, X: Any) -> str:
         columns = column_suspects(X, getattr(self, "feature_names_in_", None))
@@ -71,7 +101,7 @@ class LinearMachine(Estimator):
         arrange: Arrange,
     ) -> None:
         """Solve the problems `state(0)` ... `state(count - 1)` on the rows `order`, and set the attributes."""
-        design, sparse_weights = self._design(X, order), getattr(self, "penalty", "l2") == "l1" and not self._is_joint
+        design, sparse_weights = self._design(X, order), self._has_sparse_weights
         columns = design.columns(np.arange(len(order))) if sparse_weights else None
         small = len(order) * design.row_size * count <= 1e5
         limits = Limits(float(self.tol), int(self.max_iter), self._deadline, polish=small)
@@ -103,7 +133,7 @@ class LinearMachine(Estimator):
 
         with monitoring(self, count, X, *given) as monitor:
             try:
-                for_each(work, count, 0 if small or monitor.has_callbacks else np.inf)
+                for_each(work, count, 0 if small or monitor.has_callbacks or not design.is_at_hand else np.inf)
             except OverflowError:
                 raise self._overflow(X) from None
             for name in ("support_", "dual_coef_"):

@@ -7,6 +7,7 @@ from sklearn.base import ClassifierMixin
 
 from mercer._estimators.base import fitting
 from mercer._estimators.labels import Labels, by_class, pick_classes, rank_last
+from mercer._estimators.large_input import by_blocks
 from mercer._estimators.linear import LINEAR_RULES, LinearMachine, SparseCoefficients
 from mercer._points.validation import check_rows
 from mercer._points.weights import check_per_row, check_weights
@@ -43,6 +44,8 @@ class LinearSVC(ClassifierMixin, SparseCoefficients, LinearMachine):
         The most passes over the rows, plus Newton steps, for each subproblem.
     penalize_intercept : bool, default=True
         If False, the intercept is free, as in `SVC`.
+    device : {"cpu", "dask"}, default="cpu"
+        "dask" spreads the rows over the current client's workers. A Dask array is left where it is anyway.
     n_jobs, max_time, warm_start
         As in `SVC`. `warm_start` must be set in the earlier fit too.
 
@@ -81,6 +84,7 @@ class LinearSVC(ClassifierMixin, SparseCoefficients, LinearMachine):
         random_state: int | np.random.RandomState | None = None,
         max_iter: int = 1000,
         penalize_intercept: bool = True,
+        device: str = "cpu",
         n_jobs: int | None = None,
         max_time: float | None = None,
         warm_start: bool = False,
@@ -98,6 +102,7 @@ class LinearSVC(ClassifierMixin, SparseCoefficients, LinearMachine):
         self.random_state = random_state
         self.max_iter = max_iter
         self.penalize_intercept = penalize_intercept
+        self.device = device
         self.n_jobs = n_jobs
         self.max_time = max_time
         self.warm_start = warm_start
@@ -114,7 +119,7 @@ class LinearSVC(ClassifierMixin, SparseCoefficients, LinearMachine):
                 f"Unsupported set of arguments: penalty='l1' cannot take loss='hinge' (dual={self.dual}). "
                 "Use loss='squared_hinge'."
             )
-        X = self._check_input(X, reset=True)
+        X = self._check_training_input(X)
         y = self._check_column(y, X.shape[0])
         given_weight = check_weights(sample_weight, len(y))
         margins = check_per_row(1.0 if margin is None else margin, len(y), "margin")
@@ -143,11 +148,13 @@ class LinearSVC(ClassifierMixin, SparseCoefficients, LinearMachine):
         self._train(X, order, state, count, (y, sample_weight), arrange)
         return self
 
+    @by_blocks
     def decision_function(self, X: Any) -> Floats:
         """Return a score for each class, or with two classes one that is positive for `classes_[1]`."""
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else rank_last(scores, self._live)
 
+    @by_blocks
     def predict(self, X: Any) -> Any:
         """Return the class of each row."""
         return pick_classes(self.decision_function(X), self.classes_, self._precedence)

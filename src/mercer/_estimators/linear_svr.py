@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from mercer._estimators.base import fitting
+from mercer._estimators.large_input import by_blocks
 from mercer._estimators.linear import LINEAR_RULES, LinearMachine
 from mercer._points.weights import check_weights
 from mercer._runtime import parameters as p
@@ -41,6 +42,7 @@ class LinearSVR(RegressorMixin, LinearMachine):
         random_state: int | np.random.RandomState | None = None,
         max_iter: int = 1000,
         penalize_intercept: bool = True,
+        device: str = "cpu",
         n_jobs: int | None = None,
         max_time: float | None = None,
         warm_start: bool = False,
@@ -56,6 +58,7 @@ class LinearSVR(RegressorMixin, LinearMachine):
         self.random_state = random_state
         self.max_iter = max_iter
         self.penalize_intercept = penalize_intercept
+        self.device = device
         self.n_jobs = n_jobs
         self.max_time = max_time
         self.warm_start = warm_start
@@ -63,7 +66,7 @@ class LinearSVR(RegressorMixin, LinearMachine):
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on rows `X` with targets `y`. A weight of k counts as k copies of the row."""
-        X = self._check_input(X, reset=True)
+        X = self._check_training_input(X)
         y = self._check_targets(y, X.shape[0])
         weight = check_weights(sample_weight, len(y))
         order = np.flatnonzero(weight)
@@ -75,6 +78,7 @@ class LinearSVR(RegressorMixin, LinearMachine):
         self._train(X, order, lambda _: problem, 1, (y, sample_weight), lambda w, b, dual: (w[:, 0], b + origin, dual))
         return self
 
+    @by_blocks
     def predict(self, X: Any) -> Floats:
         """Return the estimate for each row."""
         return self._scores(X)

@@ -1,6 +1,7 @@
 """The base of the kernel machines: from a list of duals to a fitted `Function` and intercepts."""
 
 import copy
+import os
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
@@ -10,10 +11,13 @@ import scipy.sparse as sp
 from sklearn import get_config
 
 from mercer._estimators import diagnosis
+from mercer._estimators.audience import Audience
 from mercer._estimators.base import RULES, Estimator
+from mercer._estimators.checkpoint import Checkpoint
 from mercer._estimators.convergence import Convergence, warn_if_short
-from mercer._estimators.monitor import monitoring
+from mercer._estimators.monitor import Monitor, monitoring
 from mercer._estimators.path import Path
+from mercer._estimators.spreading import solve_spread
 from mercer._estimators.training import Shared, Training
 from mercer._gram.shared import RowsOf
 from mercer._points.validation import count_rows, take_rows
@@ -27,6 +31,10 @@ from mercer.rkhs._function import Function, Unsure
 
 KERNEL_RULES = RULES | {
     "cache_size": p.POSITIVE,
+    "checkpoint": p.Rule(
+        "a path", lambda value: isinstance(value, str | os.PathLike) and os.fspath(value) not in ("", "-")
+    )
+    | p.NONE,
     "coef0": p.FINITE,
     "degree": p.integer(0),
     "gamma": p.GAMMA,
@@ -133,7 +141,7 @@ class KernelMachine(Estimator):
 
         with monitoring(self, len(problems), training.X, *given) as monitor:
             try:
-                solutions = training.solve_all(problems, starts, monitor, attributes)
+                solutions = self._solve(training, problems, starts, parts, monitor, attributes)
             except NoMarginError as error:
                 number = error.args[0]
                 raise ValueError(self._no_margin(training, numbers[number], problems[number])) from None
@@ -145,6 +153,28 @@ class KernelMachine(Estimator):
                 calibrate(dict(zip(numbers, solutions, strict=True)))
             self.__dict__.update(attributes(solutions))
             self._warn(training, free_intercept=bool(problems[0].totals))
+
+    def _solve(
+        self,
+        training: Training,
+        problems: list[Problem],
+        starts: Sequence[Solution | Start | None],
+        parts: list[Index],
+        monitor: Monitor,
+        snapshot: Callable[[list[Solution | None]], dict[str, Any]],
+    ) -> list[Solution]:
+        if self.checkpoint is None:
+            may_spread = self.device == "dask" and not monitor.has_callbacks and len(problems) > 1
+            spread = may_spread and solve_spread(training, problems, starts, parts, self.cache_size * 2**20, monitor)
+            return spread or training.solve_all(problems, starts, Audience(monitor, len(problems), snapshot, None))
+        checkpoint, is_done = Checkpoint(self.checkpoint, self.kernel_, problems), False
+        starts = [checkpoint.start(number) or start for number, start in enumerate(starts)]
+        try:
+            solutions = training.solve_all(problems, starts, Audience(monitor, len(problems), snapshot, checkpoint))
+            is_done = all(solution.reason in ("converged", "precision") for solution in solutions)
+            return solutions
+        finally:
+            (checkpoint.discard if is_done else checkpoint.write)()
 
     def _warn(self, training: Training, free_intercept: bool) -> None:
         if self._is_quiet_when_late and self.convergence_.reason == "max_time":

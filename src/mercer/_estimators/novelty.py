@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from mercer._estimators.base import fitting
+from mercer._estimators.large_input import by_blocks
 from mercer._estimators.machine import KernelMachine
 from mercer._estimators.schemes import near_zero
 from mercer._estimators.training import Training
@@ -39,6 +40,7 @@ class _OneClass(OutlierMixin, KernelMachine):
         n_jobs: int | None = None,
         max_time: float | None = None,
         warm_start: bool = False,
+        checkpoint: Any = None,
     ) -> None:
         self.kernel = kernel
         self.degree = degree
@@ -54,6 +56,7 @@ class _OneClass(OutlierMixin, KernelMachine):
         self.n_jobs = n_jobs
         self.max_time = max_time
         self.warm_start = warm_start
+        self.checkpoint = checkpoint
 
     def _fit(self, X: Any, sample_weight: Any) -> None:
         X = self._check_training_input(X)
@@ -80,10 +83,12 @@ class _OneClass(OutlierMixin, KernelMachine):
         slack = 100 * solution.noise + 1e-12 * abs(level) + self._least_slack
         return float(max(level, top) + slack if level < top + slack or np.isinf(top) else level)
 
+    @by_blocks
     def score_samples(self, X: Any) -> Floats:
         """Return `decision_function(X) + offset_`, which is higher for more typical rows."""
         return self.decision_function(X) + self.offset_
 
+    @by_blocks
     def predict(self, X: Any) -> Index:
         """Return 1 for each inlier and -1 for each outlier."""
         return np.where(self._is_inside(X), 1, -1).astype(np.intp)
@@ -120,6 +125,7 @@ class OneClassSVM(_OneClass):
     def _finish(self, training: Training, used: Index, attributes: dict[str, Any], squared_norms: Floats) -> None:
         attributes["offset_"] = -attributes["intercept_"]
 
+    @by_blocks
     def decision_function(self, X: Any) -> Floats:
         """Return each row's signed score: positive for an inlier."""
         return self._map(X)
@@ -199,6 +205,7 @@ class SVDD(_OneClass):
 
         return function._in_batches(X, evaluate)
 
+    @by_blocks
     def decision_function(self, X: Any) -> Floats:
         """Return the squared radius less each row's squared distance from the centre."""
         X = self._check_new_input(X)

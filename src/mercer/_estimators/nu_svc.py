@@ -51,6 +51,7 @@ class NuSVC(KernelClassifier):
         n_jobs: int | None = None,
         max_time: float | None = None,
         warm_start: bool = False,
+        checkpoint: Any = None,
     ) -> None:
         self.nu = nu
         self.kernel = kernel
@@ -72,6 +73,7 @@ class NuSVC(KernelClassifier):
         self.n_jobs = n_jobs
         self.max_time = max_time
         self.warm_start = warm_start
+        self.checkpoint = checkpoint
 
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

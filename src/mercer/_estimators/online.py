@@ -11,14 +11,16 @@ from sklearn.utils import check_random_state
 
 from mercer._estimators.base import Estimator, fitting
 from mercer._estimators.labels import Labels, by_class, check_labels, pick_classes, rank_last
+from mercer._estimators.large_input import blocks_of, by_blocks
 from mercer._estimators.learners import KernelLearner, LinearLearner
 from mercer._estimators.machine import KERNEL_RULES
 from mercer._estimators.monitor import monitoring
+from mercer._points.blocks import Blocks
 from mercer._points.validation import count_rows
 from mercer._points.weights import check_per_row, check_weights
 from mercer._runtime import parameters as p
 from mercer._runtime.threads import team
-from mercer._runtime.types import Floats
+from mercer._runtime.types import Floats, Index
 from mercer._runtime.warn import warn
 from mercer._solvers import online
 from mercer.kernels import Linear
@@ -165,9 +167,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
         order, self.n_iter_ = np.flatnonzero(stream.weight), 0
         with monitoring(self, self.max_iter, X, y, sample_weight) as monitor:
             while self.n_iter_ < self.max_iter:
-                finished = self._learner.learn(
-                    X, random.permutation(order) if self.shuffle else order, stream, self._deadline
-                )
+                finished = self._pass(X, random.permutation(order) if self.shuffle else order, stream, self._deadline)
                 monitor.tick()
                 self.n_iter_ += 1
                 if not finished or (self.n_iter_ < self.max_iter and time.monotonic() > self._deadline):
@@ -197,9 +197,19 @@ class OnlineSVC(ClassifierMixin, Estimator):
                 raise ValueError("class_weight='balanced' needs all the data. Give partial_fit a dict.")
             self._begin(X, None, classes, Labels.encode(classes, np.ones(len(classes)), self.class_weight).class_weight)
         stream, self._learner.device = self._stream(y, weight, margins), self.device
-        self._learner.learn(X, np.flatnonzero(stream.weight), stream, np.inf)
+        self._pass(X, np.flatnonzero(stream.weight), stream, np.inf)
         self.n_iter_ = 1
         return self
+
+    def _pass(self, X: Any, order: Index, stream: online.Stream, deadline: float) -> bool:
+        """Take a step for each row in `order`. Return whether all were taken before the deadline."""
+        if not isinstance(X, Blocks):
+            return self._learner.learn(X, order, stream, deadline)
+        for number, (rows, batch) in enumerate(X.batches(order, self.kernel_._check_input)):
+            own, is_late = online.Stream(*(part[rows] for part in stream)), number and time.monotonic() > deadline
+            if is_late or not self._learner.learn(batch, np.arange(len(rows)), own, deadline):
+                return False
+        return True
 
     def _check_batch(
         self, X: Any, y: Any, sample_weight: Any, margin: Any, fresh: bool, may_be_empty: bool = False
@@ -210,13 +220,17 @@ class OnlineSVC(ClassifierMixin, Estimator):
             self._given = given | {"kernel": copy.copy(kernel)}
         elif changed := [name for name in given if given[name] != self._given[name]]:
             raise ValueError(f"{changed[0]} has changed since the stream began. Call fit, or start a new model.")
-        X = self._check_input(X, fresh, kernel._check_input)
+        if blocks := blocks_of(X, even_in_memory=False):
+            self._check_input(blocks.take(np.arange(1)), fresh, kernel._check_input)
+        X = blocks or self._check_input(X, fresh, kernel._check_input)
         y = self._check_column(y, count_rows(X))
         margins = check_per_row(1.0 if margin is None else margin, len(y), "margin")
         return X, y, check_weights(sample_weight, len(y), may_be_empty), margins
 
     def _begin(self, X: Any, weight: Floats | None, classes: Any, class_weight: Floats) -> None:
         """Start from f = 0. Without `weight`, `X` is only the first batch."""
+        if isinstance(X, Blocks):
+            X, weight = as_kernel(self.kernel)._check_input(X.take(np.arange(1))), None
         constant = self.learning_rate == "constant"
         if constant and self.eta0 * self.alpha >= 1:
             raise ValueError(
@@ -226,7 +240,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
         if weight is None and any(
             isinstance(value, str) and value == "scale" for value in kernel.get_params().values()
         ):
-            raise ValueError("gamma='scale' needs all the data. Give partial_fit a number, or 'auto'.")
+            raise ValueError("gamma='scale' needs all the data at once. For a stream, give a number or 'auto'.")
         self.classes_, self._class_weight = classes, class_weight
         self.kernel_ = kernel._resolved(X, np.ones(0) if weight is None else weight)
         average = not constant if self.average == "auto" else bool(self.average)
@@ -281,6 +295,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
         coef = self._by_class(self._learner.weights(slice(count_rows(self._learner.centres))))
         return Function(self.kernel_, self._learner.centres, coef[:, 0] if coef.shape[1] == 1 else coef)
 
+    @by_blocks
     def decision_function(self, X: Any) -> Floats:
         """Return a score for each class, or with two classes one that is positive for `classes_[1]`."""
         self._check_fitted()
@@ -293,6 +308,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
         scores = scores + self.intercept_
         return scores[:, 0] if scores.shape[1] == 1 else rank_last(scores, self._seen | ~self._seen.any())
 
+    @by_blocks
     def predict(self, X: Any) -> Any:
         """Return the class of each row. Among three or more, one that has had no weight is never predicted."""
         return pick_classes(self.decision_function(X), self.classes_)

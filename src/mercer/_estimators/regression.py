@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from mercer._estimators.base import fitting
+from mercer._estimators.large_input import by_blocks
 from mercer._estimators.machine import KERNEL_RULES, KernelMachine
 from mercer._estimators.training import Training
 from mercer._points.validation import count_rows
@@ -44,6 +45,7 @@ class KernelRegressor(RegressorMixin, KernelMachine):
         self._train(training, [self._problem(y[order], weight[order])], [np.arange(len(order))], (y, sample_weight))
         return self
 
+    @by_blocks
     def predict(self, X: Any) -> Floats:
         """Return the estimate for each row."""
         return self._map(X)
@@ -85,6 +87,7 @@ class SVR(KernelRegressor):
         n_jobs: int | None = None,
         max_time: float | None = None,
         warm_start: bool = False,
+        checkpoint: Any = None,
     ) -> None:
         self.kernel = kernel
         self.degree = degree
@@ -101,6 +104,7 @@ class SVR(KernelRegressor):
         self.n_jobs = n_jobs
         self.max_time = max_time
         self.warm_start = warm_start
+        self.checkpoint = checkpoint
 
     def _problem(self, y: Floats, weight: Floats) -> Problem:
         return tube(y, weight, self.C, float(self.epsilon))
@@ -142,6 +146,7 @@ class NuSVR(KernelRegressor):
         n_jobs: int | None = None,
         max_time: float | None = None,
         warm_start: bool = False,
+        checkpoint: Any = None,
     ) -> None:
         self.nu = nu
         self.C = C
@@ -158,6 +163,7 @@ class NuSVR(KernelRegressor):
         self.n_jobs = n_jobs
         self.max_time = max_time
         self.warm_start = warm_start
+        self.checkpoint = checkpoint
 
     def _problem(self, y: Floats, weight: Floats) -> Problem:
         problem, half = tube(y, weight, self.C, 0.0), float(self.C * self.nu * weight.sum() / 2)

@@ -1,6 +1,5 @@
 """Kernel ridge regression."""
 
-import functools
 import time
 from typing import Any, ClassVar, Self
 
@@ -12,8 +11,9 @@ from mercer._estimators import diagnosis
 from mercer._estimators.base import fitting
 from mercer._estimators.convergence import Convergence, warn_if_short
 from mercer._estimators.expansion import ExpansionRegressor
-from mercer._estimators.machine import KERNEL_RULES
+from mercer._estimators.large_input import by_blocks
 from mercer._estimators.monitor import monitoring
+from mercer._estimators.pairwise import PAIRWISE_RULES, pairwise_kernel
 from mercer._gram.base import Gram
 from mercer._gram.computed import ComputedGram
 from mercer._points.design import Design
@@ -25,38 +25,20 @@ from mercer._runtime.types import Floats, Index
 from mercer._solvers.linear.hessian import solve_definite
 from mercer._solvers.problem import Limits
 from mercer._solvers.ridge import RidgeSolution, leave_one_out, solve_ridge
-from mercer.kernels import ChiSquared, Cosine, Kernel, Laplacian, Linear
-from mercer.kernels._distance import chi_squared
-from mercer.kernels._external import NAMES, KernelLike, Precomputed, as_kernel
-from mercer.kernels._foreign import is_foreign
+from mercer.kernels import Kernel, Linear
+from mercer.kernels._external import KernelLike, Precomputed
 from mercer.rkhs import Function
-
-_MORE_NAMES = ("polynomial", "laplacian", "cosine", "chi2", "additive_chi2")
-
-
-def additive_chi2(X: Any, Z: Any) -> Floats:
-    """Return minus the chi-squared distances."""
-    return -chi_squared(X, Z)
 
 
 class _Ridge(MultiOutputMixin, RegressorMixin, ExpansionRegressor):
-    _rules: ClassVar = KERNEL_RULES | {
+    _rules: ClassVar = PAIRWISE_RULES | {
         "alpha": p.NON_NEGATIVE | p.list_of(p.NON_NEGATIVE),
         "alphas": p.list_of(p.POSITIVE),
-        "gamma": p.GAMMA | p.NONE,
-        "kernel": p.one_of(*NAMES, *_MORE_NAMES) | p.Rule("a Kernel or a function", callable),
-        "kernel_params": p.Rule("a dict", lambda value: isinstance(value, dict)) | p.NONE,
         "solver": p.one_of("auto", "cholesky", "cg"),
     }
 
     def _given_kernel(self) -> Kernel:
-        kernel, gamma = self.kernel, "auto" if self.gamma is None else self.gamma
-        if isinstance(kernel, str) and kernel in _MORE_NAMES:
-            chi2 = ChiSquared(gamma=1.0 if self.gamma is None else gamma)
-            kernel = ("poly", Laplacian(gamma=gamma), Cosine(), chi2, additive_chi2)[_MORE_NAMES.index(kernel)]
-        elif self.kernel_params and not (isinstance(kernel, str | Kernel) or is_foreign(kernel)):
-            kernel = functools.partial(kernel, **self.kernel_params)
-        return as_kernel(kernel, self.degree, gamma, self.coef0)
+        return pairwise_kernel(self.kernel, self.gamma, self.degree, self.coef0, self.kernel_params)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, limits: Limits, solver: str) -> None:
         with monitoring(self, 1, X, y, sample_weight):
@@ -125,6 +107,7 @@ class _Ridge(MultiOutputMixin, RegressorMixin, ExpansionRegressor):
         """Return each target's alpha."""
         raise NotImplementedError
 
+    @by_blocks
     def predict(self, X: Any) -> Floats:
         """Return the estimate for each row, of shape (n_samples,) or (n_samples, n_targets)."""
         return self._mean(X)

@@ -1,5 +1,6 @@
 """Support vector machines that choose their own C and gamma by cross-validation."""
 
+import functools
 import inspect
 import time
 from typing import Any, ClassVar, Self
@@ -18,6 +19,7 @@ from mercer._estimators.grid import Cell, Grid, typical_gamma
 from mercer._estimators.labels import check_labels
 from mercer._estimators.monitor import monitoring
 from mercer._estimators.regression import SVR
+from mercer._estimators.spread_folds import SpreadFolds
 from mercer._estimators.svc import SVC
 from mercer._points.validation import count_rows
 from mercer._points.weights import check_weights
@@ -73,13 +75,8 @@ class _Search(Estimator):
         if sample_weight is not None and not weighted:
             warn(f"The scorer {self.scorer_!r} takes no sample_weight, so the scores are unweighted.")
 
-        def score(model: Any, held_out: Any, test: Index) -> float:
-            if classifies and self.scoring in (None, "accuracy"):  # the scorer's checks take longer than many a fit
-                return float(np.average(model.predict(held_out) == y[test], weights=weight[test]))
-            return float(
-                self.scorer_(model, held_out, y[test], **({"sample_weight": weight[test]} if weighted else {}))
-            )
-
+        is_accuracy = classifies and self.scoring in (None, "accuracy")
+        score = functools.partial(_score, None if is_accuracy else self.scorer_, y, weight if weighted else None)
         fold_of = np.zeros(len(y), np.intp)
         for fold, (_, test) in enumerate(splits):
             fold_of[test] = fold
@@ -94,10 +91,11 @@ class _Search(Estimator):
         with monitoring(self, 1, X, y, sample_weight) as monitor:
             frame = given if hasattr(given, "iloc") else X
             folds = Folds(model, X, frame, y, weight, extras, splits, order, score, self._deadline, report)
+            runner = SpreadFolds(folds) if self.device == "dask" else folds
             for cells in grid.batches(best):
                 cells = [cell for cell in cells if all(cell != outcome.cell for outcome in outcomes)]
                 monitor.expect(len(outcomes) + len(cells))
-                outcomes += (done := folds.run(cells))
+                outcomes += (done := runner.run(cells))
                 self._tabulate(outcomes)
                 best.update(self.best_params_)
                 if len(done) < len(cells):
@@ -144,6 +142,13 @@ class _Search(Estimator):
     def predict(self, X: Any) -> Any:
         """Predict with the best model."""
         return self._best().predict(X)
+
+
+def _score(scorer: Any, y: Any, weight: Floats | None, model: Any, held_out: Any, test: Index) -> float:
+    """Score held-out rows. Accuracy needs no scorer, whose checks take longer than many a fit."""
+    if scorer is None:
+        return float(np.average(model.predict(held_out) == y[test], weights=None if weight is None else weight[test]))
+    return float(scorer(model, held_out, y[test], **({} if weight is None else {"sample_weight": weight[test]})))
 
 
 def _takes_weights(scorer: Any) -> bool:

@@ -60,7 +60,7 @@ class SVC(KernelClassifier):
     fit_intercept : bool, default=True
         If False, b is 0.
     device : str, default="cpu"
-        Where a fit computes kernel values: "cpu", "cuda", "cuda:<number>" or "torch:<device>".
+        Where a fit computes kernel values: "cpu", "cuda", "cuda:<number>", "torch:<device>" or "dask".
         Prediction never needs it.
     n_jobs : int, optional
         Threads. By default every core, within the limits of joblib and threadpoolctl.
@@ -68,6 +68,9 @@ class SVC(KernelClassifier):
         Seconds after which to keep the model so far, with a warning.
     warm_start : bool, default=False
         Whether to start from the last fit's coefficients.
+    checkpoint : path, optional
+        A file in which the fit keeps its progress, and from which the same fit goes on if it
+        exists. A fit that finishes removes it.
 
     Attributes
     ----------
@@ -113,6 +116,7 @@ class SVC(KernelClassifier):
         n_jobs: int | None = None,
         max_time: float | None = None,
         warm_start: bool = False,
+        checkpoint: Any = None,
     ) -> None:
         self.C = C
         self.kernel = kernel
@@ -135,6 +139,7 @@ class SVC(KernelClassifier):
         self.n_jobs = n_jobs
         self.max_time = max_time
         self.warm_start = warm_start
+        self.checkpoint = checkpoint
 
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None, margin: Any = None) -> Self:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mercer._devices import place
-from mercer._estimators.monitor import Monitor
+from mercer._estimators.audience import Audience
 from mercer._gram.base import Gram
 from mercer._gram.plan import arrange
 from mercer._points.validation import take_rows
@@ -117,39 +117,26 @@ class Training:
         return [reached.get(number, start) for number, start in enumerate(starts)]
 
     def solve_all(
-        self,
-        problems: list[Problem],
-        starts: Sequence[Solution | Start | None],
-        monitor: Monitor,
-        snapshot: Callable[[list[Solution | None]], dict[str, Any]],
+        self, problems: list[Problem], starts: Sequence[Solution | Start | None], audience: Audience | None = None
     ) -> list[Solution]:
         """Solve every problem. A `NoMarginError` names the number of the one that has none."""
-        solutions: list[Solution | None] = [None] * len(problems)
-
-        def watch(number: int) -> Watch:
-            def after_round(gap: float, current: Callable[[], Solution]) -> bool:
-                monitor.report(number, gap)
-                return monitor.step(
-                    "round", lambda: snapshot([*solutions[:number], current(), *solutions[number + 1 :]])
-                )
-
-            return after_round
+        solutions: dict[int, Solution] = {}
 
         def work(number: int) -> None:
+            start, watch = starts[number], audience.watch(number) if audience else None
             try:
-                start, watcher = starts[number], watch(number) if monitor.watched else None
                 solution = (
-                    start
-                    if isinstance(start, Solution)
-                    else self.solve(problems[number], start and start.coef, watcher)
+                    start if isinstance(start, Solution) else self.solve(problems[number], start and start.coef, watch)
                 )
             except NoMarginError:
                 raise NoMarginError(number) from None
             solutions[number] = solution
-            monitor.report(number, solution.gap, ended=True)
+            if audience:
+                audience.hear_end(number, solution)
 
-        if not (monitor.has_callbacks or self.limits.polish or isinstance(problems[0], JointProblem)):
+        in_order = bool(audience and audience.monitor.has_callbacks)
+        if not (in_order or self.limits.polish or isinstance(problems[0], JointProblem)):
             starts = self._run_ahead(problems, starts)
         sizes = [len(p.rows) * (not isinstance(start, Solution)) for p, start in zip(problems, starts, strict=True)]
-        self.each(work, sizes, in_order=monitor.has_callbacks)
-        return [solution for solution in solutions if solution is not None]
+        self.each(work, sizes, in_order)
+        return [solutions[number] for number in range(len(problems))]

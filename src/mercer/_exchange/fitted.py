@@ -12,6 +12,7 @@ from mercer._estimators.linear_svc import LinearSVC
 from mercer._estimators.linear_svr import LinearSVR
 from mercer._estimators.novelty import SVDD, OneClassSVM
 from mercer._estimators.nu_svc import NuSVC
+from mercer._estimators.nystroem import Nystroem
 from mercer._estimators.online import OnlineSVC
 from mercer._estimators.regression import SVR, NuSVR
 from mercer._estimators.ridge import KernelRidge, KernelRidgeCV
@@ -40,6 +41,7 @@ _REQUIRED: dict[Any, str] = {
     LinearSVC: f"{_LINEAR} classes_ _live",
     LinearSVR: _LINEAR,
     OnlineSVC: "classes_ kernel_ n_iter_ _class_weight _seen _given",
+    Nystroem: "kernel_ components_ component_indices_ normalization_ approximation_error_",
     SVCCV: _SEARCH,
     SVRCV: _SEARCH,
     KernelRidge: _RIDGE,
@@ -97,6 +99,9 @@ def restore(model: Any, state: dict[str, Any]) -> Any:
     elif isinstance(model, SVCCV | SVRCV):
         _need(isinstance(model.best_estimator_, model._base), "best_estimator_")
         model.scorer_ = check_scoring(model.best_estimator_, model.scoring)
+    elif isinstance(model, Nystroem):
+        model.components_ = model.kernel_._check_input(model.components_)
+        _need(model.normalization_.shape == (count_rows(model.components_),) * 2, "normalization_")
     elif isinstance(model, LinearSVC | LinearSVR):
         _need(model.coef_.shape[-1] == model.n_features_in_, "coef_")
     elif isinstance(model, KernelRidge | KernelRidgeCV | GaussianProcessRegressor):

@@ -14,7 +14,7 @@ import sklearn.model_selection
 from mercer import kernels
 from mercer._estimators.base import Estimator
 from mercer._estimators.convergence import Convergence
-from mercer._estimators.ridge import additive_chi2
+from mercer._estimators.pairwise import additive_chi2
 from mercer._exchange import fitted
 from mercer._tabular import encoders
 from mercer._tabular.model import TableModel

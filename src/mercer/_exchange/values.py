@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -36,6 +37,8 @@ class Packer:
             return {"type": "float", "text": repr(value)}
         if value is None or isinstance(value, bool | int | float | str):
             return value
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
         if isinstance(value, list):
             return [self._pack(item, path) for item in value]
         if isinstance(value, np.ndarray) and not np.ma.isMaskedArray(value):

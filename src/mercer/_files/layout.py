@@ -111,9 +111,11 @@ def _has_header(columns: list[list[str]], expected: Collection[str], place: str)
         if known and sum(map(is_number, known)) >= 0.9 * len(known):
             over_numbers += not (is_number(first) or is_blank(first))
             for_data += is_number(first)
-        elif counts[first] or (not rest and is_number(first)):
-            for_data += 1
-        elif known and min(len(first), sum(map(len, known)) / len(known)) > 40:  # prose, like the rest
+        elif (
+            counts[first]
+            or (not rest and is_number(first))
+            or (known and min(len(first), sum(map(len, known)) / len(known)) > 40)
+        ):
             for_data += 1
         elif counts and min(counts.values()) > 2 and first not in MISSING:  # a closed set, which it is not in
             for_header += 1

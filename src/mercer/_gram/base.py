@@ -104,6 +104,14 @@ class Gram(ABC):
     def _against(self, X: Any, rows: Index) -> "Gram":
         raise NotImplementedError
 
+    def part(self, rows: Index) -> "Gram":
+        """Return the square matrix of some of the points, which holds no others and so can be sent elsewhere."""
+        raise NotImplementedError
+
+    def paired(self, other: Any) -> "Gram":
+        """Return the matrix between the points of two parts of one matrix."""
+        raise NotImplementedError
+
     def line(self, X: Any) -> tuple[Floats, float] | None:
         """Return the values and the dropped term of `against(X)` for one sample, if there is a quicker way."""
         return None

@@ -58,7 +58,7 @@ class CachedGram(Mirror):
             return
         self._inner, self._last_used[self._last_used == _NEVER] = None, 0
         parts = np.flatnonzero(np.bincount(self._part_of[rows]))
-        if not np.array_equal(parts, self._parts_in_focus):
+        if len(self._parts) > 1 and not np.array_equal(parts, self._parts_in_focus):
             # Columns of one class against another served the last pair alone. Reusing their memory
             # is faster than touching fresh memory.
             part, column = np.divmod(self._owner, self.shape[1])

@@ -28,11 +28,21 @@ class CalledGram(Gram):
         self.left, self.left_rows, self.right, self.right_rows = left, left_rows, right, right_rows
         self.shape = len(left_rows), len(right_rows)
 
-    def _against(self, X: Any, rows: Index) -> Self:
+    def _between(self, left: Any, left_rows: Index, right: Any, right_rows: Index) -> Self:
         gram = copy.copy(self)
         gram.__dict__ = {name: value for name, value in vars(self).items() if name not in ("diagonal", "scale", "maps")}
-        gram.left, gram.left_rows, gram.shape = X, rows, (len(rows), self.shape[1])
+        CalledGram.__init__(gram, self.function, left, left_rows, right, right_rows)
         return gram
+
+    def _against(self, X: Any, rows: Index) -> Self:
+        return self._between(X, rows, self.right, self.right_rows)
+
+    def part(self, rows: Index) -> Self:
+        samples, everything = take_rows(self.left, self.left_rows[rows]), np.arange(len(rows))
+        return self._between(samples, everything, samples, everything)
+
+    def paired(self, other: Any) -> Self:
+        return self._between(self.left, self.left_rows, other.left, other.left_rows)
 
     def _call(self, left: Any, left_rows: Index, right: Any, right_rows: Index) -> Floats:
         with lend_threads():

@@ -25,6 +25,13 @@ class CombinedGram(Gram):
     def _against(self, X: Any, rows: Index) -> Self:
         return type(self)(self.function, [part.against(X, rows) for part in self.parts], self.is_arithmetic)
 
+    def part(self, rows: Index) -> Self:
+        return type(self)(self.function, [part.part(rows) for part in self.parts], self.is_arithmetic)
+
+    def paired(self, other: Any) -> Self:
+        parts = [ours.paired(theirs) for ours, theirs in zip(self.parts, other.parts, strict=True)]
+        return type(self)(self.function, parts, self.is_arithmetic)
+
     def _diagonal(self) -> Floats:
         return self.function(*(part.diagonal for part in self.parts))
 
@@ -47,14 +54,22 @@ class CombinedGram(Gram):
 class NormalizedGram(Gram):
     """K[i, j] / sqrt(k(x_i, x_i) k(z_j, z_j)), or 0 for a point of length 0."""
 
-    def __init__(self, source: Gram, column_factors: Floats | None = None) -> None:
+    def __init__(self, source: Gram, column_factors: Floats | None = None, row_factors: Floats | None = None) -> None:
         self.source, self.shape = source, source.shape
         self.nanoseconds, self.thread_safe = source.nanoseconds + 1, source.thread_safe
-        self.row_factors = np.divide(1, source.scale, out=np.zeros(source.shape[0]), where=source.scale != 0)
+        if row_factors is None:
+            row_factors = np.divide(1, source.scale, out=np.zeros(source.shape[0]), where=source.scale != 0)
+        self.row_factors: Floats = row_factors
         self.column_factors = self.row_factors if column_factors is None else column_factors
 
     def _against(self, X: Any, rows: Index) -> Self:
         return type(self)(self.source.against(X, rows), self.column_factors)
+
+    def part(self, rows: Index) -> Self:
+        return type(self)(self.source.part(rows), row_factors=self.row_factors[rows])
+
+    def paired(self, other: Any) -> Self:
+        return type(self)(self.source.paired(other.source), other.row_factors, self.row_factors)
 
     def _diagonal(self) -> Floats:
         return self.source.diagonal * self.row_factors**2
@@ -78,20 +93,26 @@ class WhiteGram(Gram):
 
     nanoseconds = 0.3
 
-    def __init__(self, noise: float, shape: tuple[int, int], own: bool) -> None:
-        self.noise, self.shape, self.own = noise, shape, own
+    def __init__(self, noise: float, left: Index, right: Index) -> None:
+        """`left` and `right` number the training rows, and a new row is -1."""
+        self.noise, self.left, self.right, self.shape = noise, left, right, (len(left), len(right))
 
     def _against(self, X: Any, rows: Index) -> Self:
-        return type(self)(self.noise, (len(rows), self.shape[1]), own=False)
+        return type(self)(self.noise, np.full(len(rows), -1), self.right)
+
+    def part(self, rows: Index) -> Self:
+        return type(self)(self.noise, self.left[rows], self.left[rows])
+
+    def paired(self, other: Any) -> Self:
+        return type(self)(self.noise, self.left, other.left)
 
     def _diagonal(self) -> Floats:
         return np.full(self.shape[0], float(self.noise))
 
     def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
-        out[lines, offset : offset + len(rows)] = self.noise * (columns[:, None] == rows) if self.own else 0.0
+        out[lines, offset : offset + len(rows)] = self.noise * (self.right[columns, None] == self.left[rows])
 
     def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
-        by_point = np.zeros((max(self.shape), *coef.shape[1:]))
-        if self.own:
-            np.add.at(by_point, columns, to_dense(coef))
-        return self.noise * by_point[rows]
+        by_point = np.zeros((max(self.left.max(initial=0), self.right.max(initial=0)) + 2, *coef.shape[1:]))
+        np.add.at(by_point, self.right[columns], to_dense(coef))
+        return self.noise * by_point[self.left[rows]]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -63,6 +63,15 @@ class ComputedGram(Gram):
 
     def _against(self, X: Matrix, rows: Index) -> Self:
         return type(self)(self.program, self.right.frame.place(X, rows), self.right, self.centred)
+
+    def part(self, rows: Index) -> Self:
+        points = self.left.take(rows)
+        return type(self)(self.program, points, points, self.centred)
+
+    def paired(self, other: Any) -> Self:
+        return type(self)(
+            self.program, self.left, other.left.single if self.dtype == np.float32 else other.left, self.centred
+        )
 
     def line(self, X: Matrix) -> tuple[Floats, float] | None:
         """Use a matrix-vector product, where a panel would be nearly all empty lanes."""

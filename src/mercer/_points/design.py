@@ -3,7 +3,6 @@
 Weights have shape (n_features + 1, n_outputs).
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -36,14 +35,26 @@ class Rows(NamedTuple):
         return cls(X.indptr.astype(np.intp), indices, np.require(X.data, np.float64, ["C", "W"]), bias)
 
 
-@dataclass(frozen=True)
 class Design:
     """Points, measured from their frame's origin, and the value of the constant feature."""
 
-    points: Points
-    bias: float
+    #: Whether compiled code can visit single rows.
+    is_at_hand = True
 
-    @cached_property
+    def __init__(self, points: Points, bias: float) -> None:
+        self.points, self.bias = points, bias
+
+    @property
+    def mean_squared_norm(self) -> float:
+        """The mean squared distance of the points from the origin."""
+        return float(self.points.arrays.norms.mean())
+
+    @property
+    def free_bias(self) -> float:
+        """The constant feature's value for a free intercept, to which it is only a step size."""
+        return float(np.sqrt(self.mean_squared_norm / 10))
+
+    @property
     def arrays(self) -> Rows:
         """The rows, for compiled code."""
         indptr, indices, values, _, _ = self.points.arrays
@@ -64,10 +75,10 @@ class Design:
         """Each row's squared length."""
         return self.points.arrays.norms + self.bias**2
 
-    def squared(self) -> Self:
+    def squared(self) -> "Design":
         """Return the design with every value squared."""
         arrays = self.points.arrays._replace(values=self.arrays.values**2)
-        return type(self)(Points(self.points.frame, arrays), self.bias**2)
+        return Design(Points(self.points.frame, arrays), self.bias**2)
 
     def columns(self, rows: Index) -> Matrix:
         """Return these rows as a CSC matrix."""

@@ -128,6 +128,15 @@ class Points:
         shape = len(self), len(self.frame.origin)
         return values.reshape(shape) if self.frame.dense else sp.csr_array((values, indices, indptr), shape)
 
+    def take(self, rows: Index) -> Self:
+        """Copy some of the rows."""
+        taken, (_, indices, _, norms, lifts) = self.matrix[rows], self.arrays
+        if self.frame.dense:
+            entries = np.arange(len(rows) + 1) * taken.shape[1], indices, taken.ravel()
+        else:
+            entries = taken.indptr.astype(np.intp), taken.indices.astype(np.uint32), taken.data
+        return type(self)(self.frame, Arrays(*entries, norms[rows], lifts[rows]))
+
     def dense_row(self, row: int) -> Floats:
         """Return one row of `matrix`."""
         indptr, indices, values, _, _ = self.arrays

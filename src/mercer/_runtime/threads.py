@@ -9,7 +9,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -88,6 +88,8 @@ class _Team:
         self.size = size
         self.sharing = False
         self.failed = False
+        self.exits = ExitStack()
+        self.heard: list[tuple[str, type[Warning]]] | None = None
 
     @functools.cached_property
     def pool(self) -> ThreadPoolExecutor:
@@ -133,12 +135,24 @@ def team(n_jobs: int | None = None) -> Iterator[None]:
     _blas.acquire()
     token = _current.set(members)
     try:
-        yield
+        with members.exits:
+            yield
     finally:
         _current.reset(token)
         _blas.release()
         if "pool" in vars(members):
             members.pool.shutdown()
+
+
+def current_team() -> _Team | None:
+    """Return the team that this thread works for."""
+    return _current.get()
+
+
+def on_exit(release: Callable[[], object]) -> None:
+    """Free something that lies elsewhere when the fit ends, even though a traceback may still refer to it."""
+    if (members := _current.get()) is not None:
+        members.exits.callback(release)
 
 
 @contextmanager

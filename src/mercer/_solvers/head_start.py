@@ -23,8 +23,8 @@ def head_start(
         return None
     target, lower, upper = bounds
     cost = np.nan_to_num(np.maximum(upper, -lower), posinf=0.0).max(axis=1)
-    free, points = constant is None, gram.left
-    design = Design(points, float(np.sqrt(points.arrays.norms.mean() / 10 if constant is None else constant)))
+    free, design = constant is None, Design(gram.left, 0.0)
+    design.bias = design.free_bias if constant is None else float(np.sqrt(constant))
     # With few rows or many features one output is quick anyway. `max_iter` counts only SMO's steps.
     tall = len(rows) >= max(2000, 10 * design.width)
     if not ((tall or target.shape[1] > 1) and cost.all() and limits.max_steps >= 2**62 and (design.bias or not free)):

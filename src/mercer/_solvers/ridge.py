@@ -13,6 +13,7 @@ import scipy.linalg
 from mercer._gram.base import Gram
 from mercer._runtime.threads import check_cancelled, lend_threads
 from mercer._runtime.types import Floats, Index
+from mercer._solvers.pivoted import pivoted_cholesky
 from mercer._solvers.problem import Limits
 
 
@@ -84,30 +85,10 @@ def _directly(gram: Gram, rows: Index, root: Floats, targets: Floats, alpha: flo
     return RidgeSolution(coef, method, gap, 1, "converged" if gap <= 1e-4 and method == "cholesky" else "precision")
 
 
-def _low_rank(gram: Gram, rows: Index, root: Floats, rank: int, enough: float) -> Floats:
-    """Return F, of shape (at most rank, n_rows), with F'F close to SKS. Stop once the missing trace is `enough`."""
-    factor, done, random = np.empty((rank, len(rows))), 0, np.random.default_rng(0)
-    missing = gram.diagonal[rows] * root[:, 0] ** 2
-    floor = 1e-12 * missing.max()
-    while done < rank and (missing := np.where(missing > floor, missing, 0)).sum() > enough:
-        pivots = np.unique(random.choice(len(rows), min(128, rank - done), p=missing / missing.sum()))
-        lines = gram.block(rows, rows[pivots]).T * root[pivots] * root.T
-        with lend_threads():
-            lines -= factor[:done, pivots].T @ factor[:done]
-            values, vectors = np.linalg.eigh(lines[:, pivots])
-            kept = values > max(floor, 1e-10 * values[-1])
-            if not kept.any():
-                break
-            new = factor[done : done + kept.sum()] = (vectors[:, kept] / np.sqrt(values[kept])).T @ lines
-        missing -= (new**2).sum(axis=0)
-        done += len(new)
-    return factor[:done]
-
-
 def _iteratively(
     gram: Gram, rows: Index, root: Floats, targets: Floats, alpha: float, rank: int, limits: Limits, patience: float
 ) -> RidgeSolution:
-    factor = _low_rank(gram, rows, root, rank, alpha)
+    factor = pivoted_cholesky(gram, rows, root[:, 0], rank, alpha, np.random.default_rng(0))[0]
     with lend_threads():
         inner = factor @ factor.T
         ridge = max(alpha, 1e-12 * float(inner.trace()), 1e-300)

@@ -53,7 +53,9 @@ class TableModel:
         The pairs of an svmlight file need no encoder.
         """
         kernel = getattr(getattr(estimator, "best_estimator_", estimator), "kernel_", None)
-        if not isinstance(estimator, Estimator) or not getattr(kernel, "_is_numeric", True):
+        if not (isinstance(estimator, Estimator) and hasattr(estimator, "predict")) or not getattr(
+            kernel, "_is_numeric", True
+        ):
             raise ValueError("Only a model of a matrix of numbers predicts from a file. Use this one from Python.")
         estimator._check_fitted()
         named = hasattr(estimator, "feature_names_in_")

@@ -219,7 +219,7 @@ class White(Kernel):
         self._check_parameters()
 
     def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
-        return WhiteGram(self.noise, (len(rows), len(rows)), own=True)
+        return WhiteGram(self.noise, np.arange(len(rows)), np.arange(len(rows)))
 
     def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
         return Slopes(0.0, {"noise": 0.0 if own is None else self.noise * weight[np.arange(len(own)), own].sum()})

@@ -6,7 +6,7 @@ the training diagonal. Parameters keep scikit-learn's order.
 
 import math
 import sys
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -80,7 +80,7 @@ class Foreign(Kernel):
         self.original = original
 
     def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
-        return _ForeignGram(self.original, X, rows, X, rows)
+        return _ForeignGram(self.original, X, rows, X, rows).numbered(np.arange(len(rows)), np.arange(len(rows)))
 
     def _tunable(self) -> dict[str, Any]:
         return {"theta": np.exp(self.original.theta)}
@@ -96,18 +96,27 @@ class Foreign(Kernel):
 
 
 class _ForeignGram(CalledGram):
-    own = True
+    #: The training row that each row and each column is, or -1 for a new row.
+    numbers: tuple[Index, Index]
 
-    def _against(self, X: Any, rows: Index) -> "_ForeignGram":
-        gram = super()._against(X, rows)
-        gram.own = False
-        return gram
+    def numbered(self, left: Index, right: Index) -> Self:
+        self.numbers = left, right
+        return self
+
+    def _against(self, X: Any, rows: Index) -> Self:
+        return super()._against(X, rows).numbered(np.full(len(rows), -1), self.numbers[1])
+
+    def part(self, rows: Index) -> Self:
+        return super().part(rows).numbered(self.numbers[0][rows], self.numbers[0][rows])
+
+    def paired(self, other: Any) -> Self:
+        return super().paired(other).numbered(self.numbers[0], other.numbers[0])
 
     def _diagonal(self) -> Floats:
         return np.asarray(self.function.diag(take_rows(self.left, self.left_rows)), float)  # type: ignore[attr-defined]
 
     def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
         super().fill(rows, columns, out, lines, offset)
-        if self.own:
-            j, i = np.nonzero(columns[:, None] == rows)
+        j, i = np.nonzero(self.numbers[1][columns, None] == self.numbers[0][rows])
+        if len(i):
             out[lines[j], offset + i] = self.diagonal[rows[i]]

@@ -95,6 +95,9 @@ class _Solver:
 
     def by_coordinates(self, seed: int) -> str | None:
         """Return why it stopped, or None to hand over to Newton steps."""
+        if not self.design.is_at_hand:
+            self._assess(None)
+            return None
         curvature = np.maximum(self.design.squared_norms[self.rows], 1e-150)
         passes, n_rows = self._passes_worth_trying(), len(self.rows)
         random = np.random.default_rng(seed)

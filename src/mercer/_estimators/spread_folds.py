@@ -1,0 +1,52 @@
+"""Deal a search's cells out to the workers of a cluster."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mercer._devices import crew_for
+from mercer._estimators.folds import Folds, Outcome
+from mercer._estimators.grid import Cell
+from mercer._estimators.spreading import by_wall, from_wall
+
+
+class SpreadFolds:
+    """Runs a search's cells on the workers. Those of one gamma go together, and share its kernel matrix."""
+
+    def __init__(self, folds: Folds) -> None:
+        self._folds, self._crew = (
+            folds,
+            crew_for(replace(folds, model=copy.copy(folds.model).set_params(device="cpu"), on_cell=None)),
+        )
+
+    def run(self, cells: list[Cell]) -> list[Outcome]:
+        """Do what `Folds.run` does."""
+        folds, outcomes = self._folds, [Outcome(cell) for cell in cells]
+        gammas = sorted({cell.get("gamma", 0) for cell in cells}, reverse=True)  # a larger one takes longer
+        n_folds = len(folds.splits)
+        shares = np.array_split(np.arange(n_folds), min(-(-self._crew.size // max(len(gammas), 1)), n_folds))
+        groups = [
+            ([each for each in outcomes if each.cell.get("gamma", 0) == gamma], some.tolist())
+            for gamma in gammas
+            for some in shares
+        ]
+        # Only the first gamma's first cell may run past the deadline, and only if no cell is finished yet.
+        tasks = [
+            ([each.cell for each in group], some, by_wall(folds.deadline), folds.finished + (number >= len(shares)))
+            for number, (group, some) in enumerate(groups)
+        ]
+        for number, results in self._crew.map(_run_cells, tasks):
+            group, some = groups[number]
+            for result in results:
+                outcome = next(each for each in group if each.cell == result.cell)
+                for place, fold in enumerate(some):
+                    folds.record(outcome, fold, result.results[place])
+        return [outcome for outcome in outcomes if len(outcome.results) == n_folds]
+
+
+def _run_cells(folds: Folds, task: Any) -> list[Outcome]:
+    cells, some, deadline, finished = task
+    splits = [folds.splits[fold] for fold in some]
+    return replace(folds, splits=splits, deadline=from_wall(deadline), finished=finished).run(cells)
