@@ -59,7 +59,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         self._scheme = scheme_for(self.multi_class, labels.live)
         self._check_feasible(np.bincount(labels.codes, labels.weight))
 
-        order = np.flatnonzero(labels.weight)
+        order = self._rows_with(labels.weight)
         order = order[np.argsort(labels.codes[order], kind="stable")]
         codes, weight, margins = labels.codes[order], labels.weight[order], margins[order]
         members = np.split(np.arange(len(order)), np.searchsorted(codes, np.arange(1, len(labels.classes))))

@@ -6,7 +6,6 @@ fold, and any fit can start from any other.
 """
 
 import copy
-import functools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -76,7 +75,8 @@ class Folds:
         gammas = list(dict.fromkeys(cell.get("gamma") for cell in cells))
         room = int(self.model.cache_size * 2**20 / (8 * len(self.order) ** 2))
         shelf = Shelf(may_keep_products=room >= 2 and len(gammas) > 1)
-        at_once = max(min(room - shelf.may_keep_products, free_threads()), 1)
+        # Fresh memory is slow, so take only as many matrices as keep the threads busy.
+        at_once = max(min(room - shelf.may_keep_products, -(-2 * free_threads() // len(self.splits))), 1)
         for first in range(0, len(gammas), at_once):
             if self._is_late():
                 break
@@ -118,7 +118,7 @@ class Folds:
         return Shared(gram, shelf.store(working), np.argsort(self.order))
 
     def _run_group(self, outcomes: list[Outcome], shelf: Shelf, n_bytes: float) -> None:
-        """Take the least C from fold to fold, then walk each fold up the other Cs."""
+        """Solve the least C on the first fold, start the other folds from that, and walk each up the Cs."""
         shares: dict[float | None, Shared | None] = {}
         ladders: dict[tuple[float | None, ...], list[Outcome]] = {}
         for outcome in sorted(outcomes, key=lambda outcome: outcome.cell["C"]):
@@ -127,24 +127,20 @@ class Folds:
             ladders.setdefault((gamma, outcome.cell.get("epsilon")), []).append(outcome)
         # Fits without a shared matrix have the whole cache and all the threads, one at a time.
         together = np.inf if all(shares.values()) and self.model._given_kernel()._is_thread_safe else 0
-        keys = sorted(ladders, key=lambda key: -(key[0] or 0))  # a larger gamma takes longer
-        paths = {(key, fold): Path() for key in keys for fold in range(len(self.splits))}
+        keys, n_folds = sorted(ladders, key=lambda key: -(key[0] or 0)), len(self.splits)  # a larger gamma takes longer
+        walks = {(key, fold): (Path(), iter(ladders[key]), Lock()) for key in keys for fold in range(n_folds)}
+        seeds: dict[tuple[float | None, ...], KernelMachine | None] = {}
 
-        def cross(task: int) -> None:
-            key, model = keys[task], None
-            for fold in range(len(self.splits)):
-                model = self._fit(ladders[key][0], fold, shares[key[0]], paths[key, fold], model)
+        def step(key: tuple[float | None, ...], fold: int) -> KernelMachine | None:
+            path, ladder, turn = walks[key, fold]
+            with turn:
+                return self._fit(next(ladder), fold, shares[key[0]], path, seeds.get(key))
 
-        def climb(steps: slice, task: int) -> None:
-            key, fold = keys[task // len(self.splits)], task % len(self.splits)
-            for outcome in ladders[key][steps]:
-                self._fit(outcome, fold, shares[key[0]], paths[key, fold], None)
-
-        for_each(cross, len(keys), together)
-        # Under a time limit, finish the cheap cells before starting the costly ones.
-        rungs = [slice(k, k + 1) for k in range(1, max(map(len, ladders.values())))]
-        for steps in [slice(1, None)] if np.isinf(self.deadline) else rungs:
-            for_each(functools.partial(climb, steps), len(paths), together)
+        for_each(lambda task: seeds.update({keys[task]: step(keys[task], 0)}), len(keys), together)
+        # Going up a rung at a time keeps the threads even, and under a time limit finishes the cheap cells first.
+        rungs = range(max(map(len, ladders.values())))
+        steps = [walk for rung in rungs for walk in walks if rung < len(ladders[walk[0]]) and (rung or walk[1])]
+        for_each(lambda task: step(*steps[task]), len(steps), together)
 
     def _fit(
         self, outcome: Outcome, fold: int, shared: Shared | None, path: Path, near: KernelMachine | None

@@ -70,6 +70,11 @@ class KernelMachine(Estimator):
             raise ValueError("X has no samples.")
         return X
 
+    def _rows_with(self, weight: Floats) -> Index:
+        """Return the rows that have weight, in the order of a shared matrix if there is one, which reads faster."""
+        rows = np.flatnonzero(weight)
+        return rows[np.argsort(self._shared.places[rows])] if self._shared else rows
+
     def _begin(self, X: Any, sample_weight: Floats, order: Index) -> Training:
         """Set up the kernel matrix of the rows `order`."""
         kernel = self.kernel_ = self._given_kernel()._resolved(X, sample_weight)

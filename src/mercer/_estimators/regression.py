@@ -40,7 +40,7 @@ class KernelRegressor(RegressorMixin, KernelMachine):
         X = self._check_training_input(X)
         y = self._check_targets(y, count_rows(X))
         weight = check_weights(sample_weight, len(y))
-        order = np.flatnonzero(weight)
+        order = self._rows_with(weight)
         training = self._begin(X, weight, order)
         self._train(training, [self._problem(y[order], weight[order])], [np.arange(len(order))], (y, sample_weight))
         return self

@@ -145,7 +145,7 @@ class Gram(ABC):
         def strip(task: int) -> None:
             start, stop = task * step, min((task + 1) * step, size)
             self.fill(rows[start:stop], rows[start:], out, lines[start:], start)
-            _reflect(out, start, stop, size)
+            reflect(out, start, stop, size)
 
         for_each(strip, -(-size // step), size**2 / 2 * self.nanoseconds * self.thread_safe)
 
@@ -191,7 +191,7 @@ class Mirror(Gram):
 
 
 @compiled
-def _reflect(out: Floats, start: int, stop: int, size: int) -> None:
+def reflect(out: Floats, start: int, stop: int, size: int) -> None:
     """Copy the columns from `start` to `stop`, below the diagonal, to their rows above it."""
     stride, whole = out.shape[1], size // 8 * 8
     for left in range(start, min(stop, whole), 64):

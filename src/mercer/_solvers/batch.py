@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer._gram.base import Gram
+from mercer._gram.base import Gram, reflect
 from mercer._gram.stored import combine_lines, read_lines
 from mercer._runtime.compiler import compiled, helper
 from mercer._runtime.threads import check_cancelled, for_each, free_threads
@@ -185,7 +185,11 @@ def _round(
         np.zeros((5, width)),
         np.zeros((6, width), np.float32),
     )
-    read_lines(matrix, sources, sources, block, everything, size - size)  # a literal 0 would compile it again
+    zero = size - size  # a literal would have the two functions compiled again
+    for first in range(0, size, 32):
+        last = min(first + 32, size)
+        read_lines(matrix, sources[first:last], sources[:last], block, everything[first:last], zero)
+    reflect(block, zero, size, size)
     unit = gather(chosen, state, gap, exact, rough)
     budget = 20 * size + 3_000_000 // size + size**2 // 30
     steps, left = take_steps(

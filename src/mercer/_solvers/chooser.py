@@ -19,7 +19,7 @@ from mercer._solvers.newton import free_places
 
 _FIRST_TRIAL = 10
 _SEEDS = 4
-#: Most of the variables that shrinking leaves will move, so a larger square of them pays.
+#: Most of the variables that shrinking leaves will move, so a larger square of them pays, in float32.
 _WHOLE_SHRUNK = 2600
 
 
@@ -50,7 +50,8 @@ class Chooser:
                 return marked.nonzero()[0]
             self.takes_all_free, marked[:] = False, False
             self._next_trial += self.rounds * (self._next_trial > 0)
-        if len(active.members) <= max(WHOLE if active.members is active.everything else _WHOLE_SHRUNK, self.size):
+        is_cheap = active.members is not active.everything and active.gram.dtype == np.float32
+        if len(active.members) <= max(_WHOLE_SHRUNK if is_cheap else WHOLE, self.size):
             return active.members
         self.local = self._prefer_local != (self.rounds == self._next_trial)
         room = self._mark_neighbourhood(marked) if self.local else self._mark_last(marked)
