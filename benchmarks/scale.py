@@ -16,7 +16,7 @@ from mercer._devices import dask_gram
 def _on_workers(fit, warm_up, seconds):
     times = []
     for count in (1, 2):
-        with Client(n_workers=count, threads_per_worker=1, dashboard_address=None):
+        with Client(n_workers=count, threads_per_worker=1, dashboard_address=":0", silence_logs=50):
             warm_up()
             result, best = timed(fit, seconds)
         times.append(best)
@@ -36,6 +36,8 @@ def sharded(folder):
         return f", gap {gap:.5f}, {rounds} rounds of {moved / rounds / 1e3:.0f} kB"
 
     _on_workers(fit, lambda: model.fit(X[:12_000], y[:12_000]), 1e-9)
+    one, two = (once(lambda: model.set_params(device="cpu", n_jobs=count).fit(X, y))[1] for count in (1, 2))
+    print(f"without a cluster: {one:.1f} s on one thread, and {one / two:.2f} times as fast on two")
 
 
 def search(folder):

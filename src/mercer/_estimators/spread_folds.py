@@ -25,18 +25,17 @@ class SpreadFolds:
         """Do what `Folds.run` does."""
         folds, outcomes = self._folds, [Outcome(cell) for cell in cells]
         gammas = sorted({cell.get("gamma", 0) for cell in cells}, reverse=True)  # a larger one takes longer
-        n_folds = len(folds.splits)
-        shares = np.array_split(np.arange(n_folds), min(-(-self._crew.size // max(len(gammas), 1)), n_folds))
-        groups = [
-            ([each for each in outcomes if each.cell.get("gamma", 0) == gamma], some.tolist())
-            for gamma in gammas
-            for some in shares
-        ]
-        # Only the first gamma's first cell may run past the deadline, and only if no cell is finished yet.
-        tasks = [
-            ([each.cell for each in group], some, by_wall(folds.deadline), folds.finished + (number >= len(shares)))
-            for number, (group, some) in enumerate(groups)
-        ]
+        n_folds, n_workers = len(folds.splits), self._crew.size
+        groups, tasks = [], []
+        for place, gamma in enumerate(gammas):
+            # The largest gamma alone can take longer than all the others.
+            count = -(-n_workers // (1 if place == 0 else len(gammas)))
+            group = [each for each in outcomes if each.cell.get("gamma", 0) == gamma]
+            # Only the first gamma's first cell may run past the deadline, and only if no cell is finished yet.
+            limit = by_wall(folds.deadline), folds.finished + place
+            for some in np.array_split(np.arange(n_folds), min(count, n_folds)):
+                groups.append((group, some.tolist()))
+                tasks.append(([each.cell for each in group], some.tolist(), *limit))
         for number, results in self._crew.map(_run_cells, tasks):
             group, some = groups[number]
             for result in results:
