@@ -4,7 +4,8 @@ import importlib as _importlib
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
-    from mercer import io, kernels, rkhs, weighting
+    from mercer import io as io
+    from mercer import kernels, rkhs, weighting
     from mercer import plot as plot
     from mercer._estimators.gaussian_process import GaussianProcessRegressor
     from mercer._estimators.linear_svc import LinearSVC, l1_min_c
@@ -36,7 +37,6 @@ __all__ = [
     "Nystroem",
     "OneClassSVM",
     "OnlineSVC",
-    "io",
     "kernels",
     "l1_min_c",
     "load",
@@ -69,7 +69,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name not in __all__ and name != "plot":  # which `import *` must not load, as it needs an extra
+    # `import *` must not hide the standard library's `io`, nor load `plot`, which needs an extra.
+    if name not in (*__all__, "io", "plot"):
         raise AttributeError(f"module 'mercer' has no attribute {name!r}")
     module = _importlib.import_module(f"mercer.{_HOMES.get(name, name)}")
     globals()[name] = getattr(module, name) if name in _HOMES else module
@@ -77,4 +78,4 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "io", "__version__"]

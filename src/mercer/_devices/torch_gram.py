@@ -27,12 +27,13 @@ _WORTH_CACHING = 200
 def on_torch(gram: Gram, name: str) -> Gram:
     """Return a square matrix on the device of that name, or as it is if only the host can compute it."""
     try:
-        device = torch.device(name.removeprefix("torch:"))
-        torch.ones(1, dtype=torch.float32, device=device).cpu()
+        probe = torch.ones(1, dtype=torch.float32, device=name.removeprefix("torch:"))
+        probe.cpu()
     except (AssertionError, ImportError, RuntimeError) as error:
         reason = str(error).strip().splitlines()[0]
         raise ValueError(f"PyTorch {torch.__version__} cannot use device={name!r}: {reason}") from error
-    return TorchGram(gram, device) if is_portable(gram) else gram
+    # A tensor's device has its number, and so means the same in every thread.
+    return TorchGram(gram, probe.device) if is_portable(gram) else gram
 
 
 def _has_float64(device: torch.device) -> bool:
