@@ -186,6 +186,34 @@ def test_without_a_header_with_or_without_the_target():
     assert np.mean(np.array(rows(command("predict model new.csv").out)[1:], float)[:, 0] == y) > 0.95
 
 
+def predicted(text, flags=""):
+    Path("new.csv").write_text(text)
+    return [row[0] for row in rows(command(f"predict model new.csv {flags}").out)[1:]]
+
+
+def test_a_headerless_model_loses_no_row_and_shifts_no_column():
+    Path("data.csv").write_text("red,1,yes\nblue,2,no\nred,3,yes\nblue,1,no\n" * 10)
+    fit("-t -1 --no-search")
+    assert predicted("red,?\n") == ["yes"]
+    assert predicted("red,\nblue,1\nblue,2\n") == ["yes", "no", "no"]
+    assert predicted("colour,size\nred,1\nblue,2\n") == ["yes", "no"]
+    assert predicted(",1,\n,3,\n", "--scores") == predicted("NA,1,NA\nNA,3,NA\n", "--scores")
+
+
+def test_spellings_of_codes_numbers_and_labels():
+    Path("data.csv").write_text("c;y\n" + "01;3.1\n02;3.10\n03;1.0\n" * 10)
+    fit("-t y --no-search --categorical c --task classification")
+    assert predicted('c\n01\n""\n2\n')[::2] == ["3.1", "3.10"]
+    assert list(mercer.load("model").predict(mercer.io.read_table("data.csv")[:3])) == ["3.1", "3.10", "1.0"]
+    Path("new.csv").write_text("c,y\n01,1\n01,3.10\n")
+    assert [line[0] for line in command("encode model new.csv").out.splitlines()] == ["0", "2"]
+    Path("data.csv").write_text("x;y\n" + "1,5;low\n1900,5;high\n" * 10)
+    fit("-t y --no-search")
+    assert predicted("x;z\n1,900;0\n1900;0\n") == ["low", "high"]
+    Path("new.csv").write_text("x;z\n1.900;0\n")
+    assert "Give the decimal mark" in command("predict model new.csv", status=1).err
+
+
 def test_svmlight_novelty_export_and_plots():
     X, y = blobs(80, 3, 2, separation=6)
     mercer.io.dump_svmlight_file(X, y + 4, "data.csv.svm")

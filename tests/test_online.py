@@ -81,7 +81,7 @@ STREAMS = [
 ]
 
 
-@pytest.mark.parametrize("model", STREAMS, ids=repr)
+@pytest.mark.parametrize("model", STREAMS, ids=lambda model: repr(model).split(" at 0x")[0])
 def test_cuts_pickles_storage_and_absent_rows_change_nothing(model):
     X, y = blobs(1500, 3)
     weight = np.arange(1500) % 5 > 0

@@ -80,8 +80,10 @@ def test_a_table_model_brings_its_preprocessing():
     command("fit data -t label -o model --no-search")
     table.loc[0, "kind"] = "unseen"
     results = run({"a": table.a.to_numpy(), "b": table.b.to_numpy(), "kind": table.kind.to_numpy(object)})
-    assert_array_equal(results["label"], mercer.load("model").predict(table))
-    assert_allclose(results["probabilities"], mercer.load("model").predict_proba(table), atol=1e-9)
+    with pytest.warns(UserWarning, match="1 rows have a value of 'kind'"):
+        labels, chances = mercer.load("model").predict(table), mercer.load("model").predict_proba(table)
+    assert_array_equal(results["label"], labels)
+    assert_allclose(results["probabilities"], chances, atol=1e-9)
 
 
 def test_what_onnx_cannot_hold_is_refused():

@@ -109,7 +109,7 @@ def own(A, B=None):
         (mercer.SVCCV(scoring=own), "Save its best_estimator_"),
         ({}, "not dict"),
     ],
-    ids=repr,
+    ids=lambda value: type(value).__name__,
 )
 def test_code_cannot_be_saved_and_the_old_file_stays(model, message, tmp_path):
     (path := tmp_path / "model").write_text("old")

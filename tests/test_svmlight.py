@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import io
+import itertools
 import lzma
 
 import numpy as np
@@ -37,6 +38,7 @@ def load(text, **options):
         bz2.compress(CLEAN),
         lzma.compress(CLEAN),
     ],
+    ids=itertools.count(),
 )
 def test_spellings_of_one_file(text, monkeypatch):
     for size in (2**20, 3):
@@ -87,7 +89,7 @@ def test_an_error_names_the_line_and_the_token(token, before):
         (b"1 1:1\n1 5:1\n", {"n_features": 4}, "line 2: index 5"),
         (b"1 qid:1 1:1\n1 1:1\n", {"query_id": True}, "line 2: the qid"),
         (b"1 1:1e300\n", {"dtype": np.float32}, "line 1"),
-        (gzip.compress(CLEAN)[:-9], {}, "cut short"),
+        (gzip.compress(CLEAN, mtime=0)[:-9], {}, "cut short"),
     ],
 )
 def test_other_errors(text, options, message):

@@ -117,7 +117,7 @@ def test_no_header():
         (ARFF + "tea,1,1\nmilk,1,1\n", "line 8"),
         (saved(lambda stream: np.savez(stream, a=np.array([{}]))), "cannot be read as npz"),
     ],
-    ids=lambda value: repr(value)[:30],
+    ids=lambda value: "bytes" if isinstance(value, bytes) else value[:30],
 )
 def test_errors(content, message):
     with pytest.raises(ValueError, match=message):

@@ -1,5 +1,6 @@
 """`mercer export` and `mercer encode`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from mercer._exchange.text_models import dump_libsvm_model
 from mercer._files.streams import written
 from mercer._files.svmlight import exact, format_rows
 from mercer._files.table import Rows
-from mercer._tabular.encoders import Pairs
+from mercer._tabular.encoders import Category, Pairs
 from mercer._tabular.model import TableModel
 
 
@@ -69,9 +70,9 @@ def _targets(model: TableModel, rows: Rows, place: list[int]) -> list[float]:
         return [0.0] * len(rows)
     if model._labels is None or rows.pairs:
         return np.nan_to_num(rows.columns[place[0]].numbers()).tolist()
-    numbers = dict(zip(model._labels, model.estimator_.classes_.tolist(), strict=True))
-    numbers = {str(number): number for number in numbers.values()} | numbers
-    return [
-        float(numbers.get(text, numbers.get(key, 0)))
-        for text, key in zip(rows.columns[place[0]].texts(), rows.columns[place[0]].categories(), strict=True)
-    ]
+    column = rows.columns[place[0]]
+    labels = replace(column, values=np.array(model._labels, object), decimal=model._decimal)
+    places = Category(column.name, list(labels.categories())).places(column)
+    if (unknown := (places < 0) & (column.texts() != "")).any():
+        raise column.fault(np.argmax(unknown), "is not one of the model's classes.")
+    return np.where(places < 0, 0.0, model.estimator_.classes_[places]).tolist()

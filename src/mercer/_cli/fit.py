@@ -9,6 +9,7 @@ from mercer._cli.inputs import column_list, reading_options
 from mercer._cli.inspection import describe, description_lines
 from mercer._exchange.archive import save
 from mercer._files.formats import open_table
+from mercer._files.layout import Expected
 from mercer._tabular.tuning import Recipe
 from mercer._tabular.workflow import Choices, fit_table
 
@@ -54,7 +55,7 @@ def fit(data: str, output: str | None, as_json: bool, quiet: bool, **flags: Any)
         },
     )
     named = [flags[use] for use in ("target", "weight", "margin") if flags[use]]
-    with open_table(data, reading_options(flags), named) as table:
+    with open_table(data, reading_options(flags), Expected(named)) as table:
         choices = Choices(
             kinds=[(name, kind) for kind in _KINDS for name in column_list(table, flags[kind])],
             **{

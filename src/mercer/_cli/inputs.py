@@ -8,6 +8,7 @@ from typing import Any
 from mercer._exchange.archive import read_archive
 from mercer._exchange.text_models import read_text_model
 from mercer._files.formats import open_table
+from mercer._files.layout import Expected
 from mercer._files.streams import opened
 from mercer._files.table import Options, Table
 from mercer._tabular.model import TableModel
@@ -35,11 +36,11 @@ def open_model(path: str, zero_based: bool | str = "auto") -> Any:
 @contextmanager
 def table_for(model: Any, data: str, flags: dict[str, Any]) -> Iterator[Table]:
     """Open a table that should have a model's columns."""
-    options, expected = reading_options(flags), list(getattr(model, "feature_names_in_", ()))
+    options, names = reading_options(flags), list(getattr(model, "feature_names_in_", ()))
+    expected = Expected(names, [getattr(model, "n_features_in_", 0)], is_headerless=not names)
     if isinstance(model, TableModel):
-        options, expected = (
-            replace(options, missing=(*options.missing, *model._missing)),
-            model._columns * model._has_header,
-        )
+        options, width = replace(options, missing=(*options.missing, *model._missing)), len(model._columns)
+        widths = width, width - bool(model._target)
+        expected = Expected(model._columns * model._has_header, widths, not model._has_header, model._decimal)
     with open_table(data, options, expected) as table:
         yield table

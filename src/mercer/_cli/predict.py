@@ -15,12 +15,11 @@ from mercer._cli import terminal
 from mercer._cli.inputs import column_list, open_model, table_for
 from mercer._estimators.progress import ProgressBar
 from mercer._files.cells import is_number
-from mercer._files.streams import quoted, written
+from mercer._files.streams import written
 from mercer._files.svmlight import columns_of
 from mercer._files.table import Rows, Table, distinct_names
 from mercer._runtime.types import Matrix
-from mercer._tabular.encoders import Category
-from mercer._tabular.model import TableModel
+from mercer._tabular.model import TableModel, unseen_notes
 
 
 def as_cell(text: str) -> str:
@@ -40,14 +39,9 @@ def encoded_lots(given: Any, table: Table) -> tuple[TableModel, Iterator[tuple[R
                 width = None if given._any_width else given.n_features_in_
                 yield rows, columns_of(rows.pairs, table.name, given._is_zero_based, width)[0]
                 continue
-            for encoder, place in zip(model._encoders, places, strict=True):
-                if isinstance(encoder, Category):
-                    unseen[encoder.name] += int((encoder.places(rows.columns[place]) < 0).sum())
+            unseen.update(model._count_unseen(rows, places))
             yield rows, model._encode(rows, places)
-        table.notes += [
-            f"{count} rows have a value of {quoted(name)} that training did not see."
-            for name, count in (+unseen).items()
-        ]
+        table.notes += unseen_notes(unseen)
 
     return model, lots()
 

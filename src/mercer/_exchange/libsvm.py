@@ -73,7 +73,7 @@ def read_libsvm(text: ModelText, n_features: int | None, zero_based: bool | str)
         raise text.fault("gamma", "is negative")
     model, count = kind(kernel=name, **params), int(text.integers("total_sv", 1)[0])
     n_classes = text.n_classes() if kind in (SVC, NuSVC) else int(text.integers("nr_class", 1, 2, 2)[0])
-    rho = text.reals("rho", n_classes * (n_classes - 1) // 2, may_be_infinite=kind is OneClassSVM)
+    rho = text.reals("rho", n_classes * (n_classes - 1) // 2, may_be_infinite=True)
     coef = text.table(count, n_classes - 1, "total_sv")
     centers, base = (
         (_serial_numbers(text), 0)

@@ -107,7 +107,9 @@ class Column:
         is_code = (
             value is None or abs(value) >= 2**53 or re.match(r"0[0-9]", text) or not re.fullmatch(r"[-+0-9.,]+", text)
         )
-        return text if is_code else repr(value).removesuffix(".0")
+        if is_code or value is None:
+            return text
+        return text.replace(",", ".") if value % 1 else repr(value + 0).removesuffix(".0")  # 3.10 may not be 3.1
 
     def _read(self) -> tuple[Floats, Flags]:
         """Return the numbers, NaN where there is none, and which cells hold something else."""

@@ -7,15 +7,16 @@ import warnings
 import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mercer._files import delimited, limits, svmlight
-from mercer._files.cells import Column, decimal_mark
+from mercer._files.cells import Column, decimal_mark, is_number
 from mercer._files.delimited import Record
-from mercer._files.layout import find_layout, plain
+from mercer._files.layout import Expected, find_layout, plain
 from mercer._files.streams import FileFormatError, Source, opened, quoted
 from mercer._files.table import Options, Rows, Table, as_text, distinct_names, to_frame
 from mercer._runtime import parameters as p
@@ -26,8 +27,8 @@ _MOST_DENSE_CELLS = 2**28
 
 
 @contextmanager
-def open_table(given: Any, options: Options, expected: Collection[str] = ()) -> Iterator[Table]:
-    """Open a table. `expected` has names that its header may hold."""
+def open_table(given: Any, options: Options, expected: Expected) -> Iterator[Table]:
+    """Open a table."""
     (p.one_of(*_READERS) | p.NONE).check("a table", "format", options.format)
     (p.one_of(".", ",") | p.NONE).check("a table", "decimal", options.decimal)
     if options.delimiter is not None and (len(options.delimiter) != 1 or options.delimiter in '"\r\n'):
@@ -37,7 +38,9 @@ def open_table(given: Any, options: Options, expected: Collection[str] = ()) -> 
     except LookupError:
         raise p.ParameterError(f"There is no encoding named {options.encoding!r}.") from None
     with opened(given) as source:
-        yield _READERS[options.format or _recognise(source, options)](source, options, set(map(plain, expected)))
+        yield _READERS[options.format or _recognise(source, options)](
+            source, options, replace(expected, names=set(map(plain, expected.names)))
+        )
 
 
 def _recognise(source: Source, options: Options) -> str:
@@ -103,13 +106,19 @@ def _lots(
 
 
 def _from_records(
-    records: Iterator[Record], name: str, unit: str, options: Options, expected: Collection[str], notes: list[str]
+    records: Iterator[Record], name: str, unit: str, options: Options, expected: Expected, notes: list[str]
 ) -> Table:
     layout = find_layout(records, f"{name}, {unit}", options.header, expected, notes)
-    names, decimal = (
-        distinct_names(layout.names or [""] * len(layout.sample)),
-        options.decimal or decimal_mark(layout.sample),
-    )
+    names = distinct_names(layout.names or [""] * len(layout.sample))
+    decimal = options.decimal or decimal_mark(layout.sample)
+    if decimal is None and expected.decimal == ",":
+        decimal = ","
+        if doubtful := next(
+            (cell for column in layout.sample for cell in column if "." in cell and is_number(cell)), None
+        ):
+            raise FileFormatError(
+                f"{name}: {quoted(doubtful)} could have a decimal point or a thousands point. Give the decimal mark."
+            )
     notes += ["There is no header, so columns go by position."] * (layout.names is None)
     notes += ["Numbers have decimal commas."] * (decimal == ",")
     return Table(
@@ -117,7 +126,7 @@ def _from_records(
     )
 
 
-def _csv(source: Source, options: Options, expected: Collection[str]) -> Table:
+def _csv(source: Source, options: Options, expected: Expected) -> Table:
     records, delimiter = delimited.split(source.lines(options.encoding), source.name, options.delimiter)
     notes = [f"Cells are separated by {delimited.DELIMITERS.get(delimiter, repr(delimiter))}."] * (
         delimiter not in ",\t"
@@ -133,7 +142,7 @@ def _check_unpacked_size(source: Source) -> None:
         raise FileFormatError(f"{source.name} unpacks to over {limits.MODEL_BYTES >> 30} GiB.")
 
 
-def _xlsx(source: Source, options: Options, expected: Collection[str]) -> Table:
+def _xlsx(source: Source, options: Options, expected: Expected) -> Table:
     import openpyxl
 
     with _blaming(source, "xlsx"):
@@ -150,7 +159,9 @@ def _xlsx(source: Source, options: Options, expected: Collection[str]) -> Table:
     else:
         chosen = [sheet for sheet in sheets if sheet.sheet_state == "visible" and sum(map(any, heads[sheet.title])) > 1]
         named = [
-            sheet for sheet in chosen if any(plain(cell) in expected for row in heads[sheet.title] for cell in row)
+            sheet
+            for sheet in chosen
+            if any(plain(cell) in expected.names for row in heads[sheet.title] for cell in row)
         ]
         chosen = named or [sheet for sheet in chosen if max(map(len, heads[sheet.title])) > 1] or chosen or sheets[:1]
     if len(chosen) != 1:
@@ -168,7 +179,7 @@ def _xlsx(source: Source, options: Options, expected: Collection[str]) -> Table:
     )
 
 
-def _arff(source: Source, options: Options, expected: Collection[str]) -> Table:
+def _arff(source: Source, options: Options, expected: Expected) -> Table:
     import arff
 
     lines, dates = (
@@ -213,7 +224,7 @@ def _from_frames(frames: Iterator[Any], source: Source, options: Options) -> Ite
         first += len(frame)
 
 
-def _parquet(source: Source, options: Options, expected: Collection[str]) -> Table:
+def _parquet(source: Source, options: Options, expected: Expected) -> Table:
     import pyarrow as pa
     import pyarrow.parquet
 
@@ -229,7 +240,7 @@ def _parquet(source: Source, options: Options, expected: Collection[str]) -> Tab
     return Table(source.name, names, True, _from_frames(frames, source, options), categorical=kinds)
 
 
-def _npz(source: Source, options: Options, expected: Collection[str]) -> Table:
+def _npz(source: Source, options: Options, expected: Expected) -> Table:
     with _blaming(source, "npz"):
         _check_unpacked_size(source)
         with np.load(source.seekable(), allow_pickle=False) as archive:
@@ -253,7 +264,7 @@ def _npz(source: Source, options: Options, expected: Collection[str]) -> Table:
     return Table(source.name, distinct_names(list(frame.columns)), True, _from_frames(frames, source, options), notes)
 
 
-def _svmlight(source: Source, options: Options, expected: Collection[str]) -> Table:
+def _svmlight(source: Source, options: Options, expected: Expected) -> Table:
     place = f"{source.name}, line"
     lots = (Rows([Column("label", lines.bare, lines.numbers, place)], lines) for lines in svmlight.read_pieces(source))
     return Table(source.name, ["label"], True, lots, is_sparse=True)
@@ -301,7 +312,7 @@ def read_table(
         [each] if isinstance(each, str) else list(map(str, each)) for each in (missing, categorical)
     )
     with open_table(
-        f, Options(format, delimiter, decimal, encoding, header, sheet, tuple(missing)), categorical
+        f, Options(format, delimiter, decimal, encoding, header, sheet, tuple(missing)), Expected(categorical)
     ) as table:
         text = table.categorical | {table.names[table.find(name)] for name in categorical}
         rows = table.whole()

@@ -11,7 +11,7 @@ from mercer._files.streams import FileFormatError, quoted
 
 _SAMPLE_CELLS = 100_000
 _REPEATS = "Skipped repeats of the header."
-_TOTALS = ("total", "totals", "grand total", "sum")
+_TOTALS = ("total", "totals", "grand total")
 
 
 @dataclass
@@ -28,34 +28,76 @@ def plain(name: str) -> str:
     return " ".join(name.replace("_", " ").casefold().split())
 
 
+@dataclass(frozen=True)
+class Expected:
+    """What is known of a table beforehand, from the command or from the model that it is for.
+
+    Attributes
+    ----------
+    names : collection of str
+        That a header may hold, as `plain` gives them.
+    widths : collection of int
+        That the rows may have.
+    is_headerless : bool
+        Whether the table that the model was fitted on had no header.
+    decimal : str or None
+        That table's decimal mark.
+    """
+
+    names: Collection[str] = ()
+    widths: Collection[int] = ()
+    is_headerless: bool = False
+    decimal: str | None = None
+
+
+def _filled(records: Iterator[Record], unit: str, notes: list[str]) -> Iterator[Record]:
+    """Leave out blank rows. In a table of one column, an empty cell is a row."""
+    widest = n_skipped = first = 0
+    for line, row in records:
+        if any(row) or len(row) == widest == 1:
+            widest = max(widest, len(row))
+            yield line, row
+        elif len(row) > 1 and widest:
+            n_skipped, first = n_skipped + 1, first or line
+    if n_skipped:
+        notes.append(f"Skipped {n_skipped} rows of empty cells, the first at {unit} {first}.")
+
+
+def _span(sample: list[Record], length: int) -> tuple[int, int]:
+    """Find the columns in use: a sheet's table may start in any, and a text's rows may end in spare delimiters."""
+    left = min(next((j for j, cell in enumerate(row) if cell), 0) for _, row in sample)
+    return left, min(length, max(_end(row) for _, row in sample))
+
+
 def find_layout(
-    records: Iterator[Record], place: str, header: bool | None, expected: Collection[str], notes: list[str]
+    records: Iterator[Record], place: str, header: bool | None, expected: Expected, notes: list[str]
 ) -> Layout:
-    """Read a sample and decide. `expected` has names that a header may hold. Decisions go into `notes`."""
-    records = (record for record in records if any(record[1]))
+    """Read a sample and decide. Decisions go into `notes`."""
+    records = _filled(records, unit := place.rpartition(" ")[2], notes)
     sample = list(itertools.islice(records, 30))
     if not sample:
         raise FileFormatError(f"{place.rpartition(',')[0]} has no rows.")
     sample += itertools.islice(records, min(_SAMPLE_CELLS // len(sample[-1][1]), 2000))
-    # A sheet's table may start in any column, and a text's rows may end in spare delimiters.
-    left = min(next(j for j, cell in enumerate(row) if cell) for _, row in sample[len(sample) // 2 :] + sample[:1])
     lengths = Counter(len(row) for _, row in sample)
     length = max(lengths, key=lambda length: (lengths[length], length))
-    right = min(length, max(_end(row) for _, row in sample))
-    while len(sample) > 1 and _is_title(sample[0][1], length, right - left, sample[1:], expected):
-        notes.append(
-            f"Skipped {place.rpartition(' ')[2]} {sample[0][0]} as a title: {quoted(' '.join(sample[0][1]).strip())}."
-        )
+    sample = [record for record in sample if any(record[1]) or length == 1]
+    left, right = _span(sample[len(sample) // 2 :] + sample[:1], length)[0], _span(sample, length)[1]
+    # With no header to follow it, a first row of full length is data, whatever its gaps.
+    starts_with_data = header is False or (header is None and expected.is_headerless)
+    while len(sample) > 1 and not (starts_with_data and len(sample[0][1]) == length):
+        if not _is_title(sample[0][1], length, right - left, sample[1:], expected.names):
+            break
+        notes.append(f"Skipped {unit} {sample[0][0]} as a title: {quoted(' '.join(sample[0][1]).strip())}.")
         del sample[0]
-    if (
-        len(sample[0][1]) == length - 1
-        and right == length
-        and not any(map(is_number, sample[0][1]))
-        and _is_index(sample[1:])
-    ):
-        sample[0] = sample[0][0], ["", *sample[0][1]]  # R leaves out the name of its row names
-    left = min(next(j for j, cell in enumerate(row) if cell) for _, row in sample)
-    right = min(length, max(_end(row) for _, row in sample))
+    first = sample[0][1]
+    if len(first) == length - 1 and right == length and not any(map(is_number, first)) and _is_index(sample[1:]):
+        sample[0] = sample[0][0], ["", *first]  # R leaves out the name of its row names
+    left, right = _span(sample, length)
+    if length in expected.widths and (left, right) != (0, length):
+        notes += [f"Each row has {length} cells, of which the first or the last is always empty."] * (
+            right - left in expected.widths
+        )
+        left, right = 0, length
 
     def cut(record: Record) -> Record:
         line, row = record
@@ -71,6 +113,7 @@ def find_layout(
     columns = [list(column) for column in zip(*unlike_first, strict=True)]
     if header is None:
         header = _has_header(columns, expected, f"{place} {sample[0][0]}")
+        notes += [f"Took {unit} {sample[0][0]} for a header."] * (header and expected.is_headerless)
     names = sample[0][1] if header else None
     rows = _body(itertools.chain(sample[header:], map(cut, records)), names, columns[0], place, notes)
     return Layout(names, [column[header:] for column in columns], rows)
@@ -100,9 +143,9 @@ def _is_title(row: list[str], length: int, width: int, rest: list[Record], expec
     )
 
 
-def _has_header(columns: list[list[str]], expected: Collection[str], place: str) -> bool:
+def _has_header(columns: list[list[str]], expected: Expected, place: str) -> bool:
     firsts = [column[0] for column in columns]
-    if any(plain(first) in expected and first not in rest and not is_number(first) for first, *rest in columns):
+    if any(plain(first) in expected.names and first not in rest and not is_number(first) for first, *rest in columns):
         return True
     for_header = for_data = over_numbers = 0
     for first, *rest in columns:
@@ -119,6 +162,8 @@ def _has_header(columns: list[list[str]], expected: Collection[str], place: str)
             for_data += 1
         elif counts and min(counts.values()) > 2 and first not in MISSING:  # a closed set, which it is not in
             for_header += 1
+    if expected.is_headerless:
+        return over_numbers >= max(for_data, 1)
     numbered = [cell for cell in firsts if cell.isascii() and cell.isdigit() and len(cell) < 9]
     counts_up = len(numbered) > 2 and all(int(b) == int(a) + 1 for a, b in itertools.pairwise(numbered))
     if over_numbers >= for_data or (counts_up and for_header + over_numbers):

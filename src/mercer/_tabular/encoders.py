@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
-from mercer._files.cells import Column
+from mercer._files.cells import Column, number
 from mercer._files.scanner import Lines
 from mercer._runtime.types import Floats, Index, Matrix
 
@@ -83,22 +83,29 @@ class Category:
         return len(self.categories)
 
     @cached_property
-    def _places(self) -> dict[str, int]:
-        folded = Counter(key.casefold() for key in self.categories)
-        loose = {key.casefold(): place for place, key in enumerate(self.categories) if folded[key.casefold()] == 1}
+    def _places(self) -> dict[Any, int]:
+        likenesses = [_likeness(key) for key in self.categories]
+        counts = Counter(likenesses)
+        loose = {likeness: place for place, likeness in enumerate(likenesses) if counts[likeness] == 1}
         return loose | {key: place for place, key in enumerate(self.categories)}
 
     def places(self, column: Column) -> Index:
-        """Return each row's category, in another letter case if need be, or -1 for an unseen one."""
-        return np.array(
-            [self._places.get(key, self._places.get(key.casefold(), -1)) for key in column.categories()], np.intp
-        )
+        """Return each row's category, in another spelling if need be, or -1 for an unseen one."""
+        keys = column.categories()
+        found = {key: self._places.get(key, self._places.get(_likeness(key), -1)) for key in set(keys)}
+        return np.array([found[key] for key in keys], np.intp)
 
     def encode(self, column: Column) -> Matrix:
         """Return the features of some rows."""
         places = self.places(column)
         seen = places >= 0
         return sp.csr_array((np.ones(seen.sum()), places[seen], np.append(0, seen.cumsum())), (len(places), self.width))
+
+
+def _likeness(key: str) -> str | float:
+    """Return what a category shares with its other spellings: its number, or its letters in any case."""
+    value = number(key, ".") if len(key) < 16 else None
+    return key.casefold() if value is None else value
 
 
 def _shapes(text: str) -> str:

@@ -1,5 +1,6 @@
 """An estimator together with the preprocessing of the table that it was fitted on."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -11,7 +12,8 @@ from mercer._files.cells import Column
 from mercer._files.streams import quoted
 from mercer._files.table import Options, Rows, Table
 from mercer._runtime.types import Floats, Matrix
-from mercer._tabular.encoders import Encoder, Number, Pairs, join_features
+from mercer._runtime.warn import warn
+from mercer._tabular.encoders import Category, Encoder, Number, Pairs, join_features
 
 
 @dataclass(repr=False, eq=False)
@@ -35,6 +37,7 @@ class TableModel:
     _labels: list[str] | None = None  # in the order of the estimator's classes
     _has_header: bool = True
     _missing: list[str] = field(default_factory=list)
+    _decimal: str | None = None
     report_: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -116,6 +119,13 @@ class TableModel:
     def _encode(self, rows: Rows, places: list[int]) -> Matrix:
         return encode(self._encoders, [rows.columns[place] for place in places], rows)
 
+    def _count_unseen(self, rows: Rows, places: list[int]) -> Counter[str]:
+        """Count each column's rows whose category training did not see."""
+        columns = [(each, rows.columns[place]) for each, place in zip(self._encoders, places, strict=True)]
+        return Counter(
+            {each.name: int((each.places(column) < 0).sum()) for each, column in columns if isinstance(each, Category)}
+        )
+
     def _ask(self, method: str, X: Matrix) -> Any:
         """Call the estimator, with the names that it was fitted with."""
         if hasattr(self.estimator_, "feature_names_in_"):
@@ -146,7 +156,10 @@ class TableModel:
             ]
             return np.column_stack(columns) / encoder.scales
         has_header = list(frame.columns) != list(range(len(names)))
-        return self._encode(rows, self._places(Table("X", names, has_header, iter(()))))
+        places = self._places(Table("X", names, has_header, iter(())))
+        for note in unseen_notes(self._count_unseen(rows, places)):
+            warn(note)
+        return self._encode(rows, places)
 
     def predict(self, frame: Any) -> Any:
         """Return each row's label as it was typed, its estimate, or for a one-class model 1 or -1."""
@@ -161,6 +174,13 @@ class TableModel:
     def decision_function(self, frame: Any) -> Floats:
         """Return the estimator's scores."""
         return self._ask("decision_function", self.transform(frame))
+
+
+def unseen_notes(counts: Counter[str]) -> list[str]:
+    """Put counts of unseen categories into words."""
+    return [
+        f"{count} rows have a value of {quoted(name)} that training did not see." for name, count in (+counts).items()
+    ]
 
 
 def encode(encoders: list[Encoder], columns: list[Column], rows: Rows) -> Matrix:

@@ -1,5 +1,6 @@
 """Decide, hold out, search, score and fit. Everything that is learnt for the score is learnt without its rows."""
 
+import re
 import time
 from dataclasses import dataclass, field
 from typing import Any
@@ -69,6 +70,8 @@ def fit_table(table: Table, choices: Choices, recipe: Recipe) -> TableModel:
     weight = np.ones(len(rows)) if weight is None else weight
     used = np.flatnonzero(target.known & (weight > 0))
     notes = table.notes + _left_out(rows.columns[0].lines, target, weight)
+    if target.labels and len(left := np.unique(target.y[used])) < 2:
+        raise ValueError(f"The rows with a weight above 0 have {len(left)} class, and a classifier needs two.")
     if len(used) < 2:
         raise ValueError(f"{table.name} has {len(used)} rows to learn from, and at least 2 are needed.")
     base, scaling = base_model(recipe, target.task, margin is not None), choices.scale or _scaling(rows)
@@ -86,9 +89,14 @@ def fit_table(table: Table, choices: Choices, recipe: Recipe) -> TableModel:
         is_held_out[:] = False
     train, test = used[~is_held_out], used[is_held_out]
     encoders, sample = prepare(train)
-    best, search = tune(base, sample.take(train), recipe, target.task)
-    notes += ["There are too few rows for a search."] * (recipe.search and not search and not is_novelty)
     labels = dict(zip(np.unique(target.y[target.known]).tolist(), target.labels or [], strict=bool(target.labels)))
+    try:
+        best, search = tune(base, sample.take(train), recipe, target.task)
+    except ValueError as error:  # the estimator knows the classes only by number
+        raise ValueError(
+            re.sub(r"class (-?\d+)", lambda match: f"class {labels.get(int(match[1]), match[1])!r}", str(error))
+        ) from error
+    notes += ["There are too few rows for a search."] * (recipe.search and not search and not is_novelty)
     held_out = None
     if len(test):
         held_out = _score(sample.take(train).fit(clone(best)), sample, train, test, target.task, labels)
@@ -123,9 +131,8 @@ def fit_table(table: Table, choices: Choices, recipe: Recipe) -> TableModel:
         "seconds": time.monotonic() - began,
     }
     typed = [labels[label] for label in final.classes_.tolist()] if labels else None
-    return TableModel(
-        final, encoders, table.names, report["target"], typed, table.has_header, list(choices.missing), report
-    )
+    spelling = list(choices.missing), rows.columns[0].decimal
+    return TableModel(final, encoders, table.names, report["target"], typed, table.has_header, *spelling, report)
 
 
 def _per_row(column: Column, use: str, target: Target) -> Floats:
