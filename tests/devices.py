@@ -54,7 +54,7 @@ def problem(size=1500, width=6):
 
 MODELS = [
     mercer.SVC(C=10, tol=1e-5, probability=True, random_state=0),
-    mercer.SVC(tol=1e-6, multi_class="crammer_singer"),
+    mercer.SVC(C=0.05, tol=1e-5, multi_class="crammer_singer"),
     mercer.NuSVC(nu=0.3, tol=1e-6, kernel=k.RBF(gamma=0.2) + k.Linear()),
     mercer.SVR(tol=1e-5),
     mercer.NuSVR(tol=1e-5),

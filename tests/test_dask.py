@@ -126,9 +126,8 @@ def test_errors_warnings_and_deadlines_reach_the_user(client):
 
 
 LINEAR = [
-    mercer.LinearSVC(tol=1e-8),
-    mercer.LinearSVC(tol=1e-8, loss="hinge", multi_class="crammer_singer", penalize_intercept=False),
-    mercer.LinearSVR(tol=1e-8, epsilon=0.1),
+    mercer.LinearSVC(tol=1e-8, penalize_intercept=False),
+    mercer.LinearSVR(tol=1e-8, epsilon=0.1, loss="squared_epsilon_insensitive"),
 ]
 
 
