@@ -51,7 +51,7 @@ def test_every_model_is_the_hosts_and_predicts_lazily(model, client):
 
 def assert_freed(client):
     deadline = time.monotonic() + 30
-    while any(held := client.run(lambda dask_worker: len(dask_worker.data) + len(dask_worker.state.actors)).values()):
+    while any(held := client.run(lambda dask_worker: [*dask_worker.data, *dask_worker.state.actors]).values()):
         assert time.monotonic() < deadline, held
         time.sleep(0.05)
 

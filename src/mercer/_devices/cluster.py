@@ -118,6 +118,7 @@ class Crew:
                     waiting.insert(0, number)
                     has_lost = True
                     continue
+                future.release()
                 yield number, outcome(packed)
             if (losses := losses + has_lost) >= MOST_LOSSES:
                 raise too_many_losses()

@@ -114,11 +114,13 @@ class Shards:
         workers = cluster.workers_of(self._client)[:size]
         for number, worker in enumerate(workers):
             rows = cluster.pack(self._gram.part(np.arange(number, size, len(workers))))
-            data = self._client.scatter(rows, workers=[worker], hash=False)
+            self._futures.append(data := self._client.scatter(rows, workers=[worker], hash=False))
             self._futures.append(self._client.submit(_Shard, data, size, actor=True, workers=[worker], pure=False))
-        self._actors = {
-            worker: self._wait(future, worker) for worker, future in zip(workers, self._futures, strict=True)
-        }
+        made = zip(workers, self._futures[1::2], strict=True)
+        self._actors = {worker: self._wait(future, worker) for worker, future in made}
+        for data in self._futures[::2]:  # a caught timeout's traceback would keep it until the garbage is collected
+            data.release()
+        del self._futures[::2]
 
     def multiply(
         self, view: tuple[bool, float], focus: Index | None, rows: Index, columns: Index, coef: Matrix
