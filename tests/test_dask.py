@@ -37,6 +37,7 @@ def test_every_kernel_has_the_hosts_products(kernel, client):
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
 def test_every_model_is_the_hosts_and_predicts_lazily(model, client):
+    before = held_by(client)
     X, target, labels = problem(1400 if hasattr(model, "tol") else 400)
     y, new = labels if is_classifier(model) else target, X[:100] + 0.1
     fitted = clone(model).set_params(device="dask").fit(X, y)
@@ -46,12 +47,18 @@ def test_every_model_is_the_hosts_and_predicts_lazily(model, client):
             lazy, expected = getattr(fitted, method)(da.from_array(new, (60, 4))), getattr(fitted, method)(new)
             assert (lazy.shape, lazy.dtype) == (expected.shape, expected.dtype)
             assert_allclose(lazy.compute(), expected, atol=1e-9)
-    assert_freed(client)
+    assert_freed(client, before)
 
 
-def assert_freed(client):
+def held_by(client):
+    held = client.run(lambda dask_worker: [*dask_worker.data, *dask_worker.state.actors])
+    return {key for keys in held.values() for key in keys}
+
+
+def assert_freed(client, before):
+    """Wait until the workers hold nothing new. What a test that killed a worker left is not this one's."""
     deadline = time.monotonic() + 30
-    while any(held := client.run(lambda dask_worker: [*dask_worker.data, *dask_worker.state.actors]).values()):
+    while held := held_by(client) - before:
         assert time.monotonic() < deadline, held
         time.sleep(0.05)
 
@@ -86,6 +93,8 @@ def test_a_sharded_fit_is_exact_after_losing_a_worker(client, monkeypatch):
 
 
 def test_an_interrupt_frees_the_cluster(client, monkeypatch):
+    before = held_by(client)
+
     def interrupt():
         assert all(client.run(lambda dask_worker: len(dask_worker.state.actors)).values())
         raise KeyboardInterrupt
@@ -94,7 +103,7 @@ def test_an_interrupt_frees_the_cluster(client, monkeypatch):
     after_products(monkeypatch, 2, interrupt)
     with pytest.raises(KeyboardInterrupt) as caught:  # whose traceback keeps the fit's objects alive
         mercer.SVR(device="dask").fit(X, target)
-    assert_freed(client)
+    assert_freed(client, before)
     assert caught.tb
 
 
@@ -133,13 +142,14 @@ LINEAR = [
 
 @pytest.mark.parametrize("model", LINEAR, ids=repr)
 def test_linear_models_fit_an_array_that_never_leaves_the_workers(model, client):
+    before = held_by(client)
     X, target, labels = problem(300)
     y, weight, main = labels if is_classifier(model) else target, np.arange(300) % 3, os.getpid()
     there = da.from_array(X, (170, 4)).map_blocks(lambda block: block / (os.getpid() != main), dtype=float, meta=X[:0])
     fitted, expected = clone(model).fit(there, da.from_array(y), weight), clone(model).fit(X, y, weight)
     assert_allclose(fitted.coef_, expected.coef_, atol=1e-3)
     assert_allclose(fitted.predict(there).compute(), fitted.predict(X))
-    assert_freed(client)
+    assert_freed(client, before)
 
 
 def test_a_linear_fit_deals_out_sparse_rows_and_outlives_a_worker(client, monkeypatch):
