@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mercer._files.streams import FileFormatError, quoted
+from mercer._files.svmlight import exact
 from mercer._runtime.types import Flags, Floats
 
 MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N")
@@ -93,7 +94,7 @@ class Column:
     def texts(self) -> Any:
         """Return each cell as text, which is empty where the value is missing."""
         codes, distinct = pd.factorize(self.values, use_na_sentinel=False)
-        texts = distinct if self.is_text else [repr(value).removesuffix(".0") for value in distinct.tolist()]
+        texts = distinct if self.is_text else list(map(exact, distinct.tolist()))
         return np.array(["" if text in MISSING or text in self.missing else text for text in texts], object)[codes]
 
     def categories(self) -> Any:
@@ -109,7 +110,7 @@ class Column:
         )
         if is_code or value is None:
             return text
-        return text.replace(",", ".") if value % 1 else repr(value + 0).removesuffix(".0")  # 3.10 may not be 3.1
+        return text.replace(",", ".") if value % 1 else exact(value + 0)  # 3.10 may not be 3.1
 
     def _read(self) -> tuple[Floats, Flags]:
         """Return the numbers, NaN where there is none, and which cells hold something else."""

@@ -11,6 +11,7 @@ from mercer._files.cells import Column
 from mercer._files.layout import plain
 from mercer._files.scanner import Lines
 from mercer._files.streams import FileFormatError, quoted
+from mercer._files.svmlight import exact
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def _values(series: Any) -> Any:
 def as_text(value: Any) -> str:
     """Return the text of a typed cell."""
     if isinstance(value, float):
-        return repr(float(value)).removesuffix(".0")
+        return exact(float(value))
     text = "" if value is None else value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     return text.strip().removesuffix(" 00:00:00" if hasattr(value, "isoformat") else "")
 
