@@ -96,7 +96,7 @@ class Chooser:
             values = active.gram.block(rows[near], rows[seeds]).T
             with np.errstate(all="ignore"):
                 closeness = (values / active.scale[seeds, None]).max(axis=0) / active.scale[near]
-            nearest = np.argpartition(closeness, -size)[-size:]
-            near = near[nearest[closeness[nearest] > 1e-6]]
+            close = np.flatnonzero(closeness > 1e-6)  # the others tie, which makes a partition slow
+            near = near[close if len(close) <= size else close[np.argpartition(closeness[close], -size)[-size:]]]
         marked[near] = True
         return (size - len(near)) // 2
