@@ -38,6 +38,13 @@ def workers_of(client: Any) -> list[str]:
     return workers
 
 
+def bypass_scheduler(client: Any) -> None:
+    """Talk straight to a local cluster's workers until the fit ends. Others may be out of the client's reach."""
+    if client.direct_to_workers is None and isinstance(client.cluster, distributed.LocalCluster):
+        client.direct_to_workers = True
+        on_exit(lambda: setattr(client, "direct_to_workers", None))
+
+
 def too_many_losses() -> ConnectionError:
     """Return the error for work that keeps killing its workers."""
     return ConnectionError(

@@ -5,8 +5,10 @@ number for each active row. Workers are called directly, as actors, since a roun
 the scheduler takes over a task. Blocks, and products too small to be worth the trip, stay here.
 """
 
+import asyncio
 import pickle
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import distributed
@@ -19,7 +21,7 @@ from mercer._runtime.threads import check_cancelled, on_exit
 from mercer._runtime.types import Floats, Index, Matrix
 
 #: Nanoseconds of work on one core.
-_WORTH_SENDING = 3e6
+_WORTH_SENDING, _BRIEF = 3e6, 2e8
 
 
 class _Arriving(Gram):
@@ -52,19 +54,19 @@ class _Shard:
         self._views: dict[tuple[bool, float], tuple[_Arriving, Gram]] = {}
         self._focus = np.arange(0)
 
-    def multiply(self, request: bytes, common: bytes) -> bytes:
-        return cluster.on_worker(self._n_threads, self._multiply, *pickle.loads(request), *pickle.loads(common))
+    async def multiply(self, request: bytes, common: bytes) -> bytes:
+        """Do brief work on the worker's event loop, since handing it to a thread takes a millisecond or two."""
+        (focus, rows), (view, columns, *rest) = pickle.loads(request), pickle.loads(common)
+        self._focus = self._focus if focus is None else focus.astype(np.intp)
+        n_values = len(self._focus if rows is None else rows) * len(columns)
+        work = partial(cluster.on_worker, self._n_threads, self._multiply, rows, view, columns, *rest)
+        is_predictable = view in self._views and self._rows.thread_safe  # nothing to compile, and no user's function
+        return work() if is_predictable and n_values * self._rows.nanoseconds < _BRIEF else await asyncio.to_thread(work)
 
     def _multiply(
-        self,
-        focus: Index | None,
-        rows: Index | None,
-        view: tuple[bool, float],
-        columns: Index,
-        points: Gram,
-        coef: Matrix,
+        self, rows: Index | None, view: tuple[bool, float], columns: Index, points: Gram, coef: Matrix
     ) -> Floats:
-        """`focus` is None if it has not changed, and `rows` is None if they are the focus."""
+        """`rows` is None if they are the focus."""
         if view not in self._views:
             source = _Arriving(self._rows.rough() if view[0] else self._rows, self._n_columns)
             has_cache = view[1] and source.costly
@@ -73,7 +75,6 @@ class _Shard:
                 CachedGram.within(view[1], source, [np.arange(source.shape[0])]) if has_cache else source,
             )
         source, gram = self._views[view]
-        self._focus = self._focus if focus is None else focus.astype(np.intp)
         if rows is None and len(self._focus):
             gram.focus(self._focus)
         source.receive(columns, points)
@@ -92,8 +93,10 @@ class Shards:
         self._futures: list[Any] = []
         self._actors: dict[str, Any] = {}
         self._focus: Index | None = None
+        self._focus_shares: list[Index] = []
         self._losses = self.n_products = self.bytes_moved = 0
         on_exit(self._release)
+        cluster.bypass_scheduler(self._client)
 
     def _release(self) -> None:
         futures, self._futures, self._actors, self._focus = self._futures, [], {}, None
@@ -131,7 +134,7 @@ class Shards:
             try:
                 if not self._actors:
                     self._deal()
-                owners, answers = self._ask(focus, rows, common)
+                shares, answers = self._ask(focus, rows, common)
                 break
             except (_LostError, OSError, RuntimeError, distributed.CancelledError, distributed.KilledWorker) as error:
                 check_cancelled()
@@ -140,22 +143,27 @@ class Shards:
                 if self._losses >= cluster.MOST_LOSSES:
                     raise cluster.too_many_losses() from error
         totals = np.empty((len(rows), *coef.shape[1:]))
-        for number, answer in enumerate(answers):
-            totals[owners == number] = cluster.outcome(answer)
+        for share, answer in zip(shares, answers, strict=True):
+            totals[share] = cluster.outcome(answer)
         return totals
 
-    def _ask(self, focus: Index | None, rows: Index, common: bytes) -> tuple[Index, list[bytes]]:
-        places, owners = np.divmod(rows, len(self._actors))
-        is_focus, calls = rows is focus, []
-        for number, actor in enumerate(self._actors.values()):
-            own = None if is_focus and focus is self._focus else places[owners == number].astype(np.uint32)
-            request = cluster.pack((own, None) if is_focus else (None, own))
-            calls.append(actor.multiply(request, common))
-            self.bytes_moved += len(request) + len(common)
-        self._focus = focus if is_focus else self._focus
+    def _ask(self, focus: Index | None, rows: Index, common: bytes) -> tuple[list[Index], list[bytes]]:
+        """Return which of the rows each worker has, and its answer. A focus is sent only once."""
+        count, is_focus = len(self._actors), rows is focus
+        if is_focus and focus is self._focus:
+            shares, requests = self._focus_shares, [cluster.pack((None, None))] * count
+        else:
+            places, owners = np.divmod(rows, count)
+            shares = [np.flatnonzero(owners == number) for number in range(count)]
+            owned = (places[share].astype(np.uint32) for share in shares)
+            requests = [cluster.pack((own, None) if is_focus else (None, own)) for own in owned]
+        if is_focus:
+            self._focus, self._focus_shares = focus, shares
+        calls = [actor.multiply(own, common) for actor, own in zip(self._actors.values(), requests, strict=True)]
         answers = [self._wait(call, worker) for call, worker in zip(calls, self._actors, strict=True)]
-        self.n_products, self.bytes_moved = self.n_products + 1, self.bytes_moved + sum(map(len, answers))
-        return owners, answers
+        self.n_products += 1
+        self.bytes_moved += count * len(common) + sum(map(len, requests + answers))
+        return shares, answers
 
 
 class ShardedGram(Mirror):

@@ -182,9 +182,9 @@ class ComputedGram(Gram):
         return 1 + float(np.nan_to_num(change)) * self._summing
 
     def _is_lopsided(self, n_rows: int, n_columns: int) -> bool:
-        """Return whether one panel of the columns beats many of the rows, each as costly as 40 columns."""
-        few = 64 if self.costly else 8
-        return 0 < n_columns <= few and n_rows > 512 and not self.left.frame.dense
+        """Return whether one panel of the columns beats many of the rows, which are slow to pack if wide and sparse."""
+        frame = self.left.frame
+        return 0 < n_columns <= 64 and n_rows > 512 and len(frame.origin) > 2048 and not frame.dense
 
     @cached_property
     def _transposed(self) -> Gram:
