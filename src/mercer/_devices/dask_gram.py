@@ -1,8 +1,8 @@
 """The Gram operator on a Dask cluster. Each worker holds every k-th row, and its own cache.
 
 A product sends the points of the columns that moved, with their coefficients, and gets back one
-number for each active row. Workers are called directly, as actors, since a round takes less time than
-the scheduler takes over a task. Blocks, and products too small to be worth the trip, stay here.
+number for each active row. Workers are called as actors, since a round takes less time than the
+scheduler takes over a task. Blocks, and products too small to be worth the trip, stay here.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from mercer._gram.cached import CachedGram
 from mercer._runtime.threads import check_cancelled, on_exit
 from mercer._runtime.types import Floats, Index, Matrix
 
-#: Nanoseconds of work on one core.
+#: Nanoseconds of work on one core: the least that repays a trip, and the most that may hold up a worker's event loop.
 _WORTH_SENDING, _BRIEF = 3e6, 2e8
 
 
@@ -169,6 +169,7 @@ class Shards:
 class ShardedGram(Mirror):
     """The values of `source`, with its large products computed by the workers."""
 
+    latency = 4e6
     thread_safe = False
 
     def __init__(self, source: Gram, exact: "ShardedGram | None" = None) -> None:

@@ -26,6 +26,8 @@ class Gram(ABC):
         The precision of the values.
     nanoseconds : float
         About what one value costs on one core.
+    latency : float
+        The nanoseconds that a product's trip to other machines takes, if it makes one.
     thread_safe : bool
         Whether several threads may use the matrix at once.
     n_bytes : int
@@ -39,6 +41,7 @@ class Gram(ABC):
     shape: tuple[int, int]
     dtype: Any = np.float64
     nanoseconds: float
+    latency = 0.0
     thread_safe = True
     n_bytes = 0
     is_linear = False

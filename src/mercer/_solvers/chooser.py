@@ -18,7 +18,8 @@ from mercer._solvers.active import ActiveSet
 from mercer._solvers.newton import free_places
 
 _FIRST_TRIAL = 10
-_SEEDS = 4
+#: The variables in a neighbourhood for each of the violators that it lies around.
+_PER_SEED = 256
 #: Most of the variables that shrinking leaves will move, so a larger square of them pays, in float32.
 _WHOLE_SHRUNK = 2600
 
@@ -28,8 +29,8 @@ class Chooser:
 
     def __init__(self, active: ActiveSet) -> None:
         self.active = active
-        # A pass over costly rows has a high fixed cost, which larger blocks spread.
-        small, large = (512, 1536) if active.gram.costly else (256, 512)
+        # A pass over costly rows, or a trip to other machines, has a high fixed cost, which larger blocks spread.
+        small, large = (512, 2048) if active.gram.latency else (512, 1536) if active.gram.costly else (256, 512)
         self.size = small if len(active.everything) < 8000 else large
         #: Whether blocks take all the free variables. Once there are too many, they never do again.
         self.takes_all_free = bool(active.gram.stored()) and len(active.everything) > selection.SMALL
@@ -66,7 +67,7 @@ class Chooser:
         """Learn from the round just done, which lowered the objective by `gain`."""
         size, members = len(self._last), len(self.active.members)
         values = moved * members + size**2 / 2
-        work = values * self.active.gram.nanoseconds / 2 + steps * size / 2 + 25 * members + 2e5
+        work = values * self.active.gram.nanoseconds / 2 + steps * size / 2 + 25 * members + 2e5 + self.active.gram.latency
         rate = gain / work
         if self.rounds != self._next_trial:
             self._rate = (self._rate + rate) / 2
@@ -87,7 +88,7 @@ class Chooser:
     def _mark_neighbourhood(self, marked: Flags) -> int:
         """Take the very worst violators, and those that could move and are closest to them."""
         active, size, rows = self.active, min(2 * self.size, max(self.size, 1024)), self.active.problem.rows
-        selection.mark_violators(active.members, active.state, active.extremes, _SEEDS, marked)
+        selection.mark_violators(active.members, active.state, active.extremes, size // _PER_SEED, marked)
         seeds, movable = np.flatnonzero(marked), np.empty(len(active.members), bool)
         levels = active.summary()[0]
         selection.mark_contenders(active.members, active.state, np.column_stack([levels, levels]), movable)
