@@ -21,7 +21,7 @@ benchmarks: .venv/.benchmarks
 
 .venv/.base: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-compile --editable .
+	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
 .venv/.dev .venv/.benchmarks: .venv/.%: .venv/.base

@@ -56,7 +56,7 @@ def held_by(client):
 
 
 def assert_freed(client, before):
-    """Wait until the workers hold nothing new. What a test that killed a worker left is not this one's."""
+    """Wait until the workers hold nothing new."""
     deadline = time.monotonic() + 30
     while held := held_by(client) - before:
         assert time.monotonic() < deadline, held
@@ -84,12 +84,25 @@ def after_products(monkeypatch, count, act):
 
 
 def test_a_sharded_fit_is_exact_after_losing_a_worker(client, monkeypatch):
-    X, target, _ = problem(3000)
+    (X, target, _), before = problem(3000), held_by(client)
     seen = after_products(monkeypatch, 3, lambda: kill_a_worker(client))
     model = mercer.SVC(C=30, gamma=0.5, device="dask").fit(X, target > 0)
     assert kkt_gap(model, rbf(X, X), target > 0, 30) <= 1e-3
     assert seen[0]._losses >= 1
     assert seen[0].bytes_moved < seen[0].n_products * X.nbytes * 2
+    assert client.direct_to_workers is None
+    assert_freed(client, before)
+
+
+@pytest.mark.parametrize("direct", [False, True])
+def test_a_large_sharded_fit_is_exact_by_either_route(direct, client, monkeypatch):
+    monkeypatch.setattr(client, "direct_to_workers", direct)
+    X, target, _ = problem(8200)
+    seen = after_products(monkeypatch, 0, None)
+    model, expected = (mercer.SVC(gamma=0.5, tol=1e-5, device=name).fit(X, target > 0) for name in ("dask", "cpu"))
+    assert_allclose(model.decision_function(X[:500]), expected.decision_function(X[:500]), atol=1e-4)
+    assert seen
+    assert client.direct_to_workers is direct
 
 
 def test_an_interrupt_frees_the_cluster(client, monkeypatch):

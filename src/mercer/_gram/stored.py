@@ -78,6 +78,7 @@ def combine(matrix: Floats, sources: Index, places: Index, coef: Matrix) -> Floa
     else:
         table = coef.tocsc() if sp.issparse(coef) else sp.csc_array(coef)
         sources, weights, cuts = sources[table.indices], table.data, table.indptr.astype(np.intp)
+    weights = np.require(weights, np.float64, ["C", "W"])  # any other kind would be compiled for again
     totals, width = np.empty((len(places), len(cuts) - 1)), matrix.shape[1]
 
     def work(some: slice) -> None:

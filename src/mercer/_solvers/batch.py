@@ -175,10 +175,10 @@ def _round(
     if not (size and gap > 0 and counts[1] < _MOST_ROUNDS):
         counts[0] = _HARD
         return 0
-    chosen, sources, size = np.empty(size, np.intp), np.empty(size, np.intp), 0
+    chosen, sources, count = np.empty(size, np.intp), np.empty(size, np.intp), 0
     for i in everything:
         if small or marked[i]:
-            chosen[size], sources[size], size = i, places[i], size + 1
+            chosen[count], sources[count], count = i, places[i], count + 1
     width = size // 16 * 16 + 16
     block, exact, rough = (
         np.empty((size + 1, width), np.float32),

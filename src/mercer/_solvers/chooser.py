@@ -67,7 +67,9 @@ class Chooser:
         """Learn from the round just done, which lowered the objective by `gain`."""
         size, members = len(self._last), len(self.active.members)
         values = moved * members + size**2 / 2
-        work = values * self.active.gram.nanoseconds / 2 + steps * size / 2 + 25 * members + 2e5 + self.active.gram.latency
+        work = (
+            values * self.active.gram.nanoseconds / 2 + steps * size / 2 + 25 * members + 2e5 + self.active.gram.latency
+        )
         rate = gain / work
         if self.rounds != self._next_trial:
             self._rate = (self._rate + rate) / 2
