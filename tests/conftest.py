@@ -10,7 +10,9 @@ def in_scratch(tmp_path, monkeypatch):
 def cluster():
     distributed = pytest.importorskip("distributed", reason="Dask is not installed: it comes with the extra 'dask'")
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": ":0", "silence_logs": 50}
-    with distributed.LocalCluster(**options) as local, distributed.Client(local) as client:
+    # By default a worker is closed for good if it is down 15 s after its last loss, as when two tests kill it.
+    patient = pytest.importorskip("dask").config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+    with patient, distributed.LocalCluster(**options) as local, distributed.Client(local) as client:
         yield client
 
 
@@ -18,5 +20,5 @@ def cluster():
 def client(cluster, monkeypatch):
     """Two worker processes, which get even the smallest products."""
     monkeypatch.setattr("mercer._devices.dask_gram._WORTH_SENDING", 0)
-    cluster.wait_for_workers(2)
+    cluster.wait_for_workers(2, timeout=120)
     return cluster

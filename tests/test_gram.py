@@ -10,6 +10,8 @@ from reference import rbf
 from mercer import kernels as k
 from mercer._devices import place
 from mercer._gram.cached import CachedGram
+from mercer._gram.computed import ComputedGram
+from mercer._gram.mapped import MappedGram
 from mercer._gram.stored import StoredGram
 from mercer._runtime.threads import team
 from mercer.kernels._external import as_kernel
@@ -23,6 +25,12 @@ def computed(X):
     return k.RBF(gamma=0.5)._gram(X, ROWS)
 
 
+def mapped(X):
+    gram = MappedGram(ComputedGram.over(computed(X).program, X, ROWS, False, outline=True), X, ROWS)
+    gram.step = 128
+    return gram
+
+
 def on_torch(gram):
     return place(gram, torch_device())
 
@@ -34,6 +42,8 @@ def on_dask(gram):
 BUILDERS = {
     "computed": computed,
     "float32": lambda X: computed(X).rough(),
+    "mapped": mapped,
+    "mapped float32": lambda X: CachedGram.within(1e5, mapped(X).rough(), PARTS),
     "stored": lambda X: StoredGram.of(computed(X).rough()),
     "precomputed": lambda X: as_kernel("precomputed")._gram(rbf(X, X), ROWS),
     "called": lambda X: as_kernel(rbf)._gram(X, ROWS),

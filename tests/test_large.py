@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import sklearn.kernel_approximation
+from devices import outputs
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, kkt_gap, rbf
 from sklearn.base import clone
@@ -92,14 +93,61 @@ def test_a_memory_map_is_not_copied(model, dtype, tmp_path, monkeypatch):
     assert_allclose(actual, getattr(clone(model).fit(X, y), method)(X), atol=1e-4)
 
 
+def as_map(X, folder, monkeypatch):
+    monkeypatch.setattr("mercer._points.blocks.MAPPED_BYTES", 0)
+    monkeypatch.setattr("mercer._points.blocks._BLOCK_BYTES", 2**19)
+    np.save(folder / "X.npy", X)
+    return np.load(folder / "X.npy", mmap_mode="r")
+
+
+@pytest.mark.parametrize(("dtype", "density"), [(np.float32, 1), (np.uint8, 0.3)])
+def test_an_exact_kernel_fit_does_not_copy_a_memory_map(dtype, density, tmp_path, monkeypatch):
+    rng, y = np.random.default_rng(0), np.arange(10_000) % 2
+    X = ((rng.integers(1, 40, (len(y), 600)) + 60 * y[:, None]) * (rng.random((len(y), 600)) < density)).astype(dtype)
+    mapped, model = as_map(X, tmp_path, monkeypatch), mercer.SVC(cache_size=1, n_jobs=1)
+    expected = clone(model).fit(X, y)
+    model.fit(mapped[:1500], y[:1500])  # compiling takes memory too
+    tracemalloc.start()
+    model.fit(mapped, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * X.size * 0.6  # the blocks of variables take most of that
+    assert_allclose(model.decision_function(X[:200]), expected.decision_function(X[:200]), atol=2e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.uint8, bool])
+@pytest.mark.parametrize(
+    "model",
+    [
+        mercer.SVC(kernel=k.RBF(gamma=1e-3) + 1e-3 * k.Linear(), probability=True, random_state=0),
+        mercer.SVC(kernel="linear", C=0.01),
+        mercer.SVC(kernel=k.Laplacian(gamma=0.01), multi_class="ovr"),
+        mercer.SVC(multi_class="crammer_singer"),
+        mercer.NuSVR(),
+        mercer.SVDD(kernel=k.RBF(gamma=1e-3) + 1e-3 * k.Linear()),
+        mercer.SVCCV(Cs=[1, 4], cv=2),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_kernel_models_of_a_memory_map_are_those_of_its_rows(model, dtype, tmp_path, monkeypatch):
+    X, y = blobs(150, 3, 8)
+    X, weight = (X > 0 if dtype is bool else np.clip(128 + 20 * X, 0, 255)).astype(dtype), np.arange(150) % 4
+    given = as_map(X, tmp_path, monkeypatch), X.astype(float)
+    fits = [clone(model).set_params(tol=1e-6, cache_size=0.005).fit(rows, y, weight) for rows in given]
+    assert_allclose(outputs(fits[0], given[1]), outputs(fits[1], given[1]), atol=1e-4)
+
+
+def test_a_bad_value_in_a_memory_map_is_placed(tmp_path, monkeypatch):
+    X, y = blobs(2000, d=64)
+    X[1100, 3] = np.nan
+    with pytest.raises(ValueError, match=r"NaN at row 12, column 3.*from row 1088"):
+        mercer.SVC(cache_size=0.5).fit(as_map(X, tmp_path, monkeypatch), y)
+
+
 @pytest.mark.parametrize(("width", "options"), [(2600, {}), (5, {"loss": "hinge", "multi_class": "crammer_singer"})])
 def test_blocks_solve_wide_and_joint_problems_too(width, options, tmp_path, monkeypatch):
-    monkeypatch.setattr("mercer._points.blocks.MAPPED_BYTES", 0)
     X, y = blobs(400, 2 + bool(options), width)
-    np.save(tmp_path / "X.npy", X)
-    fits = [
-        mercer.LinearSVC(tol=1e-8, **options).fit(rows, y) for rows in (X, np.load(tmp_path / "X.npy", mmap_mode="r"))
-    ]
+    fits = [mercer.LinearSVC(tol=1e-8, **options).fit(rows, y) for rows in (X, as_map(X, tmp_path, monkeypatch))]
     assert_allclose(fits[0].coef_, fits[1].coef_, atol=1e-3)
 
 

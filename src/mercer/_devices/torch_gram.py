@@ -51,6 +51,8 @@ def _has_true_float32(device: torch.device) -> bool:
 class TorchGram(Mirror):
     """The values of `source`, computed on a device. Threads take turns with it."""
 
+    latency = 5e5
+
     def __init__(self, source: Gram, device: torch.device, exact: Gram | None = None) -> None:
         super().__init__(source)
         self.device, self._exact, self._lock = device, exact, Lock()

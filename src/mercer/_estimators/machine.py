@@ -20,6 +20,7 @@ from mercer._estimators.path import Path
 from mercer._estimators.spreading import solve_spread
 from mercer._estimators.training import Shared, Training
 from mercer._gram.shared import RowsOf
+from mercer._points.blocks import ArrayBlocks, check_in_place
 from mercer._points.validation import count_rows, take_rows
 from mercer._runtime import parameters as p
 from mercer._runtime.threads import team
@@ -64,8 +65,13 @@ class KernelMachine(Estimator):
     def _given_kernel(self) -> Kernel:
         return as_kernel(self.kernel, self.degree, self.gamma, self.coef0)
 
+    def _check_rows(self, X: Any) -> Any:
+        """Check training rows. A memory map stays where it is if a copy, though faster, would outgrow the cache."""
+        kernel, is_large = self._given_kernel(), ArrayBlocks.suits(X, False) and 8 * X.size > self.cache_size * 2**20
+        return check_in_place(X) if is_large and kernel._is_traced and self.device == "cpu" else kernel._check_input(X)
+
     def _check_training_input(self, X: Any) -> Any:
-        X = self._check_input(X, True, self._given_kernel()._check_input)
+        X = self._check_input(X, True, self._check_rows)
         if not count_rows(X):
             raise ValueError("X has no samples.")
         return X

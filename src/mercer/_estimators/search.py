@@ -55,7 +55,7 @@ class _Search(Estimator):
     def _search(self, X: Any, y: Any, sample_weight: Any, groups: Any, extras: dict[str, Any]) -> None:
         model, given = self._model(), X
         kernel = model._given_kernel()
-        X = self._check_input(X, True, kernel._check_input)
+        X = self._check_input(X, True, model._check_rows)
         classifies = is_classifier(self)
         y = check_labels(self._check_column(y, count_rows(X))) if classifies else self._check_targets(y, count_rows(X))
         weight, grid = check_weights(sample_weight, len(y)), Grid()

@@ -27,7 +27,7 @@ class Gram(ABC):
     nanoseconds : float
         About what one value costs on one core.
     latency : float
-        The nanoseconds that a product's trip to other machines takes, if it makes one.
+        The nanoseconds that a product's trip to a GPU or a cluster takes, if it makes one.
     thread_safe : bool
         Whether several threads may use the matrix at once.
     n_bytes : int

@@ -55,10 +55,11 @@ class ComputedGram(Gram):
         return points.arrays._replace(lifts=lifts)
 
     @classmethod
-    def over(cls, program: Program, X: Matrix, rows: Index, may_centre: bool) -> Self:
-        """Return the square matrix of these rows of `X`."""
+    def over(cls, program: Program, X: Matrix, rows: Index, may_centre: bool, outline: bool = False) -> Self:
+        """Return the square matrix of these rows of `X`. An `outline` knows all about it but its values."""
         centred = may_centre and program.slope is not None
-        points = Frame.around(X, rows, shift=centred or program.uses_distance).place(X, rows)
+        frame = Frame.around(X, rows, shift=centred or program.uses_distance)
+        points = frame.outline(X, rows) if outline else frame.place(X, rows)
         return cls(program, points, points, centred)
 
     def _against(self, X: Matrix, rows: Index) -> Self:
@@ -135,7 +136,7 @@ class ComputedGram(Gram):
     def exact(self) -> Gram:
         return self._exact or self
 
-    def rough(self) -> Gram:
+    def rough(self) -> "ComputedGram":
         sizes = np.array([self.scale.max() ** 2, self._largest_norm, self._largest_dot])
         if not (sizes.min() > 1e-12 and sizes.max() < 1e12 and self._sensitivity < 1e4):
             return self
@@ -156,7 +157,7 @@ class ComputedGram(Gram):
     @property
     def _summing(self) -> float:
         """The units of rounding in one dot product."""
-        return 1 + (len(self.right.arrays.values) / len(self.right)) ** 0.5 / 4
+        return 1 + (self.right.arrays.indptr[-1] / len(self.right)) ** 0.5 / 4
 
     @cached_property
     def _largest_dot(self) -> float:

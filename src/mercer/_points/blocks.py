@@ -64,12 +64,17 @@ def in_block(function: Callable[[Any], Any], block: Any, first: Any) -> Any:
         raise
 
 
+def rows_per_block(X: Matrix) -> int:
+    """Return how many rows of an array to copy at a time."""
+    return int(_BLOCK_BYTES // (8 * X.shape[1]) + 64)
+
+
 class ArrayBlocks(Blocks):
     """Views of a large or memory-mapped array. Nothing that is made of them is kept."""
 
     def __init__(self, X: Any) -> None:
         self._X, self.shape = np.asarray(X), X.shape
-        self.cuts = np.append(np.arange(0, len(X), _BLOCK_BYTES // (8 * X.shape[1]) + 64), len(X))
+        self.cuts = np.append(np.arange(0, len(X), rows_per_block(X)), len(X))
 
     @staticmethod
     def suits(X: Any, even_in_memory: bool) -> bool:
@@ -102,3 +107,11 @@ class ArrayBlocks(Blocks):
             if not (finite := np.isfinite(block).all(axis=1)).all():
                 in_block(check_rows, block[~finite][:1], rows[~finite][0])
             yield rows, check(block)
+
+
+def check_in_place(X: Any) -> Any:
+    """Check an array's rows a block at a time, and return it as it is, whatever its type."""
+    blocks = ArrayBlocks(X)
+    for number, first in enumerate(blocks.cuts[:-1]):
+        in_block(check_rows, blocks.read(number), first)
+    return X

@@ -77,6 +77,18 @@ class Frame:
         _measure(arrays, self.origin)
         return Points(self, arrays)
 
+    def outline(self, X: Matrix, rows: Index) -> "Points":
+        """Measure these rows of `X` as `place` does, but keep none of their values."""
+        chunks, counts = self._chunks(rows), np.zeros(len(rows) + 1, np.intp)
+        norms, lifts = np.empty((2, len(rows)))
+
+        def measure(task: int) -> None:
+            arrays = self.place(X, rows[some := chunks[task]]).arrays
+            counts[1:][some], norms[some], lifts[some] = np.diff(arrays.indptr), arrays.norms, arrays.lifts
+
+        for_each(measure, len(chunks))
+        return Points(self, Arrays(counts.cumsum(), np.empty(0, np.uint32), np.empty(0), norms, lifts))
+
     def _chunks(self, rows: Index) -> list[slice]:
         step = _CHUNK_ENTRIES // len(self.origin) + 1
         return [slice(start, start + step) for start in range(0, max(len(rows), 1), step)]

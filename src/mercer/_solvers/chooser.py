@@ -29,7 +29,7 @@ class Chooser:
 
     def __init__(self, active: ActiveSet) -> None:
         self.active = active
-        # A pass over costly rows, or a trip to other machines, has a high fixed cost, which larger blocks spread.
+        # A pass over costly rows, or a trip to a device, has a high fixed cost, which larger blocks spread.
         small, large = (512, 2048) if active.gram.latency else (512, 1536) if active.gram.costly else (256, 512)
         self.size = small if len(active.everything) < 8000 else large
         #: Whether blocks take all the free variables. Once there are too many, they never do again.

@@ -13,6 +13,8 @@ import numpy as np
 from mercer._formula.program import Program
 from mercer._gram.base import Gram
 from mercer._gram.computed import ComputedGram
+from mercer._gram.mapped import MappedGram
+from mercer._points.blocks import ArrayBlocks
 from mercer._points.statistics import entry_variance
 from mercer._points.validation import check_items, check_rows, count_rows, take_rows
 from mercer._runtime.parameters import Rule
@@ -171,7 +173,10 @@ class Kernel:
 
     def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
         """Return the kernel matrix of these rows. See `ComputedGram` for centring."""
-        return ComputedGram.over(Program(self._resolved(None, None).formula), X, rows, may_centre)
+        program = Program(self._resolved(None, None).formula)
+        if ArrayBlocks.suits(X, False) and not program.linear:  # whose shortcuts are worth a copy
+            return MappedGram(ComputedGram.over(program, X, rows, may_centre, outline=True), X, rows)
+        return ComputedGram.over(program, X, rows, may_centre)
 
     def _gram_through(self, prepare: Callable[[Any], Any], X: Any, rows: Index, may_centre: bool) -> Gram:
         """Return the kernel matrix of what `prepare` makes of these rows, and of any new ones."""

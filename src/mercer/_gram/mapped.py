@@ -1,0 +1,64 @@
+"""The kernel matrix of memory-mapped rows, which are read again for each product and never all held."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mercer._gram.base import Gram, Mirror
+from mercer._gram.computed import ComputedGram
+from mercer._points.blocks import rows_per_block
+from mercer._points.points import Points
+from mercer._runtime.threads import for_each
+from mercer._runtime.types import Floats, Index, Matrix
+
+
+class MappedGram(Mirror):
+    """The values of `outline`, whose points are the rows `order` of `X`."""
+
+    source: ComputedGram
+
+    def __init__(self, outline: ComputedGram, X: Matrix, order: Index, exact: Gram | None = None) -> None:
+        super().__init__(outline)
+        self._X, self._order, self._exact = np.asarray(X), order, exact
+        self.nanoseconds, self.step = outline.nanoseconds, min(rows_per_block(X), 4096)
+
+    @property
+    def exact(self) -> Gram:
+        return self._exact or self
+
+    def rough(self) -> Gram:
+        twin = self.source.rough()
+        return self if twin is self.source else MappedGram(twin, self._X, self._order, self)
+
+    def is_flat(self) -> bool:
+        return self.source.is_flat()
+
+    def _read(self, rows: Index) -> Points:
+        points = self.source.left.frame.place(self._X, self._order[rows])
+        return points.single if self.dtype == np.float32 else points
+
+    def _each_tile(self, rows: Index, columns: Index, use: Callable[[Gram, slice, slice], None]) -> None:
+        """Call `use` with the matrix of each slice of the rows and each slice of the columns."""
+        for first in range(0, len(columns), self.step):
+            right = self._read(columns[part := slice(first, first + self.step)])
+
+            def work(task: int, part: slice = part, right: Points = right) -> None:
+                left = self._read(rows[some := slice(task * self.step, (task + 1) * self.step)])
+                use(ComputedGram(self.source.program, left, right, self.source.centred), some, part)
+
+            for_each(work, -(-len(rows) // self.step))
+
+    def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
+        def write(tile: Gram, some: slice, part: slice) -> None:
+            tile.fill(np.arange(tile.shape[0]), np.arange(tile.shape[1]), out, lines[part], offset + some.start)
+
+        self._each_tile(rows, columns, write)
+
+    def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
+        totals = np.zeros((len(rows), *coef.shape[1:]))
+
+        def add(tile: Gram, some: slice, part: slice) -> None:
+            totals[some] += tile.matmul(np.arange(tile.shape[0]), np.arange(tile.shape[1]), coef[part])
+
+        self._each_tile(rows, columns, add)
+        return totals
