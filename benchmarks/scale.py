@@ -27,7 +27,7 @@ def _on_workers(fit, warm_up, seconds):
 def sharded(folder):
     """Fit 80,000 rows of covtype on one worker and on two, of one thread each."""
     X, y, _, _ = load(folder, **COVTYPE, rows=80_000)
-    model, made, make = mercer.SVC(C=32, gamma=32, device="dask", n_jobs=1), [], dask_gram.Shards
+    model, made, make = mercer.SVC(C=32, gamma=32, device="dask"), [], dask_gram.Shards
     dask_gram.Shards = lambda gram: made.append(make(gram)) or made[-1]
 
     def fit():
@@ -35,7 +35,7 @@ def sharded(folder):
         rounds, moved = made[-1].n_products, made[-1].bytes_moved
         return f", gap {gap:.5f}, {rounds} rounds of {moved / rounds / 1e3:.0f} kB"
 
-    _on_workers(fit, lambda: model.fit(X[:12_000], y[:12_000]), 1e-9)
+    _on_workers(fit, lambda: model.fit(X[:12_000], y[:12_000]), 60)
     one, two = (once(lambda: model.set_params(device="cpu", n_jobs=count).fit(X, y))[1] for count in (1, 2))
     print(f"without a cluster: {one:.1f} s on one thread, and {one / two:.2f} times as fast on two")
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tracemalloc
 
+import joblib
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -135,6 +136,13 @@ def test_kernel_models_of_a_memory_map_are_those_of_its_rows(model, dtype, tmp_p
     given = as_map(X, tmp_path, monkeypatch), X.astype(float)
     fits = [clone(model).set_params(tol=1e-6, cache_size=0.005).fit(rows, y, weight) for rows in given]
     assert_allclose(outputs(fits[0], given[1]), outputs(fits[1], given[1]), atol=1e-4)
+
+
+def test_a_model_whose_own_arrays_are_mapped_predicts(tmp_path, monkeypatch):
+    monkeypatch.setattr("mercer._points.blocks.MAPPED_BYTES", 0)
+    X, y = blobs(100)
+    joblib.dump(model := mercer.SVC().fit(X, y), tmp_path / "model")
+    assert_allclose(joblib.load(tmp_path / "model", mmap_mode="r").decision_function(X), model.decision_function(X))
 
 
 def test_a_bad_value_in_a_memory_map_is_placed(tmp_path, monkeypatch):

@@ -173,10 +173,15 @@ class Kernel:
 
     def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
         """Return the kernel matrix of these rows. See `ComputedGram` for centring."""
-        program = Program(self._resolved(None, None).formula)
-        if ArrayBlocks.suits(X, False) and not program.linear:  # whose shortcuts are worth a copy
-            return MappedGram(ComputedGram.over(program, X, rows, may_centre, outline=True), X, rows)
-        return ComputedGram.over(program, X, rows, may_centre)
+        return ComputedGram.over(Program(self._resolved(None, None).formula), X, rows, may_centre)
+
+    def _training_gram(self, X: Any, rows: Index, may_centre: bool) -> Gram:
+        """Return `_gram` for a solver alone, which lets a large memory map stay where it is."""
+        if ArrayBlocks.suits(X, False) and self._is_traced:
+            program = Program(self._resolved(None, None).formula)
+            if not program.linear:  # whose shortcuts are worth a copy
+                return MappedGram(ComputedGram.over(program, X, rows, may_centre, outline=True), X, rows)
+        return self._gram(X, rows, may_centre)
 
     def _gram_through(self, prepare: Callable[[Any], Any], X: Any, rows: Index, may_centre: bool) -> Gram:
         """Return the kernel matrix of what `prepare` makes of these rows, and of any new ones."""
