@@ -30,7 +30,7 @@ class Chooser:
     def __init__(self, active: ActiveSet) -> None:
         self.active = active
         # A pass over costly rows, or a trip to a device, has a high fixed cost, which larger blocks spread.
-        small, large = (512, 2048) if active.gram.latency else (512, 1536) if active.gram.costly else (256, 512)
+        small, large = (512, 1536) if active.gram.costly else (512, 1024) if active.gram.latency else (256, 512)
         self.size = small if len(active.everything) < 8000 else large
         #: Whether blocks take all the free variables. Once there are too many, they never do again.
         self.takes_all_free = bool(active.gram.stored()) and len(active.everything) > selection.SMALL
@@ -89,7 +89,8 @@ class Chooser:
 
     def _mark_neighbourhood(self, marked: Flags) -> int:
         """Take the very worst violators, and those that could move and are closest to them."""
-        active, size, rows = self.active, min(2 * self.size, max(self.size, 1024)), self.active.problem.rows
+        active, rows = self.active, self.active.problem.rows
+        size = min(2 * self.size, max(self.size, 2048 if active.gram.latency else 1024))
         selection.mark_violators(active.members, active.state, active.extremes, size // _PER_SEED, marked)
         seeds, movable = np.flatnonzero(marked), np.empty(len(active.members), bool)
         levels = active.summary()[0]
