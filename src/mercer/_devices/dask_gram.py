@@ -61,9 +61,9 @@ class _Shard:
         n_values = len(self._focus if rows is None else rows) * len(columns)
         work = partial(cluster.on_worker, self._n_threads, self._multiply, rows, view, columns, *rest)
         is_predictable = view in self._views and self._rows.thread_safe  # nothing to compile, and no user's function
-        return (
-            work() if is_predictable and n_values * self._rows.nanoseconds < _BRIEF else await asyncio.to_thread(work)
-        )
+        if is_predictable and n_values * self._rows.nanoseconds < _BRIEF:
+            return work()
+        return await asyncio.to_thread(work)
 
     def _multiply(
         self, rows: Index | None, view: tuple[bool, float], columns: Index, points: Gram, coef: Matrix

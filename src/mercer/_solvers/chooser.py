@@ -65,11 +65,9 @@ class Chooser:
 
     def score(self, gain: float, moved: int, steps: int) -> None:
         """Learn from the round just done, which lowered the objective by `gain`."""
-        size, members = len(self._last), len(self.active.members)
+        size, members, gram = len(self._last), len(self.active.members), self.active.gram
         values = moved * members + size**2 / 2
-        work = (
-            values * self.active.gram.nanoseconds / 2 + steps * size / 2 + 25 * members + 2e5 + self.active.gram.latency
-        )
+        work = values * gram.nanoseconds / 2 + steps * size / 2 + 25 * members + 2e5 + gram.latency
         rate = gain / work
         if self.rounds != self._next_trial:
             self._rate = (self._rate + rate) / 2
