@@ -7,6 +7,7 @@ import numpy as np
 from mercer._gram.base import Gram
 from mercer._gram.computed import ComputedGram
 from mercer._gram.stored import StoredGram
+from mercer._runtime.aligned import empty_rows
 from mercer._runtime.types import Floats, Index, Matrix
 
 #: Nanoseconds a value. Below it, computing half a matrix beats reading all its products.
@@ -67,7 +68,7 @@ class Shelf:
         if isinstance(gram, StoredGram):
             return gram
         self._spare = [matrix for matrix in self._spare if matrix.dtype == gram.dtype]
-        self._in_use.append(matrix := self._spare.pop() if self._spare else np.empty(gram.shape, gram.dtype))
+        self._in_use.append(matrix := self._spare.pop() if self._spare else empty_rows(*gram.shape, gram.dtype))
         if not (self.may_keep_products and isinstance(gram, ComputedGram) and gram.nanoseconds > _COSTLY_PRODUCT):
             return StoredGram.of(gram, matrix)
         if self._products is None or not self._products[0].has_same_products(gram):

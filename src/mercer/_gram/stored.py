@@ -7,13 +7,14 @@ import scipy.sparse as sp
 
 from mercer._gram.base import Gram
 from mercer._runtime import vectors as v
+from mercer._runtime.aligned import empty_rows, zero_rows
 from mercer._runtime.compiler import compiled, inlined
 from mercer._runtime.threads import for_slices
 from mercer._runtime.types import Floats, Index, Matrix
 
 
 class StoredGram(Gram):
-    """The rows and columns `index` of a symmetric matrix, which is not copied."""
+    """The rows and columns `index` of a symmetric matrix, which is not copied. Its rows may be padded."""
 
     nanoseconds = 0.7
 
@@ -27,7 +28,10 @@ class StoredGram(Gram):
     @classmethod
     def of(cls, source: Gram, memory: Floats | None = None) -> Self:
         """Compute all of `source`, once."""
-        matrix, index = np.empty(source.shape, source.dtype) if memory is None else memory, np.arange(source.shape[0])
+        matrix, index = (
+            empty_rows(*source.shape, source.dtype) if memory is None else memory,
+            np.arange(source.shape[0]),
+        )
         source.square(index, matrix)
         return cls(matrix, index, source)
 
@@ -82,7 +86,7 @@ def combine(matrix: Floats, sources: Index, places: Index, coef: Matrix) -> Floa
     totals, width = np.empty((len(places), len(cuts) - 1)), matrix.shape[1]
 
     def work(some: slice) -> None:
-        scratch = np.zeros(width), np.zeros(width // 8 + 1, np.intp)
+        scratch = zero_rows(1, width, np.float64)[0], np.zeros(width // 8 + 1, np.intp)
         combine_lines(matrix, sources, weights, cuts, places[some], totals[some], *scratch)
 
     for_slices(work, len(places), len(sources) * len(places) * 0.3, multiple=512)

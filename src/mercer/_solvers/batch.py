@@ -15,6 +15,7 @@ import numpy as np
 
 from mercer._gram.base import Gram, reflect
 from mercer._gram.stored import combine_lines, read_lines
+from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled, helper
 from mercer._runtime.threads import check_cancelled, for_each, free_threads
 from mercer._runtime.types import Floats, Index
@@ -113,7 +114,8 @@ def _join(problems: list[Problem], starts: Sequence[Start | None], gram: Gram, i
 @compiled
 def _advance(matrix: Floats, rounding: float, duals: _Duals, first: int, last: int) -> int:
     """Work on the duals from `first` on, for a bounded time. Return the first that is not finished with."""
-    work, whole, sums = 0, duals.state, np.zeros(matrix.shape[1])
+    work, whole, sums = 0, duals.state, np.zeros(matrix.shape[1] + 8)
+    sums = sums[v.to_cache_line(sums) :]
     while first < last and work < _WORK_PER_CALL:
         a, b = duals.cuts[first], duals.cuts[first + 1]
         state = State(
@@ -180,11 +182,10 @@ def _round(
         if small or marked[i]:
             chosen[count], sources[count], count = i, places[i], count + 1
     width = size // 16 * 16 + 16
-    block, exact, rough = (
-        np.empty((size + 1, width), np.float32),
-        np.zeros((5, width)),
-        np.zeros((6, width), np.float32),
-    )
+    memory, exact = np.empty((size + 8) * width, np.float32), np.zeros((5, width))
+    lines = memory[v.to_cache_line(memory) :][: (size + 7) * width].reshape(size + 7, width)
+    rough, block = lines[:6], lines[6:]
+    rough[:] = 0
     zero = size - size  # a literal would have the two functions compiled again
     for first in range(0, size, 32):
         last = min(first + 32, size)

@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from mercer._runtime import vectors as v
+from mercer._runtime.aligned import empty_rows, zero_rows
 from mercer._runtime.compiler import brief, compiled, inlined
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.problem import SNAP, State
@@ -21,7 +22,7 @@ _OVERSHOOT = 1.3
 
 def empty_block(size: int, dtype: type) -> Floats:
     """Make room for the kernel values of `size` variables, the phantom, and padding to whole vectors."""
-    return np.empty((size + 1, size // 16 * 16 + 16), dtype)
+    return empty_rows(size + 1, size // 16 * 16 + 16, dtype)
 
 
 def smo(
@@ -29,7 +30,7 @@ def smo(
 ) -> tuple[int, float]:
     """Step until the block's gap, now about `gap`, is at most `goal`. Return the steps and the gap."""
     width = block.shape[1]
-    exact, rough = np.zeros((5, width)), np.zeros((6, width), block.dtype)
+    exact, rough = np.zeros((5, width)), zero_rows(6, width, block.dtype)
     unit = gather(chosen, state, gap, exact, rough)
     steps, gap = take_steps(
         block, len(chosen), max(state.n_groups, 1), exact, rough, unit, goal, budget, least_curvature
