@@ -45,6 +45,7 @@ BUILDERS = {
     "mapped": mapped,
     "mapped float32": lambda X: CachedGram.within(1e5, mapped(X).rough(), PARTS),
     "stored": lambda X: StoredGram.of(computed(X).rough()),
+    "stored beside NaN": lambda X: StoredGram.of(computed(X), np.full((N, N + 4), np.nan)),
     "precomputed": lambda X: as_kernel("precomputed")._gram(rbf(X, X), ROWS),
     "called": lambda X: as_kernel(rbf)._gram(X, ROWS),
     "cached": lambda X: CachedGram.within(1e9, computed(X), PARTS),

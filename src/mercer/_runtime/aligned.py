@@ -9,14 +9,12 @@ from mercer._runtime.vectors import BYTES
 
 
 def empty_rows(count: int, width: int, dtype: Any) -> Floats:
-    """Return `count` rows of at least `width` unset values. Any further ones are 0."""
+    """Return `count` rows of at least `width` unset values."""
     itemsize = np.dtype(dtype).itemsize
     stride = -(-width * itemsize // BYTES) * BYTES // itemsize
     memory = np.empty(count * stride + BYTES // itemsize, dtype)
     start = -memory.__array_interface__["data"][0] % BYTES // itemsize
-    rows = memory[start : start + count * stride].reshape(count, stride)
-    rows[:, width:] = 0
-    return rows
+    return memory[start : start + count * stride].reshape(count, stride)
 
 
 def zero_rows(count: int, width: int, dtype: Any) -> Floats:
