@@ -1,12 +1,14 @@
-"""One small model of each kind that a file can hold. `python tests/specimens.py` adds missing fixtures.
+"""One small model of each kind that a file can hold. `python tests/specimens.py NAME` writes a set of fixtures.
 
 A fixture is never written again: each must open, and give its recorded outputs, in every later release.
 """
 
 import contextlib
+import datetime
 import functools
 import io
 import json
+import sys
 import tempfile
 from pathlib import Path
 
@@ -14,17 +16,17 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 import sklearn.gaussian_process.kernels as gp
+import sklearn.model_selection as ms
 from commands import mercer as command
-from sklearn.model_selection import RepeatedStratifiedKFold
 
 import mercer
 from mercer import kernels as k
-from mercer._exchange.archive import VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
 X = np.abs(np.sin(np.arange(1.0, 73).reshape(24, 3) ** 2))
 TARGET = X[:, 0] + X[:, 1] ** 2
 LABELS = np.array(["low", "=mid", "high"])[np.argsort(np.argsort(TARGET)) // 8]
+CODES = np.unique(LABELS, return_inverse=True)[1][::-1]
 WORDS = [f"the {label} one of {row % 5} and {row}th" for row, label in enumerate(LABELS)]
 FRAME = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "words": WORDS})
 TABLE = FRAME.assign(
@@ -54,7 +56,26 @@ def from_libsvm():
     return mercer.io.load_libsvm_model(io.StringIO(text))
 
 
-#: How to make each, and its input.
+def through_text(model):
+    mercer.io.dump_libsvm_model(model, stream := io.BytesIO())
+    return mercer.io.load_libsvm_model(io.BytesIO(stream.getvalue()))
+
+
+def from_svm_train(flags):
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        mercer.io.dump_svmlight_file(X, CODES, "data")
+        command(f"svm-train -q {flags} data model")
+        return mercer.io.load_libsvm_model("model")
+
+
+def every_splitter():
+    kinds = [ms.GroupKFold, ms.GroupShuffleSplit, ms.KFold, ms.LeaveOneGroupOut, ms.LeaveOneOut, ms.RepeatedKFold]
+    kinds += [ms.ShuffleSplit, ms.StratifiedGroupKFold, ms.StratifiedKFold, ms.StratifiedShuffleSplit]
+    others = [ms.LeavePGroupsOut(2), ms.LeavePOut(2), ms.PredefinedSplit([0, 1, -1]), ms.TimeSeriesSplit(gap=1)]
+    return [kind() for kind in kinds] + others
+
+
+#: How to make each, and its input if it is fitted.
 SPECIMENS = {
     "svc": (
         lambda: mercer.SVC(probability=True, random_state=np.random.RandomState(0), class_weight={"low": 2}).fit(
@@ -90,7 +111,7 @@ SPECIMENS = {
         lambda: mercer.SVCCV(
             Cs=range(1, 3),
             gammas=(1, 2),
-            cv=RepeatedStratifiedKFold(n_splits=2, n_repeats=1, random_state=0),
+            cv=ms.RepeatedStratifiedKFold(n_splits=2, n_repeats=1, random_state=0),
             scoring="f1_macro",
         ).fit(X, LABELS),
         X,
@@ -107,6 +128,25 @@ SPECIMENS = {
     "kernel": (lambda: EVERY_KERNEL, X),
     "function": (lambda: mercer.rkhs.Function(k.RBF(), X[:3], np.eye(3)), X),
     "table": (lambda: from_command(functools.partial(TABLE.assign(y=LABELS).to_csv, index=False), "-t y"), TABLE),
+    "unfitted": (
+        lambda: mercer.SVCCV(cv=every_splitter(), class_weight={datetime.date(2020, 2, 29): 2.0}, max_time=np.inf),
+        None,
+    ),
+    "svc-series": (lambda: mercer.SVC(kernel=k.Spectrum(k=2)).fit(FRAME.words, LABELS), FRAME.words),
+    "svc-class-without-weight": (
+        lambda: mercer.SVC(multi_class="ovr", probability=True, random_state=0).fit(X, LABELS, LABELS != "low"),
+        X,
+    ),
+    "svdd-precomputed": (lambda: mercer.SVDD(kernel="precomputed").fit(k.RBF()(X)), k.RBF()(X)),
+    "svdd-compressed": (lambda: mercer.SVDD().fit(X).compress(4), X),
+    "linear-l1": (lambda: mercer.LinearSVC(penalty="l1", fit_intercept=False).fit(X, TARGET > 1), X),
+    "ridge-precomputed": (lambda: mercer.KernelRidge(kernel="precomputed").fit(X @ X.T, TARGET), X @ X.T),
+    "ridge-called": (lambda: mercer.KernelRidge(kernel="additive_chi2", alpha=100).fit(X, TARGET), X),
+    "libsvm-classes": (lambda: from_svm_train("-s 1 -b 1"), X),
+    "libsvm-one-class": (lambda: from_svm_train("-s 2 -b 1"), X),
+    "libsvm-svr": (lambda: from_svm_train("-s 3 -b 1"), X),
+    "liblinear-svc": (lambda: through_text(mercer.LinearSVC().fit(X, CODES)), X),
+    "liblinear-svr": (lambda: through_text(mercer.LinearSVR().fit(X, TARGET)), X),
     "table-svmlight": (
         lambda: from_command(functools.partial(mercer.io.dump_svmlight_file, 5 * X, TARGET), "--model ridge"),
         pd.DataFrame(5 * X, columns=["1", "2", "3"]),
@@ -116,6 +156,8 @@ SPECIMENS = {
 
 def outputs(model, rows):
     """Return all that a model says of some rows."""
+    if rows is None:
+        return {}
     results = {"call": model(rows[:4])} if callable(model) else {}
     for method in ("predict", "decision_function", "predict_proba", "transform" * isinstance(model, mercer.Nystroem)):
         if hasattr(model, method):
@@ -126,7 +168,7 @@ def outputs(model, rows):
 
 
 if __name__ == "__main__":
-    (folder := FIXTURES / f"version-{VERSION}").mkdir(parents=True, exist_ok=True)
+    (folder := FIXTURES / sys.argv[1]).mkdir(parents=True, exist_ok=True)
     for name, (make, rows) in SPECIMENS.items():
         if not (folder / f"{name}.mercer").exists():
             mercer.save(model := make(), folder / f"{name}.mercer")
