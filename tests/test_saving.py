@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import inspect
 import io
 import json
 import pickle
@@ -15,7 +16,10 @@ from specimens import FIXTURES, LABELS, SPECIMENS, TARGET, X, outputs
 
 import mercer
 from mercer import kernels as k
-from mercer._exchange import fitted
+from mercer._exchange.records import RECORDS
+from mercer._exchange.values import _PLAIN
+
+RELEASED = FIXTURES / "release-45d060f"
 
 
 def saved(model):
@@ -56,12 +60,70 @@ def test_a_model_comes_back_whole(name):
         assert set(vars(load(saved(clone(model))))) == set(vars(clone(model)))
 
 
-def test_every_estimator_and_kernel_has_a_fixture():
-    texts = [zipfile.Path(path, "model.json").read_text() for path in FIXTURES.glob("*/*.mercer")]
+def test_every_type_has_a_record_and_a_fixture():
+    texts = [zipfile.Path(path, "model.json").read_text() for path in RELEASED.glob("*.mercer")]
     estimators = [name for name in mercer.__all__ if name[0].isupper()]
-    assert set(estimators) == set(fitted.ESTIMATORS)
-    for name in estimators + [f"kernel.{name}" for name in set(k.__all__) - {"Kernel", "FeatureMap", "check_kernel"}]:
+    kernels = [f"kernel.{name}" for name in set(k.__all__) - {"Kernel", "FeatureMap", "check_kernel"}]
+    assert {*estimators, *kernels} <= RECORDS.keys()
+    for name in [*RECORDS, *_PLAIN, "additive_chi2"]:
         assert any(f'"type": "{name}"' in text for text in texts), name
+
+
+@pytest.mark.parametrize("name", [name for name, record in RECORDS.items() if hasattr(record.kind, "get_params")])
+def test_a_record_has_every_parameter(name):
+    parameters = set(inspect.signature(RECORDS[name].kind).parameters)
+    assert set(RECORDS[name].keys.names) - {"fitted", "frame_names"} == parameters
+
+
+def contents(content):
+    """Return a file's description, with each array in the place of its name, and each dict without an order."""
+    archive = zipfile.ZipFile(io.BytesIO(content))
+
+    def resolved(node):
+        if node.get("type") == "array":
+            array = np.load(io.BytesIO(archive.read(node["name"])))
+            return array.dtype.str, array.shape, array.tobytes()
+        return dict(zip(map(repr, node["keys"]), node["values"], strict=True)) if node.get("type") == "dict" else node
+
+    return json.loads(archive.read("model.json"), object_hook=resolved)["model"]
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.mercer")), ids=lambda path: path.stem)
+def test_a_released_file_saves_again_with_the_same_keys_and_values(path):
+    assert contents(saved(mercer.load(path))) == contents(path.read_bytes())
+
+
+def objects_in(node):
+    """Yield each object of a description whose keys the format sets."""
+    if isinstance(node, dict):
+        yield node
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        yield from objects_in(child)
+
+
+@pytest.mark.parametrize("name", ["svc-libsvm", "svr-cv", "table", "online-kernel", "unfitted"])
+def test_an_unknown_key_is_refused_wherever_it_is(name):
+    content = (RELEASED / f"{name}.mercer").read_bytes()
+    document = json.loads(zipfile.ZipFile(io.BytesIO(content)).read("model.json"))
+    places = {each["type"]: place for place, each in enumerate(objects_in(document["model"]))}
+    changes = [lambda document, _: document.update(novelty=1)]
+    changes += [
+        lambda document, _, place=place: list(objects_in(document["model"]))[place].update(novelty=1)
+        for place in places.values()
+    ]
+    for change in changes:
+        with pytest.raises(ValueError, match=r"the key 'novelty'.*upgrade"):
+            load(rewritten(content, change))
+
+
+@pytest.mark.parametrize(("name", "key"), [("svc-libsvm", "precedence"), ("online-kernel", "budget")])
+def test_a_renamed_key_of_the_fitted_state_is_refused(name, key):
+    def rename(document, _):
+        keys = [each["keys"] for each in objects_in(document["model"]["fitted"]) if key in each.get("keys", ())][-1]
+        keys[keys.index(key)] = "novelty"
+
+    with pytest.raises(ValueError, match=r"the key 'novelty'.*upgrade"):
+        load(rewritten((RELEASED / f"{name}.mercer").read_bytes(), rename))
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 import importlib as _importlib
 import typing as _typing
 
+from mercer._version import __version__ as __version__
+
 if _typing.TYPE_CHECKING:
     from mercer import io as io
     from mercer import kernels, rkhs, weighting
@@ -20,7 +22,6 @@ if _typing.TYPE_CHECKING:
     from mercer._estimators.svc import SVC
     from mercer._exchange.archive import load, save
 
-__version__ = "0.1.0"
 __all__ = [
     "SVC",
     "SVCCV",

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from mercer import __version__
+from mercer._version import __version__
 
 Decorator = Callable[[Any], Any]
 _POSITIVE = click.FloatRange(0, min_open=True)

@@ -14,12 +14,13 @@ from typing import Any
 
 import numpy as np
 
-import mercer
+from mercer._exchange.records.record import Keys, UnknownNameError
 from mercer._exchange.values import Packer, Unpacker
 from mercer._files import limits
 from mercer._files.streams import FileFormatError, Source, opened, written
 from mercer._runtime import parameters as p
 from mercer._runtime.warn import warn
+from mercer._version import __version__
 
 VERSION = 1
 #: Entry k rewrites the description of version k + 1 as that of the next version.
@@ -47,7 +48,7 @@ def save(model: Any, path: Any) -> None:
             with archive.open(name, "w", force_zip64=array.nbytes > 2**30) as member:
                 np.lib.format.write_array(hashed := _Hashed(member), array, allow_pickle=False)
             digests[name] = hashed.digest.hexdigest()
-        header = {"format": "mercer", "version": VERSION, "written_by": mercer.__version__, "sha256": digests}
+        header = {"format": "mercer", "version": VERSION, "written_by": __version__, "sha256": digests}
         description = json.dumps(header | {"model": content}, allow_nan=False).encode()
         if len(description) > limits.DESCRIPTION_BYTES:
             raise ValueError(f"The model's text takes over {limits.DESCRIPTION_BYTES >> 20} MiB, which is the limit.")
@@ -92,6 +93,11 @@ def read_archive(source: Source, max_bytes: int = limits.MODEL_BYTES) -> Any:
         return Unpacker(lambda name: _array(_member(archive, name, document["sha256"].pop(name)))).unpack_model(content)
     except FileFormatError:
         raise
+    except UnknownNameError as error:
+        raise FileFormatError(
+            f"{source.name} has {error}, of which mercer {__version__} has no record. If a newer mercer wrote the "
+            "file, upgrade this one."
+        ) from None
     except Exception as error:  # a forged description can make any constructor raise anything
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error) or type(error).__name__
         raise FileFormatError(
@@ -122,6 +128,7 @@ def _description(archive: zipfile.ZipFile, name: str, max_bytes: int) -> dict[st
         )
     with archive.open(_DIGEST) as member:
         _check(text, member.read(64).decode(), _DESCRIPTION)
+    Keys("format version written_by sha256 model").check(document, _DESCRIPTION)
     return document
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-import mercer
 from mercer._runtime.extras import require
+from mercer._version import __version__
 
 _OPSET, _IR_VERSION = 19, 9
 #: ONNX's operators by NumPy's names for them.
@@ -123,6 +123,6 @@ class Graph:
             opset_imports=[helper.make_opsetid("", _OPSET)],
             ir_version=_IR_VERSION,
             producer_name="mercer",
-            producer_version=mercer.__version__,
+            producer_version=__version__,
         )
         return bytes(model.SerializeToString())

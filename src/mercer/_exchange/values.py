@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mercer._exchange import records
+from mercer._exchange.records.record import Keys
 from mercer._files import limits
 from mercer._points.validation import check_items
 
@@ -43,7 +44,7 @@ class Packer:
             return [self._pack(item, path) for item in value]
         if isinstance(value, np.ndarray) and not np.ma.isMaskedArray(value):
             return self._array(value, path)
-        name, fields = _plain_fields(value) or records.describe(value, path)
+        name, fields = _plain_fields(value) or records.write(value, path)
         self._nesting += (nests := records.nests(name))
         if self._nesting > limits.KERNEL_NESTING:
             raise ValueError(f"A saved kernel may be nested at most {limits.KERNEL_NESTING} deep.")
@@ -115,20 +116,21 @@ def _range(start: int, stop: int, step: int) -> range:
     return values
 
 
-_PLAIN: dict[str, Callable[..., Any]] = {
-    "csr": _csr,
-    "date": lambda text: (datetime.datetime if "T" in text else datetime.date).fromisoformat(text),
-    "dict": lambda keys, values: dict(zip(keys, values, strict=True)),
-    "float": lambda text: float(text),
-    "frame": _frame,
-    "masked": lambda data, mask: np.ma.MaskedArray(data, mask),
-    "objects": _objects,
-    "random_state": _random_state,
-    "range": _range,
-    "scalar": lambda array: array[()],
-    "series": lambda values: _frame([None], [values]).iloc[:, 0],
-    "slice": lambda start, stop, step: slice(start, stop, step),
-    "tuple": lambda items: tuple(items),
+#: The keys of each plain type, and what builds it from their values, in that order.
+_PLAIN: dict[str, tuple[Keys, Callable[..., object]]] = {
+    "csr": (Keys("data indices indptr shape is_matrix"), _csr),
+    "date": (Keys("text"), lambda text: (datetime.datetime if "T" in text else datetime.date).fromisoformat(text)),
+    "dict": (Keys("keys values"), lambda keys, values: dict(zip(keys, values, strict=True))),
+    "float": (Keys("text"), float),
+    "frame": (Keys("names columns"), _frame),
+    "masked": (Keys("data mask"), np.ma.MaskedArray),
+    "objects": (Keys("shape items"), _objects),
+    "random_state": (Keys("state"), _random_state),
+    "range": (Keys("start stop step"), _range),
+    "scalar": (Keys("array"), lambda array: array[()]),
+    "series": (Keys("values"), lambda values: _frame([None], [values]).iloc[:, 0]),
+    "slice": (Keys("start stop step"), slice),
+    "tuple": (Keys("items"), tuple),
 }
 
 
@@ -150,6 +152,7 @@ class Unpacker:
         if not isinstance(packed, dict):
             return packed
         if (name := packed["type"]) == "array":
+            Keys("type name").check(packed, name)
             return self._read_array(packed["name"])
         if (nesting := nesting + records.nests(name)) > limits.KERNEL_NESTING:
             raise ValueError(f"a kernel is nested beyond the limit of {limits.KERNEL_NESTING}")
@@ -157,4 +160,8 @@ class Unpacker:
         for key, item in packed.items():
             if key != "type":
                 fields[key] = self._unpack(item, nesting)
-        return _PLAIN[name](**fields) if name in _PLAIN else records.build(name, fields)
+        if name not in _PLAIN:
+            return records.read(name, fields)
+        keys, build = _PLAIN[name]
+        keys.check(fields, name)
+        return build(*(fields[key] for key in keys.names))

@@ -1,0 +1,46 @@
+"""The shape of every estimator's record: its parameters, and under the key "fitted" what a fit has left."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from mercer._estimators.base import Estimator
+from mercer._estimators.convergence import Convergence
+from mercer._exchange.records.record import Fields, Keys, Record, by_arguments, public_attributes
+
+E = TypeVar("E", bound=Estimator)
+
+CONVERGENCE = by_arguments("Convergence", Convergence, "reason gap objective precision seconds")
+
+
+def estimator_record(
+    name: str,
+    kind: type[E],
+    parameters: Keys,
+    fitted: Keys,
+    write_private: Callable[[E], Fields] = lambda estimator: {},
+    finish_reading: Callable[[E, Fields], None] = lambda estimator, state: None,
+) -> Record[E]:
+    """Return an estimator's record.
+
+    An optional parameter is one that earlier files lack, and it then takes its default.
+
+    A key of `fitted` that ends in an underscore is the public attribute of that name. `write_private` gives the
+    others. `finish_reading` takes them back, once the public ones are set, and checks that all agree.
+    """
+    public = [key for key in fitted.names if key.endswith("_")]
+
+    def write(estimator: E) -> Fields:
+        state = {key: vars(estimator)[key] for key in public if key in vars(estimator)}
+        return public_attributes(estimator, " ".join(parameters.names)) | {
+            "fitted": state and state | write_private(estimator)
+        }
+
+    def read(fields: Fields) -> E:
+        estimator, state = kind(**{key: fields[key] for key in parameters.names if key in fields}), fields["fitted"]
+        if state:
+            fitted.check(state, f"a fitted {name}")
+            estimator.__dict__.update({key: state[key] for key in public if key in state})
+            finish_reading(estimator, state)
+        return estimator
+
+    return Record(name, kind, Keys(f"{parameters.required} fitted", parameters.optional), write, read)

@@ -1,0 +1,90 @@
+"""The records of the kernel machines."""
+
+from mercer._estimators.classifier import KernelClassifier
+from mercer._estimators.machine import KernelMachine
+from mercer._estimators.novelty import SVDD, OneClassSVM
+from mercer._estimators.nu_svc import NuSVC
+from mercer._estimators.regression import SVR, NuSVR
+from mercer._estimators.schemes import OneVsOne, scheme_for
+from mercer._estimators.svc import SVC
+from mercer._exchange.records import checks
+from mercer._exchange.records.estimator import estimator_record
+from mercer._exchange.records.record import AnyRecord, Fields, Keys, need
+
+_PARAMETERS = "kernel degree gamma coef0 shrinking tol cache_size verbose max_iter device n_jobs max_time warm_start"
+_CLASSIFIER_PARAMETERS = (
+    f"{_PARAMETERS} probability class_weight decision_function_shape break_ties random_state multi_class"
+)
+_REQUIRED = "function_ intercept_ kernel_ support_ n_support_ n_iter_"
+_OPTIONAL = f"{checks.FEATURES} convergence_ fit_status_ shape_fit_ {checks.LIBSVM}"
+_MACHINE = Keys(_REQUIRED, _OPTIONAL)
+_CLASSIFIER = Keys(f"{_REQUIRED} classes_ class_weight_ probA_ probB_ live is_one_vs_one", _OPTIONAL)
+
+
+def _read_machine(estimator: KernelMachine, state: Fields) -> None:
+    checks.check_function(state)
+    checks.check_kernel(state)
+    checks.read_libsvm(estimator, state)
+
+
+def _write_classifier(estimator: KernelClassifier) -> Fields:
+    scheme = estimator._scheme
+    return checks.write_libsvm(estimator) | {"live": scheme.live, "is_one_vs_one": isinstance(scheme, OneVsOne)}
+
+
+def _read_classifier(estimator: KernelClassifier, state: Fields) -> None:
+    checks.check_classes(state)
+    _read_machine(estimator, state)
+    count, live, slopes = len(state["classes_"]), state["live"], state["probA_"]
+    n_outputs = count * (count - 1) // 2 if state["is_one_vs_one"] or count == 2 else count
+    need(live.dtype == bool and live.shape == state["n_support_"].shape == (count,), "classes_")
+    need(len(state["intercept_"]) == n_outputs, "intercept_")
+    need(slopes.shape == state["probB_"].shape and len(slopes) in (0, n_outputs), "probA_")
+    estimator._scheme = scheme_for("ovo" if state["is_one_vs_one"] else "ovr", live)
+
+
+def _read_svdd(estimator: SVDD, state: Fields) -> None:
+    _read_machine(estimator, state)
+    estimator._constant = state["constant"]
+
+
+RECORDS: list[AnyRecord] = [
+    estimator_record(
+        "SVC",
+        SVC,
+        Keys(f"C fit_intercept {_CLASSIFIER_PARAMETERS}", "checkpoint"),
+        _CLASSIFIER,
+        _write_classifier,
+        _read_classifier,
+    ),
+    estimator_record(
+        "NuSVC",
+        NuSVC,
+        Keys(f"nu {_CLASSIFIER_PARAMETERS}", "checkpoint"),
+        _CLASSIFIER,
+        _write_classifier,
+        _read_classifier,
+    ),
+    estimator_record(
+        "SVR", SVR, Keys(f"C epsilon {_PARAMETERS}", "checkpoint"), _MACHINE, checks.write_libsvm, _read_machine
+    ),
+    estimator_record(
+        "NuSVR", NuSVR, Keys(f"nu C {_PARAMETERS}", "checkpoint"), _MACHINE, checks.write_libsvm, _read_machine
+    ),
+    estimator_record(
+        "OneClassSVM",
+        OneClassSVM,
+        Keys(f"nu {_PARAMETERS}", "checkpoint"),
+        Keys(f"{_REQUIRED} offset_", _OPTIONAL),
+        checks.write_libsvm,
+        _read_machine,
+    ),
+    estimator_record(
+        "SVDD",
+        SVDD,
+        Keys(f"nu {_PARAMETERS}", "checkpoint"),
+        Keys(f"{_REQUIRED} offset_ radius_ constant", _OPTIONAL),
+        lambda estimator: {"constant": estimator._constant},
+        _read_svdd,
+    ),
+]
