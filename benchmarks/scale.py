@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from studies import main, once
 
 import mercer
-from mercer._devices import dask_gram
+from mercer._devices.dask import gram as dask_gram
 
 
 def _on_workers(fit, warm_up, seconds):

@@ -19,6 +19,6 @@ def cluster():
 @pytest.fixture
 def client(cluster, monkeypatch):
     """Two worker processes, which get even the smallest products."""
-    monkeypatch.setattr("mercer._devices.dask_gram._WORTH_SENDING", 0)
+    monkeypatch.setattr("mercer._devices.dask.gram._WORTH_SENDING", 0)
     cluster.wait_for_workers(2, timeout=120)
     return cluster

@@ -11,8 +11,8 @@ import warnings
 from contextlib import suppress
 
 import numpy as np
+from archives import npy, rewritten
 from specimens import FIXTURES, LABELS, SPECIMENS, X, outputs
-from test_saving import npy, rewritten
 
 import mercer
 from mercer._files.streams import FileFormatError

@@ -9,17 +9,17 @@ if _typing.TYPE_CHECKING:
     from mercer import io as io
     from mercer import kernels, rkhs, weighting
     from mercer import plot as plot
-    from mercer._estimators.gaussian_process import GaussianProcessRegressor
-    from mercer._estimators.linear_svc import LinearSVC, l1_min_c
-    from mercer._estimators.linear_svr import LinearSVR
-    from mercer._estimators.novelty import SVDD, OneClassSVM
-    from mercer._estimators.nu_svc import NuSVC
-    from mercer._estimators.nystroem import Nystroem
-    from mercer._estimators.online import OnlineSVC
-    from mercer._estimators.regression import SVR, NuSVR
-    from mercer._estimators.ridge import KernelRidge, KernelRidgeCV
-    from mercer._estimators.search import SVCCV, SVRCV
-    from mercer._estimators.svc import SVC
+    from mercer._estimators.approximation.nystroem import Nystroem
+    from mercer._estimators.linear.online import OnlineSVC
+    from mercer._estimators.linear.svc import LinearSVC, l1_min_c
+    from mercer._estimators.linear.svr import LinearSVR
+    from mercer._estimators.regression.gaussian_process import GaussianProcessRegressor
+    from mercer._estimators.regression.ridge import KernelRidge, KernelRidgeCV
+    from mercer._estimators.search.estimators import SVCCV, SVRCV
+    from mercer._estimators.svm.novelty import SVDD, OneClassSVM
+    from mercer._estimators.svm.nu_svc import NuSVC
+    from mercer._estimators.svm.svc import SVC
+    from mercer._estimators.svm.svr import SVR, NuSVR
     from mercer._exchange.archive import load, save
 
 __all__ = [
@@ -48,22 +48,22 @@ __all__ = [
 
 # Names load on first use, so that `import mercer` is instant. Those not listed here are modules.
 _HOMES = {
-    "SVC": "_estimators.svc",
-    "NuSVC": "_estimators.nu_svc",
-    "SVR": "_estimators.regression",
-    "NuSVR": "_estimators.regression",
-    "OneClassSVM": "_estimators.novelty",
-    "SVDD": "_estimators.novelty",
-    "LinearSVC": "_estimators.linear_svc",
-    "l1_min_c": "_estimators.linear_svc",
-    "LinearSVR": "_estimators.linear_svr",
-    "OnlineSVC": "_estimators.online",
-    "SVCCV": "_estimators.search",
-    "SVRCV": "_estimators.search",
-    "KernelRidge": "_estimators.ridge",
-    "KernelRidgeCV": "_estimators.ridge",
-    "GaussianProcessRegressor": "_estimators.gaussian_process",
-    "Nystroem": "_estimators.nystroem",
+    "SVC": "_estimators.svm.svc",
+    "NuSVC": "_estimators.svm.nu_svc",
+    "SVR": "_estimators.svm.svr",
+    "NuSVR": "_estimators.svm.svr",
+    "OneClassSVM": "_estimators.svm.novelty",
+    "SVDD": "_estimators.svm.novelty",
+    "LinearSVC": "_estimators.linear.svc",
+    "l1_min_c": "_estimators.linear.svc",
+    "LinearSVR": "_estimators.linear.svr",
+    "OnlineSVC": "_estimators.linear.online",
+    "SVCCV": "_estimators.search.estimators",
+    "SVRCV": "_estimators.search.estimators",
+    "KernelRidge": "_estimators.regression.ridge",
+    "KernelRidgeCV": "_estimators.regression.ridge",
+    "GaussianProcessRegressor": "_estimators.regression.gaussian_process",
+    "Nystroem": "_estimators.approximation.nystroem",
     "load": "_exchange.archive",
     "save": "_exchange.archive",
 }

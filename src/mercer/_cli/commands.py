@@ -195,7 +195,7 @@ def _libsvm_tool(name: str, text: str) -> None:
             return []
 
     def run(arguments: list[str]) -> int:
-        return int(_call("svm_flags", "run_tool", name, arguments))
+        return int(_call("libsvm.flags", "run_tool", name, arguments))
 
     mercer.add_command(Raw(name, callback=run, help=text))
 

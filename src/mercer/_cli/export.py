@@ -9,13 +9,13 @@ import scipy.sparse as sp
 from mercer._cli import terminal
 from mercer._cli.inputs import open_model, table_for
 from mercer._cli.predict import encoded_lots
-from mercer._exchange.onnx_export import to_onnx
-from mercer._exchange.text_models import dump_libsvm_model
+from mercer._exchange.libsvm import dump_libsvm_model
+from mercer._exchange.onnx.export import to_onnx
 from mercer._files.streams import written
 from mercer._files.svmlight import exact, format_rows
-from mercer._files.table import Rows
 from mercer._tabular.encoders import Category, Pairs
 from mercer._tabular.model import TableModel
+from mercer._tabular.readers.table import Rows
 
 
 def export(model: str, output: str, format: str | None, encoded: bool, as_json: bool) -> None:

@@ -8,8 +8,8 @@ from mercer._cli import terminal
 from mercer._cli.inputs import column_list, reading_options
 from mercer._cli.inspection import describe, description_lines
 from mercer._exchange.archive import save
-from mercer._files.formats import open_table
-from mercer._files.layout import Expected
+from mercer._tabular.readers.formats import open_table
+from mercer._tabular.readers.layout import Expected
 from mercer._tabular.tuning import Recipe
 from mercer._tabular.workflow import Choices, fit_table
 

@@ -6,12 +6,12 @@ from dataclasses import fields, replace
 from typing import Any
 
 from mercer._exchange.archive import read_archive
-from mercer._exchange.text_models import read_text_model
-from mercer._files.formats import open_table
-from mercer._files.layout import Expected
+from mercer._exchange.libsvm import read_text_model
 from mercer._files.streams import opened
-from mercer._files.table import Options, Table
 from mercer._tabular.model import TableModel
+from mercer._tabular.readers.formats import open_table
+from mercer._tabular.readers.layout import Expected
+from mercer._tabular.readers.table import Options, Table
 
 
 def reading_options(flags: dict[str, Any]) -> Options:

@@ -13,13 +13,13 @@ import numpy as np
 
 from mercer._cli import terminal
 from mercer._cli.inputs import column_list, open_model, table_for
-from mercer._estimators.progress import ProgressBar
-from mercer._files.cells import is_number
+from mercer._estimators.fitting.progress import ProgressBar
 from mercer._files.streams import written
 from mercer._files.svmlight import columns_of
-from mercer._files.table import Rows, Table, distinct_names
 from mercer._runtime.types import Matrix
 from mercer._tabular.model import TableModel, unseen_notes
+from mercer._tabular.readers.cells import is_number
+from mercer._tabular.readers.table import Rows, Table, distinct_names
 
 
 def as_cell(text: str) -> str:

@@ -10,7 +10,7 @@ from mercer._runtime.extras import require
 from mercer._runtime.parameters import Rule
 
 if TYPE_CHECKING:
-    from mercer._devices.cluster import Crew
+    from mercer._devices.dask.cluster import Crew
 
 DEVICE = Rule(
     "'cpu', 'cuda', 'cuda:<number>', 'torch:<device>' or 'dask'",
@@ -28,11 +28,11 @@ def place(gram: Gram, device: str) -> Gram:
         return gram
     if device == "dask":
         _need_dask()
-        from mercer._devices.dask_gram import ShardedGram
+        from mercer._devices.dask.gram import ShardedGram
 
         return gram if isinstance(gram, StoredGram) else ShardedGram(gram)
     require("torch", "gpu", f"device={device!r}")
-    from mercer._devices.torch_gram import on_torch
+    from mercer._devices.torch.gram import on_torch
 
     return on_torch(gram, device)
 
@@ -40,7 +40,7 @@ def place(gram: Gram, device: str) -> Gram:
 def crew_for(shared: Any) -> "Crew":
     """Return the current cluster's workers, ready for tasks that share some data."""
     _need_dask()
-    from mercer._devices.cluster import Crew
+    from mercer._devices.dask.cluster import Crew
 
     return Crew(shared)
 
@@ -50,8 +50,8 @@ def as_dask_blocks(X: Any) -> Blocks:
     _need_dask()
     import dask.array
 
-    from mercer._devices.cluster import current_client, workers_of
-    from mercer._devices.dask_blocks import DaskBlocks
+    from mercer._devices.dask.blocks import DaskBlocks
+    from mercer._devices.dask.cluster import current_client, workers_of
 
     size = -(-X.shape[0] // len(workers_of(current_client())))
     return DaskBlocks(dask.array.from_array(X, (size, -1), name=False, asarray=False))

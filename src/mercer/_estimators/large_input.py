@@ -21,7 +21,7 @@ def is_dask(X: Any) -> bool:
 def blocks_of(X: Any, even_in_memory: bool) -> Blocks | None:
     """Return the blocks of a Dask collection, of a large memory map, or perhaps of a very large array."""
     if is_dask(X):
-        from mercer._devices.dask_blocks import DaskBlocks
+        from mercer._devices.dask.blocks import DaskBlocks
 
         return DaskBlocks(X)
     return ArrayBlocks(X) if ArrayBlocks.suits(X, even_in_memory) else None
@@ -33,7 +33,7 @@ def by_blocks(method: F) -> F:
     @functools.wraps(method)
     def wrapper(self: Any, X: Any) -> Any:
         if is_dask(X):
-            from mercer._devices.dask_blocks import lazily
+            from mercer._devices.dask.blocks import lazily
 
             return lazily(
                 functools.partial(_call, copy.deepcopy(self), method.__name__), X

@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from mercer._estimators.machine import KERNEL_RULES
+from mercer._estimators.svm.machine import KERNEL_RULES
 from mercer._runtime import parameters as p
 from mercer._runtime.types import Floats
 from mercer.kernels import ChiSquared, Cosine, Kernel, Laplacian

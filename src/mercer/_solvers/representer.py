@@ -11,8 +11,8 @@ import numpy as np
 
 from mercer._gram.base import Gram
 from mercer._runtime.types import Floats
-from mercer._solvers.problem import Limits
-from mercer._solvers.ridge import solve_ridge
+from mercer._solvers.limits import Limits
+from mercer._solvers.spectral.ridge import solve_ridge
 
 Derivative = Callable[[Floats], Floats]
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mercer._files.cells import Column
 from mercer._files.streams import quoted
 from mercer._runtime.types import Flags
+from mercer._tabular.readers.cells import Column
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|row|no|nr|number|serial)$)|[a-z]I[dD]$|^Unnamed")
 _HASH = re.compile(r"[0-9a-fA-F-]{16,}")

@@ -11,9 +11,9 @@ import scipy.sparse as sp
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
-from mercer._files.cells import Column, number
 from mercer._files.scanner import Lines
 from mercer._runtime.types import Floats, Index, Matrix
+from mercer._tabular.readers.cells import Column, number
 
 _MOST_CATEGORIES = 500
 _MOST_TERMS = 50_000

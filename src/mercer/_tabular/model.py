@@ -8,12 +8,12 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from mercer._estimators.base import Estimator
-from mercer._files.cells import Column
 from mercer._files.streams import quoted
-from mercer._files.table import Options, Rows, Table
 from mercer._runtime.types import Floats, Matrix
 from mercer._runtime.warn import warn
 from mercer._tabular.encoders import Category, Encoder, Number, Pairs, join_features
+from mercer._tabular.readers.cells import Column
+from mercer._tabular.readers.table import Options, Rows, Table
 
 
 @dataclass(repr=False, eq=False)

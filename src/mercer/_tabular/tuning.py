@@ -9,8 +9,8 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
 import mercer
-from mercer._estimators.folds import with_cell
-from mercer._estimators.grid import typical_gamma
+from mercer._estimators.search.folds import with_cell
+from mercer._estimators.search.grid import typical_gamma
 from mercer._runtime.types import Floats, Index, Matrix
 from mercer._runtime.warn import warn
 

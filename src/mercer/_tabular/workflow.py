@@ -9,14 +9,14 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.metrics import confusion_matrix, r2_score
 
-from mercer._files.cells import Column
 from mercer._files.streams import quoted
-from mercer._files.table import Rows, Table
 from mercer._points.validation import distinct_rows
 from mercer._runtime.types import Floats, Index
 from mercer._tabular.decisions import Role, Target, read_target, role_of
 from mercer._tabular.encoders import Category, Encoder, Number, Pairs, Text
 from mercer._tabular.model import TableModel, encode
+from mercer._tabular.readers.cells import Column
+from mercer._tabular.readers.table import Rows, Table
 from mercer._tabular.tuning import Recipe, Sample, base_model, deal, tune
 
 _LEAST_HELD_OUT = 2

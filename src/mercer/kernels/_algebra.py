@@ -15,7 +15,7 @@ from mercer._points.validation import check_items, count_rows
 from mercer._runtime.parameters import NON_NEGATIVE, Rule, integer
 from mercer._runtime.types import Floats, Index
 from mercer.kernels._base import ATOM, POWER, PRODUCT, SUM, Kernel, show
-from mercer.kernels._slopes import Slopes
+from mercer.kernels._gradient import Slopes
 
 _KERNEL = Rule("a mercer kernel", lambda value: isinstance(value, Kernel))
 

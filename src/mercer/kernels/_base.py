@@ -20,7 +20,7 @@ from mercer._points.validation import check_items, check_rows, count_rows, take_
 from mercer._runtime.parameters import Rule
 from mercer._runtime.threads import team
 from mercer._runtime.types import Floats, Index
-from mercer.kernels._slopes import Slopes, formula_slopes
+from mercer.kernels._gradient import Slopes, formula_slopes
 
 # How tightly a printed formula binds.
 SUM, PRODUCT, POWER, ATOM = range(4)

@@ -16,8 +16,8 @@ from mercer._points.validation import check_rows, to_dense
 from mercer._runtime.parameters import GAMMA, NON_NEGATIVE, POSITIVE, POSITIVE_OR_INFINITE
 from mercer._runtime.types import Floats, Index
 from mercer.kernels._base import ATOM, POWER, Kernel, show
+from mercer.kernels._gradient import Slopes, by_distance, squared_distances
 from mercer.kernels._scaled import LENGTH_SCALE, PER_FEATURE, Stationary
-from mercer.kernels._slopes import Slopes, by_distance, squared_distances
 
 
 class Matern(Stationary):

@@ -14,7 +14,7 @@ from mercer._runtime.parameters import one_of
 from mercer._runtime.types import Floats, Index
 from mercer.kernels._base import ATOM, Kernel
 from mercer.kernels._foreign import is_foreign, translate
-from mercer.kernels._slopes import Slopes
+from mercer.kernels._gradient import Slopes
 from mercer.kernels._standard import RBF, Linear, Polynomial, Sigmoid
 
 KernelLike = str | Kernel | Callable[[Any, Any], Any]

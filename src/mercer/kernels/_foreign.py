@@ -17,7 +17,7 @@ from mercer._runtime.types import Floats, Index
 from mercer.kernels._algebra import Constant, Power, Product, Sum
 from mercer.kernels._base import ATOM, Kernel
 from mercer.kernels._distance import Matern, RationalQuadratic, White
-from mercer.kernels._slopes import Slopes
+from mercer.kernels._gradient import Slopes
 from mercer.kernels._standard import RBF
 
 

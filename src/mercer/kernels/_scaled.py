@@ -13,7 +13,7 @@ from mercer._points.validation import to_dense
 from mercer._runtime.parameters import POSITIVE, Rule
 from mercer._runtime.types import Floats, Index, Matrix
 from mercer.kernels._base import Kernel
-from mercer.kernels._slopes import Slopes
+from mercer.kernels._gradient import Slopes
 
 
 def _is_positive_vector(value: Any) -> bool:

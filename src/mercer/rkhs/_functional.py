@@ -17,7 +17,7 @@ from mercer._runtime import parameters as p
 from mercer._runtime.threads import team
 from mercer._runtime.types import Floats
 from mercer._runtime.warn import warn
-from mercer._solvers.problem import Limits
+from mercer._solvers.limits import Limits
 from mercer._solvers.representer import minimise
 from mercer.kernels._external import as_kernel
 from mercer.rkhs._function import Function

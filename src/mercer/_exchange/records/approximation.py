@@ -1,6 +1,6 @@
 """The record of Nystroem features."""
 
-from mercer._estimators.nystroem import Nystroem
+from mercer._estimators.approximation.nystroem import Nystroem
 from mercer._exchange.records import checks
 from mercer._exchange.records.estimator import estimator_record
 from mercer._exchange.records.record import AnyRecord, Fields, Keys, need

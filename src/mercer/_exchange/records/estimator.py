@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from mercer._estimators.base import Estimator
-from mercer._estimators.convergence import Convergence
 from mercer._exchange.records.record import Fields, Keys, Record, by_arguments, public_attributes
+from mercer._training.convergence import Convergence
 
 E = TypeVar("E", bound=Estimator)
 

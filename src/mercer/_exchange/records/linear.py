@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from mercer._estimators.learners import KernelLearner, LinearLearner
-from mercer._estimators.linear import LinearMachine
-from mercer._estimators.linear_svc import LinearSVC
-from mercer._estimators.linear_svr import LinearSVR
-from mercer._estimators.online import OnlineSVC
+from mercer._estimators.linear.machine import LinearMachine
+from mercer._estimators.linear.online import OnlineSVC
+from mercer._estimators.linear.svc import LinearSVC
+from mercer._estimators.linear.svr import LinearSVR
 from mercer._exchange.records import checks
 from mercer._exchange.records.estimator import estimator_record
 from mercer._exchange.records.record import AnyRecord, Fields, Keys, need
 from mercer._points.validation import count_rows
-from mercer._solvers import online
+from mercer._solvers.linear import online
+from mercer._training.online import KernelLearner, LinearLearner
 from mercer.kernels import Linear
 
 _PARAMETERS = (

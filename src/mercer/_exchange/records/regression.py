@@ -1,9 +1,9 @@
 """The records of kernel ridge regression and of Gaussian processes."""
 
-from mercer._estimators.expansion import ExpansionRegressor
-from mercer._estimators.gaussian_process import GaussianProcessRegressor
-from mercer._estimators.hyperparameters import hyperparameters_of
-from mercer._estimators.ridge import KernelRidge, KernelRidgeCV
+from mercer._estimators.regression.expansion import ExpansionRegressor
+from mercer._estimators.regression.gaussian_process import GaussianProcessRegressor
+from mercer._estimators.regression.hyperparameters import hyperparameters_of
+from mercer._estimators.regression.ridge import KernelRidge, KernelRidgeCV
 from mercer._exchange.records import checks
 from mercer._exchange.records.estimator import estimator_record
 from mercer._exchange.records.record import AnyRecord, Fields, Keys, need

@@ -5,9 +5,9 @@ from functools import partial
 import sklearn.model_selection as splitters
 from sklearn.metrics import check_scoring
 
-from mercer._estimators.regression import SVR
-from mercer._estimators.search import SVCCV, SVRCV
-from mercer._estimators.svc import SVC
+from mercer._estimators.search.estimators import SVCCV, SVRCV
+from mercer._estimators.svm.svc import SVC
+from mercer._estimators.svm.svr import SVR
 from mercer._exchange.records import checks
 from mercer._exchange.records.estimator import estimator_record
 from mercer._exchange.records.record import AnyRecord, Fields, Keys, Record, by_arguments, need

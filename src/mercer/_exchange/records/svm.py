@@ -1,15 +1,15 @@
 """The records of the kernel machines."""
 
-from mercer._estimators.classifier import KernelClassifier
-from mercer._estimators.machine import KernelMachine
-from mercer._estimators.novelty import SVDD, OneClassSVM
-from mercer._estimators.nu_svc import NuSVC
-from mercer._estimators.regression import SVR, NuSVR
-from mercer._estimators.schemes import OneVsOne, scheme_for
-from mercer._estimators.svc import SVC
+from mercer._estimators.svm.classifier import KernelClassifier
+from mercer._estimators.svm.machine import KernelMachine
+from mercer._estimators.svm.novelty import SVDD, OneClassSVM
+from mercer._estimators.svm.nu_svc import NuSVC
+from mercer._estimators.svm.svc import SVC
+from mercer._estimators.svm.svr import SVR, NuSVR
 from mercer._exchange.records import checks
 from mercer._exchange.records.estimator import estimator_record
 from mercer._exchange.records.record import AnyRecord, Fields, Keys, need
+from mercer._training.multiclass import OneVsOne, scheme_for
 
 _PARAMETERS = "kernel degree gamma coef0 shrinking tol cache_size verbose max_iter device n_jobs max_time warm_start"
 _CLASSIFIER_PARAMETERS = (

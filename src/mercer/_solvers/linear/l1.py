@@ -13,10 +13,10 @@ import scipy.sparse as sp
 from mercer._runtime.compiler import compiled
 from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Floats, Index, Matrix
+from mercer._solvers.limits import Limits
 from mercer._solvers.linear.hessian import DIRECT, solve_definite
 from mercer._solvers.linear.l2 import LinearWatch
 from mercer._solvers.linear.problem import LinearProblem, LinearSolution, relative_gap
-from mercer._solvers.problem import Limits
 
 
 def solve_l1(

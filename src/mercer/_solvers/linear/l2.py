@@ -15,10 +15,10 @@ import numpy as np
 from mercer._points.design import Design
 from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Floats
+from mercer._solvers.limits import Limits
 from mercer._solvers.linear.coordinates import descend
 from mercer._solvers.linear.hessian import DIRECT, Hessian
 from mercer._solvers.linear.problem import LinearProblem, LinearSolution, measure, relative_gap, respond
-from mercer._solvers.problem import Limits
 
 LinearWatch = Callable[[float, Callable[[], LinearSolution]], bool]
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from mercer._runtime.compiler import compiled, helper, inlined
 from mercer._runtime.types import Floats, Index
-from mercer._solvers.simplex import project, slack_cost
+from mercer._solvers.joint.simplex import project, slack_cost
 
 
 class Losses(NamedTuple):

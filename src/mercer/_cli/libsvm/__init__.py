@@ -1,0 +1,1 @@
+"""LIBSVM's commands. They work on plain models, and so load no estimator."""

@@ -1,0 +1,135 @@
+"""`mercer svm-scale`, and its file of ranges."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from mercer._cli import terminal
+from mercer._cli.libsvm.data import lots_of
+from mercer._cli.libsvm.flags import UsageError
+from mercer._files import limits
+from mercer._files.scanner import Lines
+from mercer._files.streams import FileFormatError, opened, quoted, written
+from mercer._runtime.types import Floats, Index
+
+
+@dataclass
+class _Ranges:
+    """The limits to scale to, and the least and greatest value of each feature that varies, and of the label."""
+
+    limits: list[float]
+    indices: Index
+    ends: Floats
+    label: list[float] | None  # its limits, then its ends
+
+    @classmethod
+    def read(cls, path: str) -> Self:
+        with opened(path) as source:
+            lines = [(number, line.split()) for number, line in enumerate(source.lines(), 1) if line.strip()]
+
+        def numbers(at: int, count: int) -> list[float]:
+            if at >= len(lines):
+                raise FileFormatError(f"{path} is cut short, or is no file of ranges.")
+            try:
+                values = [float(word) for word in lines[at][1]]
+            except ValueError:
+                values = []
+            if (
+                len(values) != count
+                or not all(map(math.isfinite, values))
+                or values[-2] > values[-1]
+                or (count == 3 and not (lines[at][1][0].isdecimal() and values[0] <= limits.FEATURE_INDEX))
+            ):
+                raise FileFormatError(f"{path}, line {lines[at][0]}: {quoted(' '.join(lines[at][1]))} is not a range.")
+            return values
+
+        label = numbers(1, 2) + numbers(2, 2) if lines and lines[0][1] == ["y"] else None
+        first = 3 if label else 0
+        if len(lines) <= first or lines[first][1] != ["x"]:
+            raise FileFormatError(f"{path} is no file of ranges: it has no line 'x'.")
+        ends = {
+            int(lines[at][1][0]): values[1:]
+            for at in range(first + 2, len(lines))
+            if (values := numbers(at, 3))[1] < values[2]
+        }
+        return cls(
+            numbers(first + 1, 2),
+            np.array(sorted(ends), np.int64),
+            np.array([ends[key] for key in sorted(ends)]).reshape(-1, 2),
+            label,
+        )
+
+    def text(self) -> str:
+        rows: list[Any] = [["y"], self.label[:2], self.label[2:]] if self.label else []
+        rows += [
+            ["x"],
+            self.limits,
+            *([str(index), *ends] for index, ends in zip(self.indices, self.ends, strict=True) if index),
+        ]
+        return "".join(
+            " ".join(each if isinstance(each, str) else f"{each:.17g}" for each in row) + "\n" for row in rows
+        )
+
+
+def _scaled(values: Floats, lower: float, upper: float, least: Any, greatest: Any) -> Floats:
+    with np.errstate(all="ignore"):
+        inside = lower + (upper - lower) * (values - least) / (greatest - least)
+    return np.where(values == least, lower, np.where(values == greatest, upper, inside))
+
+
+def run(flags: dict[str, Any], data: str) -> None:
+    """Write the scaled rows to standard output."""
+    if not flags["l"] < flags["u"] or (flags["y"] and not flags["y"][0] < flags["y"][1]):
+        raise UsageError("each lower limit must be under its upper limit")
+    if flags["s"] and flags["r"]:
+        raise UsageError("-s and -r cannot go together")
+    if flags["s"]:
+        terminal.check_output(flags["s"], data)
+    lines = Lines.join(list(lots_of(data)))
+    indices, places = np.unique(lines.indices, return_inverse=True)
+    X = sp.csr_array((lines.values, places, np.append(0, lines.n_pairs.cumsum())), (len(lines.bare), len(indices)))
+    ends = np.column_stack([end(axis=0).toarray() for end in (X.min, X.max)]) if len(indices) else np.empty((0, 2))
+    varies = ends[:, 0] < ends[:, 1]
+    ranges = _Ranges(
+        [flags["l"], flags["u"]],
+        indices[varies],
+        ends[varies],
+        flags["y"] and [*flags["y"], lines.bare.min(), lines.bare.max()],
+    )
+    if 0 in ranges.indices:
+        terminal.say("WARNING: index 0 is scaled as any other, but a file of ranges does not keep it")
+    if flags["r"]:
+        own, ranges = ranges, _Ranges.read(flags["r"])
+        ranges.label = ranges.label or own.label
+        if len(lost := np.setdiff1d(own.indices, ranges.indices)):
+            terminal.say(
+                f"WARNING: {len(lost)} features, the first with index {lost[0]}, are not in {flags['r']} and "
+                "are left out"
+            )
+    if flags["s"]:
+        with written(flags["s"]) as stream:
+            stream.write(ranges.text().encode())
+    shared, ours, theirs = np.intersect1d(indices, ranges.indices, return_indices=True)
+    X = X[:, ours] @ sp.csr_array(
+        (np.ones(len(shared)), (np.arange(len(shared)), theirs)), (len(shared), len(ranges.indices))
+    )
+    labels, count, step = (
+        _scaled(lines.bare, *ranges.label) if ranges.label else lines.bare,
+        0,
+        2**20 // (len(ranges.indices) + 1) + 1,
+    )
+    with written("-") as stream:
+        for start in range(0, len(labels), step):
+            block = _scaled(X[start : start + step].toarray(), ranges.limits[0], ranges.limits[1], *ranges.ends.T)
+            count += int(np.count_nonzero(block))
+            for label, row in zip(labels[start : start + step].tolist(), block, strict=True):
+                pairs = zip(ranges.indices[row != 0].tolist(), row[row != 0].tolist(), strict=True)
+                stream.write(f"{label:.17g} {''.join(f'{index}:{value:g} ' for index, value in pairs)}\n".encode())
+    if count > len(lines.values):
+        terminal.say(
+            f"WARNING: scaling made {count} non-zeros out of {len(lines.values)}. For sparse data of at least "
+            "0, use -l 0"
+        )

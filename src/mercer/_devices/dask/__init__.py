@@ -1,0 +1,1 @@
+"""The Gram operator, blocks of rows and a pool of workers on a Dask cluster."""

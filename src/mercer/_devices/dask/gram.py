@@ -1,0 +1,206 @@
+"""The Gram operator on a Dask cluster. Each worker holds every k-th row, and its own cache.
+
+A product sends the points of the columns that moved, with their coefficients, and gets back one
+number for each active row. Workers are called as actors, since a round takes less time than the
+scheduler takes over a task. Blocks, and products too small to be worth the trip, stay here.
+"""
+
+import asyncio
+import pickle
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import distributed
+import numpy as np
+
+from mercer._devices.dask import cluster
+from mercer._gram.base import Gram, Mirror
+from mercer._gram.cached import CachedGram
+from mercer._runtime.threads import check_cancelled, on_exit
+from mercer._runtime.types import Floats, Index, Matrix
+
+#: Nanoseconds of work on one core: the least that repays a trip, and the most that may hold up a worker's event loop.
+_WORTH_SENDING, _BRIEF = 3e6, 2e8
+
+
+class _Arriving(Gram):
+    """A shard's rows against all columns, of which only those that came last can be computed."""
+
+    def __init__(self, rows: Gram, n_columns: int) -> None:
+        self._rows, self.shape = rows, (rows.shape[0], n_columns)
+        self.dtype, self.nanoseconds = rows.dtype, rows.nanoseconds
+        self._place_of = np.zeros(n_columns, np.intp)
+
+    def receive(self, columns: Index, points: Gram) -> None:
+        self._place_of[columns], self._paired = np.arange(len(columns)), self._rows.paired(points)
+
+    def _diagonal(self) -> Floats:
+        raise NotImplementedError
+
+    def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
+        self._paired.fill(rows, self._place_of[columns], out, lines, offset)
+
+    def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
+        return self._paired.matmul(rows, self._place_of[columns], coef)
+
+
+class _Shard:
+    """A worker's part of the matrix."""
+
+    def __init__(self, rows: bytes, n_columns: int) -> None:
+        self._rows, self._n_columns = pickle.loads(rows), n_columns
+        self._n_threads = distributed.get_worker().state.nthreads
+        self._views: dict[tuple[bool, float], tuple[_Arriving, Gram]] = {}
+        self._focus = np.arange(0)
+
+    async def multiply(self, request: bytes, common: bytes) -> bytes:
+        """Do brief work on the worker's event loop, since handing it to a thread takes a millisecond or two."""
+        (focus, rows), (view, columns, *rest) = pickle.loads(request), pickle.loads(common)
+        self._focus = self._focus if focus is None else focus.astype(np.intp)
+        n_values = len(self._focus if rows is None else rows) * len(columns)
+        work = partial(cluster.on_worker, self._n_threads, self._multiply, rows, view, columns, *rest)
+        is_predictable = view in self._views and self._rows.thread_safe  # nothing to compile, and no user's function
+        if is_predictable and n_values * self._rows.nanoseconds < _BRIEF:
+            return work()
+        return await asyncio.to_thread(work)
+
+    def _multiply(
+        self, rows: Index | None, view: tuple[bool, float], columns: Index, points: Gram, coef: Matrix
+    ) -> Floats:
+        """`rows` is None if they are the focus."""
+        if view not in self._views:
+            source = _Arriving(self._rows.rough() if view[0] else self._rows, self._n_columns)
+            has_cache = view[1] and source.costly
+            self._views[view] = (
+                source,
+                CachedGram.within(view[1], source, [np.arange(source.shape[0])]) if has_cache else source,
+            )
+        source, gram = self._views[view]
+        if rows is None and len(self._focus):
+            gram.focus(self._focus)
+        source.receive(columns, points)
+        return gram.matmul(self._focus if rows is None else rows.astype(np.intp), columns, coef)
+
+
+class _LostError(Exception):
+    """A worker has gone."""
+
+
+class Shards:
+    """The workers' parts of one float64 matrix. If one is lost, the rows are dealt out again."""
+
+    def __init__(self, gram: Gram) -> None:
+        self._gram, self._client = gram, cluster.current_client()
+        self._futures: list[Any] = []
+        self._actors: dict[str, Any] = {}
+        self._focus: Index | None = None
+        self._focus_shares: list[Index] = []
+        self._losses = self.n_products = self.bytes_moved = 0
+        on_exit(self._release)
+        cluster.bypass_scheduler(self._client)
+
+    def _release(self) -> None:
+        futures, self._futures, self._actors, self._focus = self._futures, [], {}, None
+        with suppress(Exception):  # a cluster that has gone holds nothing
+            self._client.cancel(futures)
+
+    def _wait(self, future: Any, worker: str) -> Any:
+        while True:
+            try:
+                return future.result(timeout=0.5)
+            except TimeoutError:
+                check_cancelled()
+                if worker not in self._client.nthreads():
+                    raise _LostError from None
+
+    def _deal(self) -> None:
+        size = self._gram.shape[0]
+        workers = cluster.workers_of(self._client)[:size]
+        for number, worker in enumerate(workers):
+            rows = cluster.pack(self._gram.part(np.arange(number, size, len(workers))))
+            self._futures.append(data := self._client.scatter(rows, workers=[worker], hash=False))
+            self._futures.append(self._client.submit(_Shard, data, size, actor=True, workers=[worker], pure=False))
+        made = zip(workers, self._futures[1::2], strict=True)
+        self._actors = {worker: self._wait(future, worker) for worker, future in made}
+        for data in self._futures[::2]:  # a caught timeout's traceback would keep it until the garbage is collected
+            data.release()
+        del self._futures[::2]
+
+    def multiply(
+        self, view: tuple[bool, float], focus: Index | None, rows: Index, columns: Index, coef: Matrix
+    ) -> Floats:
+        """Return a product. `view` says whether float32 will do, and how many bytes each worker may cache."""
+        common = cluster.pack((view, columns, self._gram.part(columns), coef))
+        while True:
+            try:
+                if not self._actors:
+                    self._deal()
+                shares, answers = self._ask(focus, rows, common)
+                break
+            except (_LostError, OSError, RuntimeError, distributed.CancelledError, distributed.KilledWorker) as error:
+                check_cancelled()
+                self._release()
+                self._losses += 1
+                if self._losses >= cluster.MOST_LOSSES:
+                    raise cluster.too_many_losses() from error
+        totals = np.empty((len(rows), *coef.shape[1:]))
+        for share, answer in zip(shares, answers, strict=True):
+            totals[share] = cluster.outcome(answer)
+        return totals
+
+    def _ask(self, focus: Index | None, rows: Index, common: bytes) -> tuple[list[Index], list[bytes]]:
+        """Return which of the rows each worker has, and its answer. A focus is sent only once."""
+        count, is_focus = len(self._actors), rows is focus
+        if is_focus and focus is self._focus:
+            shares, requests = self._focus_shares, [cluster.pack((None, None))] * count
+        else:
+            places, owners = np.divmod(rows, count)
+            shares = [np.flatnonzero(owners == number) for number in range(count)]
+            owned = (places[share].astype(np.uint32) for share in shares)
+            requests = [cluster.pack((own, None) if is_focus else (None, own)) for own in owned]
+        if is_focus:
+            self._focus, self._focus_shares = focus, shares
+        calls = [actor.multiply(own, common) for actor, own in zip(self._actors.values(), requests, strict=True)]
+        answers = [self._wait(call, worker) for call, worker in zip(calls, self._actors, strict=True)]
+        self.n_products += 1
+        self.bytes_moved += count * len(common) + sum(map(len, requests + answers))
+        return shares, answers
+
+
+class ShardedGram(Mirror):
+    """The values of `source`, with its large products computed by the workers."""
+
+    latency = 4e6
+    thread_safe = False
+
+    def __init__(self, source: Gram, exact: "ShardedGram | None" = None) -> None:
+        super().__init__(source)
+        self.shards: Shards = exact.shards if exact else Shards(source)
+        self.nanoseconds, self._exact, self._cache_bytes = source.nanoseconds, exact, 0.0
+        self._focus: Index | None = None
+
+    @property
+    def exact(self) -> Gram:
+        return self._exact or self
+
+    def rough(self) -> Gram:
+        return self if (twin := self.source.rough()) is self.source else ShardedGram(twin, self)
+
+    def with_own_cache(self, cache_bytes: float) -> Gram:
+        self._cache_bytes = cache_bytes
+        return self
+
+    def focus(self, rows: Index) -> None:
+        self._focus = rows
+
+    def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
+        self.source.fill(rows, columns, out, lines, offset)
+
+    def square(self, rows: Index, out: Floats) -> None:
+        self.source.square(rows, out)
+
+    def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
+        if len(rows) * len(columns) * self.nanoseconds <= _WORTH_SENDING:
+            return self.source.matmul(rows, columns, coef)
+        return self.shards.multiply((self._exact is not None, self._cache_bytes), self._focus, rows, columns, coef)

@@ -1,0 +1,1 @@
+"""The Gram operator on a PyTorch device."""

@@ -1,0 +1,137 @@
+"""Tiles of kernel values on a PyTorch device, built to mirror a Gram operator on the host."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mercer._devices.torch.rows import Rows, upload
+from mercer._gram.base import Gram
+from mercer._gram.called import SummedGram
+from mercer._gram.combined import CombinedGram, NormalizedGram, WhiteGram
+from mercer._gram.computed import ComputedGram
+from mercer._points.products import CANCELLATION
+from mercer._points.validation import take_rows
+
+
+class Values(ABC):
+    """The values of a square kernel matrix.
+
+    Attributes
+    ----------
+    scratch : int
+        How many tiles' worth of memory computing one takes.
+    row_size, column_size : int
+        The further values that each of a tile's rows, and each of its columns, takes.
+    """
+
+    scratch = 2
+    row_size = column_size = 1
+
+    @abstractmethod
+    def tile(self, rows: Tensor, columns: Tensor) -> Tensor:
+        """Return K[rows][:, columns].T, which the caller may overwrite."""
+
+
+def is_portable(gram: Gram) -> bool:
+    """Return whether a device can compute any part of a matrix."""
+    if isinstance(gram, CombinedGram):
+        return gram.is_arithmetic and any(map(is_portable, gram.parts))
+    return is_portable(gram.source) if isinstance(gram, NormalizedGram) else isinstance(gram, ComputedGram | SummedGram)
+
+
+def values_of(gram: Gram, device: torch.device) -> Values:
+    """Move what a matrix is computed from to a device."""
+    if isinstance(gram, ComputedGram):
+        return _Formula(gram, device)
+    if isinstance(gram, SummedGram):
+        return _Summed(gram, device)
+    if isinstance(gram, CombinedGram) and gram.is_arithmetic:
+        return _Combined(gram, device)
+    if isinstance(gram, NormalizedGram):
+        return _Normalized(gram, device)
+    return _White(gram) if isinstance(gram, WhiteGram) else _FromHost(gram)
+
+
+class _Formula(Values):
+    def __init__(self, gram: ComputedGram, device: torch.device) -> None:
+        self.program, self.points = gram.program, Rows(gram.left.matrix, device)
+        self.norms, self.lifts = (upload(part, device) for part in (gram.arrays[0].norms, gram.arrays[0].lifts))
+        self.scratch = int(self.program.code[:, 1].max()) + 5
+        self.row_size, self.column_size = self.points.length, 2 * self.points.width
+
+    def tile(self, rows: Tensor, columns: Tensor) -> Tensor:
+        dots = self.points.dots(rows, self.points.take(columns))
+        values = self.program.run(
+            lambda: torch.add(dots, self.lifts[rows]).add_(self.lifts[columns, None]),
+            lambda: self._distances(dots, rows, columns),
+            dots.new_zeros(()),
+            torch,
+        )
+        return values.expand(dots.shape).contiguous()
+
+    def _distances(self, dots: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+        norms = self.norms[columns, None]
+        distances = torch.add(self.norms[rows], dots, alpha=-2).add_(norms)
+        close = (distances < 2 * CANCELLATION * norms).nonzero()
+        for some in close.split(max(dots.numel() // self.points.width, len(columns))):
+            differences = self.points.take(columns[some[:, 0]]).sub_(self.points.take(rows[some[:, 1]]))
+            distances[some[:, 0], some[:, 1]] = differences.mul_(differences).sum(dim=1)
+        return distances
+
+
+class _Summed(Values):
+    scratch = 6
+
+    def __init__(self, gram: SummedGram, device: torch.device) -> None:
+        self.gram, self.points = gram, Rows(take_rows(gram.left, gram.left_rows).astype(np.float64), device)
+        self.row_size = self.column_size = 2 * self.points.width
+
+    def tile(self, rows: Tensor, columns: Tensor) -> Tensor:
+        left, right = (self.points.take(side).T.contiguous() for side in (rows, columns))
+        total = left.new_zeros((len(columns), len(rows)))
+        step = max(2**20 // total.numel(), 1)  # small tiles take several features a call
+        for x, z in zip(left.split(step), right.split(step), strict=True):
+            terms = self.gram.term(x[:, None, :], z[:, :, None])
+            total += terms[0] if step == 1 else terms.sum(dim=0)
+        return total.mul_(-self.gram.gamma).exp_()
+
+
+class _Combined(Values):
+    def __init__(self, gram: CombinedGram, device: torch.device) -> None:
+        self.function, self.parts = gram.function, [values_of(part, device) for part in gram.parts]
+        self.scratch = len(self.parts) + max(part.scratch for part in self.parts)
+        self.row_size = max(part.row_size for part in self.parts)
+        self.column_size = max(part.column_size for part in self.parts)
+
+    def tile(self, rows: Tensor, columns: Tensor) -> Tensor:
+        return self.function(*(part.tile(rows, columns) for part in self.parts))
+
+
+class _Normalized(Values):
+    def __init__(self, gram: NormalizedGram, device: torch.device) -> None:
+        self.source, self.factors = values_of(gram.source, device), upload(gram.row_factors, device)
+        self.scratch = self.source.scratch
+        self.row_size, self.column_size = self.source.row_size, self.source.column_size
+
+    def tile(self, rows: Tensor, columns: Tensor) -> Tensor:
+        return self.source.tile(rows, columns).mul_(self.factors[rows]).mul_(self.factors[columns, None])
+
+
+class _White(Values):
+    def __init__(self, gram: WhiteGram) -> None:
+        self.noise = float(gram.noise)
+
+    def tile(self, rows: Tensor, columns: Tensor) -> Tensor:
+        return (columns[:, None] == rows).double().mul_(self.noise)
+
+
+class _FromHost(Values):
+    """A part that only the host can compute, such as a user's function."""
+
+    def __init__(self, gram: Gram) -> None:
+        self.gram = gram
+
+    def tile(self, rows: Tensor, columns: Tensor) -> Tensor:
+        return upload(self.gram.block(rows.cpu().numpy(), columns.cpu().numpy()).T, rows.device)

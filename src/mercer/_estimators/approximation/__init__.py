@@ -1,0 +1,1 @@
+"""Explicit features that stand in for a kernel."""

@@ -1,0 +1,1 @@
+"""The linear and the online models."""

@@ -1,0 +1,314 @@
+"""The support vector classifier that learns one row at a time."""
+
+import copy
+import time
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from mercer._estimators.base import Estimator, fitting
+from mercer._estimators.fitting.monitor import monitoring
+from mercer._estimators.large_input import blocks_of, by_blocks
+from mercer._estimators.svm.machine import KERNEL_RULES
+from mercer._points.blocks import Blocks
+from mercer._points.validation import count_rows
+from mercer._points.weights import check_per_row, check_weights
+from mercer._runtime import parameters as p
+from mercer._runtime.threads import team
+from mercer._runtime.types import Floats, Index
+from mercer._runtime.warn import warn
+from mercer._solvers.linear import online
+from mercer._training.labels import Labels, by_class, check_labels, pick_classes, rank_last
+from mercer._training.online import KernelLearner, LinearLearner
+from mercer.kernels import Linear
+from mercer.kernels._external import KernelLike, as_kernel
+from mercer.rkhs import Function
+
+_FORMS = {"ovr": online.ONE_VS_REST, "weston_watkins": online.WESTON_WATKINS, "crammer_singer": online.CRAMMER_SINGER}
+#: Parameters that give the learned state its meaning, and so cannot change within a stream.
+_FIXED = (
+    "alpha",
+    "average",
+    "budget",
+    "coef0",
+    "degree",
+    "eta0",
+    "fit_intercept",
+    "gamma",
+    "learning_rate",
+    "multi_class",
+)
+
+
+class OnlineSVC(ClassifierMixin, Estimator):
+    """Stochastic subgradient descent on alpha |f|^2 / 2 + w_t max(0, m_t - y_t f(x_t)).
+
+    Over n rows it approaches the SVM with C = 1 / (alpha n) and a penalised intercept.
+
+    Parameters
+    ----------
+    alpha : float, default=1e-4
+    kernel : str, Kernel or callable, default="linear"
+        With any other, f gains a centre at each violation. It cannot be "precomputed".
+    degree, gamma, coef0
+        As in `SVC`, but `gamma` defaults to "auto": "scale" needs all the data, so only `fit` takes it.
+    budget : int, optional
+        The most centres to keep.
+    multi_class : {"ovr", "weston_watkins", "crammer_singer"}, default="ovr"
+    fit_intercept : bool, default=True
+        Whether to add a constant feature of 1.
+    learning_rate : {"optimal", "constant"}, default="optimal"
+        A step of 1 / (alpha t), or of `eta0`, which keeps following data that drifts.
+    eta0 : float, default=0.01
+        It must be under 1 / alpha.
+    average : bool or "auto", default="auto"
+        Whether the model is the average of the iterates, with step t counted t times. "auto" averages
+        unless the step is constant.
+    max_iter : int, default=10
+        The passes that `fit` makes.
+    shuffle : bool, default=True
+        Whether `fit` takes each pass in a random order. `partial_fit` never does.
+    class_weight : dict or "balanced", optional
+        Only `fit` takes "balanced".
+    random_state : int or RandomState, optional
+        Seeds the shuffling. None is a fixed seed.
+    verbose, device, n_jobs, max_time
+        As in `SVC`. `max_time` ends `fit` early; only kernel values use threads.
+    warm_start : bool, default=False
+        Whether `fit` goes on from the present state.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        Only for the linear kernel.
+    function_ : mercer.rkhs.Function
+        Only for other kernels.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    t_ : int
+        The steps taken so far. A row of weight 0 takes none.
+    n_iter_ : int
+        The passes that the last call made.
+    classes_, kernel_, n_features_in_, feature_names_in_
+        As in `SVC`.
+    """
+
+    _learner: LinearLearner | KernelLearner
+    _rules: ClassVar = KERNEL_RULES | {
+        "alpha": p.POSITIVE,
+        "average": p.BOOLEAN | p.one_of("auto"),
+        "budget": p.integer(1) | p.NONE,
+        "eta0": p.POSITIVE,
+        "kernel": p.one_of("linear", "poly", "rbf", "sigmoid") | p.Rule("a Kernel or a function", callable),
+        "learning_rate": p.one_of("optimal", "constant"),
+        "max_iter": p.integer(1),
+        "multi_class": p.one_of(*_FORMS),
+        "shuffle": p.BOOLEAN,
+    }
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1e-4,
+        kernel: KernelLike = "linear",
+        degree: int = 3,
+        gamma: float | str = "auto",
+        coef0: float = 0.0,
+        budget: int | None = None,
+        multi_class: str = "ovr",
+        fit_intercept: bool = True,
+        learning_rate: str = "optimal",
+        eta0: float = 0.01,
+        average: bool | str = "auto",
+        max_iter: int = 10,
+        shuffle: bool = True,
+        class_weight: dict[Any, float] | str | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool | int = False,
+        device: str = "cpu",
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.alpha = alpha
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.budget = budget
+        self.multi_class = multi_class
+        self.fit_intercept = fit_intercept
+        self.learning_rate = learning_rate
+        self.eta0 = eta0
+        self.average = average
+        self.max_iter = max_iter
+        self.shuffle = shuffle
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.verbose = verbose
+        self.device = device
+        self.n_jobs = n_jobs
+        self.max_time = max_time
+        self.warm_start = warm_start
+
+    @fitting
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, margin: Any = None) -> Self:
+        """Make `max_iter` passes over rows `X` with labels `y`. The others are as in `SVC.fit`."""
+        fresh = not (self.warm_start and "_learner" in vars(self))
+        X, y, weight, margins = self._check_batch(X, y, sample_weight, margin, fresh)
+        if fresh:
+            labels = Labels.encode(y, weight, self.class_weight)
+            self._begin(X, weight, labels.classes, labels.class_weight)
+        self._learner = self._learner.copy()  # an interrupted fit leaves the last model alone
+        stream, self._learner.device = self._stream(y, weight, margins), self.device
+        random = check_random_state(0 if self.random_state is None else self.random_state)
+        order, self.n_iter_ = np.flatnonzero(stream.weight), 0
+        with monitoring(self, self.max_iter, X, y, sample_weight) as monitor:
+            while self.n_iter_ < self.max_iter:
+                finished = self._pass(X, random.permutation(order) if self.shuffle else order, stream, self._deadline)
+                monitor.tick()
+                self.n_iter_ += 1
+                if not finished or (self.n_iter_ < self.max_iter and time.monotonic() > self._deadline):
+                    warn(
+                        f"OnlineSVC stopped at max_time, in pass {self.n_iter_} of {self.max_iter}.", ConvergenceWarning
+                    )
+                    break
+                if monitor.step("round", lambda: {"_learner": self._learner.copy()}):
+                    break
+        return self
+
+    @fitting
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, margin: Any = None) -> Self:
+        """Take one step for each row, in order. The first call needs `classes`: all the labels to come."""
+        fresh = "_learner" not in vars(self)
+        if classes is not None:
+            classes = np.unique(check_labels(np.asarray(classes).ravel()))
+        if fresh and (classes is None or len(classes) < 2):
+            raise ValueError("The first call to partial_fit needs classes: all the labels to come, at least two.")
+        if not fresh and classes is not None and not np.array_equal(classes, self.classes_):
+            raise ValueError(
+                f"`classes={classes!r}` is not the same as on last call to partial_fit: {self.classes_!r}."
+            )
+        X, y, weight, margins = self._check_batch(X, y, sample_weight, margin, fresh, may_be_empty=True)
+        if fresh:
+            if self.class_weight == "balanced":
+                raise ValueError("class_weight='balanced' needs all the data. Give partial_fit a dict.")
+            self._begin(X, None, classes, Labels.encode(classes, np.ones(len(classes)), self.class_weight).class_weight)
+        stream, self._learner.device = self._stream(y, weight, margins), self.device
+        self._pass(X, np.flatnonzero(stream.weight), stream, np.inf)
+        self.n_iter_ = 1
+        return self
+
+    def _pass(self, X: Any, order: Index, stream: online.Stream, deadline: float) -> bool:
+        """Take a step for each row in `order`. Return whether all were taken before the deadline."""
+        if not isinstance(X, Blocks):
+            return self._learner.learn(X, order, stream, deadline)
+        for number, (rows, batch) in enumerate(X.batches(order, self.kernel_._check_input)):
+            own, is_late = online.Stream(*(part[rows] for part in stream)), number and time.monotonic() > deadline
+            if is_late or not self._learner.learn(batch, np.arange(len(rows)), own, deadline):
+                return False
+        return True
+
+    def _check_batch(
+        self, X: Any, y: Any, sample_weight: Any, margin: Any, fresh: bool, may_be_empty: bool = False
+    ) -> tuple[Any, Any, Floats, Floats]:
+        kernel = as_kernel(self.kernel, self.degree, self.gamma, self.coef0)
+        given = {name: getattr(self, name) for name in _FIXED} | {"kernel": kernel}
+        if fresh:
+            self._given = given | {"kernel": copy.copy(kernel)}
+        elif changed := [name for name in given if given[name] != self._given[name]]:
+            raise ValueError(f"{changed[0]} has changed since the stream began. Call fit, or start a new model.")
+        if blocks := blocks_of(X, even_in_memory=False):
+            self._check_input(blocks.take(np.arange(1)), fresh, kernel._check_input)
+        X = blocks or self._check_input(X, fresh, kernel._check_input)
+        y = self._check_column(y, count_rows(X))
+        margins = check_per_row(1.0 if margin is None else margin, len(y), "margin")
+        return X, y, check_weights(sample_weight, len(y), may_be_empty), margins
+
+    def _begin(self, X: Any, weight: Floats | None, classes: Any, class_weight: Floats) -> None:
+        """Start from f = 0. Without `weight`, `X` is only the first batch."""
+        if isinstance(X, Blocks):
+            X, weight = as_kernel(self.kernel)._check_input(X.take(np.arange(1))), None
+        constant = self.learning_rate == "constant"
+        if constant and self.eta0 * self.alpha >= 1:
+            raise ValueError(
+                f"eta0 must be under 1 / alpha = {1 / self.alpha:g}, or steps overshoot. Got {self.eta0:g}."
+            )
+        kernel = as_kernel(self.kernel, self.degree, self.gamma, self.coef0)
+        if weight is None and any(
+            isinstance(value, str) and value == "scale" for value in kernel.get_params().values()
+        ):
+            raise ValueError("gamma='scale' needs all the data at once. For a stream, give a number or 'auto'.")
+        self.classes_, self._class_weight = classes, class_weight
+        self.kernel_ = kernel._resolved(X, np.ones(0) if weight is None else weight)
+        average = not constant if self.average == "auto" else bool(self.average)
+        settings = online.Settings(_FORMS[self.multi_class], float(self.alpha), float(self.eta0 * constant), average)
+        n_outputs = 1 if len(classes) == 2 and self.multi_class == "ovr" else len(classes)
+        self._seen = np.zeros(len(classes), bool)
+        if isinstance(self.kernel_, Linear):
+            self._learner = LinearLearner(settings, float(self.fit_intercept), X.shape[1], n_outputs)
+        else:
+            self._learner = KernelLearner(settings, float(self.fit_intercept), self.kernel_, self.budget, X, n_outputs)
+
+    def _stream(self, y: Any, weight: Floats, margins: Floats) -> online.Stream:
+        try:
+            codes = np.minimum(np.searchsorted(self.classes_, y), len(self.classes_) - 1)
+            unknown = self.classes_[codes] != y
+        except TypeError:
+            unknown = np.ones(len(y), bool)
+        if unknown.any():
+            row = int(np.argmax(unknown))
+            raise ValueError(
+                f"y has {y.tolist()[row]!r} at row {row}, which is not in classes {self.classes_.tolist()}."
+            )
+        weight = weight * self._class_weight[codes]
+        self._seen = self._seen | (np.bincount(codes, weight, len(self._seen)) > 0)
+        return online.Stream(codes, weight, margins)
+
+    def _by_class(self, columns: Floats) -> Floats:
+        return by_class(columns, np.ones(len(self.classes_), bool))
+
+    @property
+    def t_(self) -> int:
+        self._check_fitted()
+        return self._learner.iterate.steps
+
+    @property
+    def intercept_(self) -> Floats:
+        self._check_fitted()
+        return self._by_class(self._learner.intercept())[0]
+
+    @property
+    def coef_(self) -> Floats:
+        self._check_fitted()
+        if not isinstance(self._learner, LinearLearner):
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        return self._by_class(self._learner.weights(slice(-1))).T
+
+    @property
+    def function_(self) -> Function:
+        self._check_fitted()
+        if not isinstance(self._learner, KernelLearner):
+            raise AttributeError("function_ is not available when using a linear kernel: see coef_")
+        coef = self._by_class(self._learner.weights(slice(count_rows(self._learner.centres))))
+        return Function(self.kernel_, self._learner.centres, coef[:, 0] if coef.shape[1] == 1 else coef)
+
+    @by_blocks
+    def decision_function(self, X: Any) -> Floats:
+        """Return a score for each class, or with two classes one that is positive for `classes_[1]`."""
+        self._check_fitted()
+        X = self._check_input(X, False, self.kernel_._check_input)
+        if isinstance(self._learner, LinearLearner):
+            scores = self._by_class(self._learner.products(X))
+        else:
+            with team(self.n_jobs):
+                scores = self.function_(X).reshape(count_rows(X), -1)
+        scores = scores + self.intercept_
+        return scores[:, 0] if scores.shape[1] == 1 else rank_last(scores, self._seen | ~self._seen.any())
+
+    @by_blocks
+    def predict(self, X: Any) -> Any:
+        """Return the class of each row. Among three or more, one that has had no weight is never predicted."""
+        return pick_classes(self.decision_function(X), self.classes_)

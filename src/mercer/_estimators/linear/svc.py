@@ -1,0 +1,187 @@
+"""The linear support vector classifier."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from mercer._estimators.base import fitting
+from mercer._estimators.large_input import by_blocks
+from mercer._estimators.linear.machine import LINEAR_RULES, LinearMachine, SparseCoefficients
+from mercer._points.validation import check_rows
+from mercer._points.weights import check_per_row, check_weights
+from mercer._runtime import parameters as p
+from mercer._runtime.types import Floats
+from mercer._solvers.joint.simplex import JOINT, joint_dual
+from mercer._solvers.linear.problem import LinearProblem, Losses
+from mercer._training.labels import Labels, by_class, pick_classes, rank_last
+
+
+class LinearSVC(ClassifierMixin, SparseCoefficients, LinearMachine):
+    """Linear support vector classifier, in time and memory linear in the non-zeros.
+
+    Parameters
+    ----------
+    penalty : {"l2", "l1"}, default="l2"
+        |w|^2 / 2, or |w|_1, which makes weights 0 and needs the squared hinge.
+    loss : {"squared_hinge", "hinge"}, default="squared_hinge"
+    dual : bool or "auto", default="auto"
+        Accepted as in scikit-learn. The solver is chosen by the problem's shape.
+    tol : float, default=1e-4
+        The largest relative duality gap: the objective is within a factor 1 + tol of the optimum.
+    C : float, default=1.0
+    multi_class : {"ovr", "weston_watkins", "crammer_singer"}, default="ovr"
+        The two joint forms always use the hinge and the L2 penalty.
+    fit_intercept : bool, default=True
+    intercept_scaling : float, default=1
+        The value of the constant feature whose penalised weight gives the intercept.
+    class_weight : dict or "balanced", optional
+        With more than two classes one-vs-rest, it weights a class only in that class's own problem.
+    verbose : bool or int, default=0
+    random_state : int or RandomState, optional
+        Seeds the order of coordinate descent. None is a fixed seed.
+    max_iter : int, default=1000
+        The most passes over the rows, plus Newton steps, for each subproblem.
+    penalize_intercept : bool, default=True
+        If False, the intercept is free, as in `SVC`.
+    device : {"cpu", "dask"}, default="cpu"
+        "dask" spreads the rows over the current client's workers. A Dask array is left where it is anyway.
+    n_jobs, max_time, warm_start
+        As in `SVC`. `warm_start` must be set in the earlier fit too.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,), or 0.0 without an intercept
+    support_ : ndarray of shape (n_SV,)
+    dual_coef_ : ndarray of shape (len(coef_), n_SV)
+        `coef_` is `dual_coef_ @ X[support_]`. These two exist only under the L2 penalty.
+    convergence_ : object
+        As in `SVC`, with the relative duality gap and the primal objective.
+    classes_, n_iter_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+    """
+
+    _rules: ClassVar = LINEAR_RULES | {
+        "loss": p.one_of("hinge", "squared_hinge"),
+        "multi_class": p.one_of("ovr", *JOINT),
+        "penalty": p.one_of("l1", "l2"),
+    }
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        dual: bool | str = "auto",
+        tol: float = 1e-4,
+        C: float = 1.0,
+        multi_class: str = "ovr",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: dict[Any, float] | str | None = None,
+        verbose: bool | int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        max_iter: int = 1000,
+        penalize_intercept: bool = True,
+        device: str = "cpu",
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.penalty = penalty
+        self.loss = loss
+        self.dual = dual
+        self.tol = tol
+        self.C = C
+        self.multi_class = multi_class
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.random_state = random_state
+        self.max_iter = max_iter
+        self.penalize_intercept = penalize_intercept
+        self.device = device
+        self.n_jobs = n_jobs
+        self.max_time = max_time
+        self.warm_start = warm_start
+
+    @property
+    def _is_joint(self) -> bool:
+        return self.multi_class in JOINT
+
+    @fitting
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, margin: Any = None) -> Self:
+        """Train on rows `X` with labels `y`. `sample_weight` and `margin` are as in `SVC.fit`."""
+        if (self.penalty, self.loss) == ("l1", "hinge") and not self._is_joint:
+            raise p.ParameterError(
+                f"Unsupported set of arguments: penalty='l1' cannot take loss='hinge' (dual={self.dual}). "
+                "Use loss='squared_hinge'."
+            )
+        X = self._check_training_input(X)
+        y = self._check_column(y, X.shape[0])
+        given_weight = check_weights(sample_weight, len(y))
+        margins = check_per_row(1.0 if margin is None else margin, len(y), "margin")
+        labels = Labels.encode(y, given_weight, self.class_weight)
+        self.classes_, self._live = labels.classes, labels.live
+        order = np.flatnonzero(labels.weight)
+        codes, rows, margins = labels.live_codes[order], np.arange(len(order)), margins[order]
+        cost, plain_cost = self.C * labels.weight[order], self.C * given_weight[order]
+        binary = labels.live.sum() == 2
+
+        def state(number: int) -> LinearProblem:
+            if self._is_joint:
+                losses = Losses(*joint_dual(self.multi_class, codes, cost, margins), np.zeros(len(rows)), 0.0)
+                return LinearProblem(rows, losses, cost, self._free_intercept)
+            sign = np.where(codes == number + binary, 1.0, -1.0)[:, None]
+            price = cost if binary else np.where(codes == number, cost, plain_cost)
+            bound = sign * (price[:, None] if self.loss == "hinge" else np.inf)
+            softness = np.zeros(len(rows)) if self.loss == "hinge" else 1 / (2 * price)
+            losses = Losses(sign * margins[:, None], np.minimum(bound, 0), np.maximum(bound, 0), softness, 0.0)
+            return LinearProblem(rows, losses, price, self._free_intercept)
+
+        def arrange(coef: Floats, intercept: Floats, dual: Floats) -> tuple[Floats, Floats, Floats]:
+            return by_class(coef, labels.live), by_class(intercept[None], labels.live)[0], by_class(dual, labels.live)
+
+        count = 1 if self._is_joint or binary else int(labels.live.sum())
+        self._train(X, order, state, count, (y, sample_weight), arrange)
+        return self
+
+    @by_blocks
+    def decision_function(self, X: Any) -> Floats:
+        """Return a score for each class, or with two classes one that is positive for `classes_[1]`."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else rank_last(scores, self._live)
+
+    @by_blocks
+    def predict(self, X: Any) -> Any:
+        """Return the class of each row."""
+        return pick_classes(self.decision_function(X), self.classes_, self._precedence)
+
+
+def l1_min_c(
+    X: Any, y: Any, *, loss: str = "squared_hinge", fit_intercept: bool = True, intercept_scaling: float = 1.0
+) -> float:
+    """Return the largest C at which an L1-penalised linear classifier is still all zeros.
+
+    Parameters
+    ----------
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+    y : array-like of shape (n_samples,)
+    loss : {"squared_hinge", "log"}, default="squared_hinge"
+        "log" is for logistic regression.
+    fit_intercept, intercept_scaling
+        As given to the classifier, whose intercept is penalised.
+    """
+    p.one_of("squared_hinge", "log").check("l1_min_c", "loss", loss)
+    p.BOOLEAN.check("l1_min_c", "fit_intercept", fit_intercept)
+    p.POSITIVE.check("l1_min_c", "intercept_scaling", intercept_scaling)
+    X = check_rows(X)
+    y = LinearSVC()._check_column(y, X.shape[0])
+    codes = np.unique(y, return_inverse=True)[1]
+    signs = (np.where(codes == code, 1.0, -1.0) for code in range(codes.max() + 1))
+    steepest = max(max(np.abs(X.T @ sign).max(), fit_intercept * intercept_scaling * abs(sign.sum())) for sign in signs)
+    if not steepest:
+        raise ValueError("Ill-posed l1_min_c: no feature is correlated with y, so every C gives all zeros.")
+    return float((0.5 if loss == "squared_hinge" else 2.0) / steepest)

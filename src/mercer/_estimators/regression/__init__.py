@@ -1,0 +1,1 @@
+"""Kernel ridge regression and Gaussian processes."""

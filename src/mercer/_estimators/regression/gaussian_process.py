@@ -1,0 +1,269 @@
+"""Gaussian process regression."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.linalg
+import scipy.optimize
+from sklearn.base import MultiOutputMixin, RegressorMixin, clone
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel
+from sklearn.utils import check_random_state
+
+from mercer._estimators.base import RULES, fitting
+from mercer._estimators.fitting.monitor import monitoring
+from mercer._estimators.large_input import by_blocks, is_dask
+from mercer._estimators.regression.expansion import ExpansionRegressor
+from mercer._estimators.regression.hyperparameters import hyperparameters_of
+from mercer._points.blocks import ArrayBlocks
+from mercer._points.validation import count_rows, take_rows
+from mercer._points.weights import check_per_row
+from mercer._runtime import parameters as p
+from mercer._runtime.threads import lend_threads, team
+from mercer._runtime.types import Floats
+from mercer._runtime.warn import warn
+from mercer._solvers.spectral.gaussian import Posterior
+from mercer.kernels import Kernel
+from mercer.kernels._external import as_kernel
+from mercer.kernels._foreign import is_foreign
+from mercer.rkhs import Function
+
+
+class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegressor):
+    """Gaussian process regression. Its mean is kernel ridge regression with the noise as alpha.
+
+    Parameters
+    ----------
+    kernel : Kernel, scikit-learn kernel or callable, optional
+        The prior covariance. Add `White` to learn the noise. None is scikit-learn's default,
+        `ConstantKernel() * RBF()`.
+    alpha : float or array of shape (n_samples,), default=1e-10
+        The variance of known noise in the training targets.
+    optimizer : "fmin_l_bfgs_b", callable or None, default="fmin_l_bfgs_b"
+        Maximises the marginal likelihood. A callable is as in scikit-learn.
+    n_restarts_optimizer : int, default=0
+    normalize_y : bool, default=False
+    copy_X_train : bool, default=True
+        Accepted as in scikit-learn. The data is always copied.
+    n_targets : int, optional
+    random_state : int or RandomState, optional
+        Seeds the restarts.
+    bounds : dict or "fixed", optional
+        For mercer's kernels: `(low, high)` or "fixed" by parameter name, such as "k1__sigma".
+        The rest lie in (1e-5, 1e5). scikit-learn's kernels carry their own.
+    device, n_jobs
+        As in `SVC`. The factorisation is always on the host.
+
+    Attributes
+    ----------
+    kernel_ : kernel
+        With its fitted parameters, of the same kind as `kernel`.
+    function_ : mercer.rkhs.Function
+        The posterior mean, less `intercept_`, which is 0 unless `normalize_y`.
+    jitter_ : float
+        What had to be added to `alpha` to factorise the matrix. If it is not 0, there is a warning.
+    theta_ : ndarray
+        The logarithms of the free parameters, as `log_marginal_likelihood` takes them.
+    X_train_, y_train_, L_, alpha_, log_marginal_likelihood_value_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+    """
+
+    _spread: Floats
+    _rules: ClassVar = RULES | {
+        "bounds": p.Rule("a dict", lambda value: isinstance(value, dict)) | p.one_of("fixed") | p.NONE,
+        "copy_X_train": p.BOOLEAN,
+        "kernel": p.Rule("a kernel or a function", callable) | p.NONE,
+        "n_restarts_optimizer": p.integer(0),
+        "n_targets": p.integer(1) | p.NONE,
+        "normalize_y": p.BOOLEAN,
+        "optimizer": p.one_of("fmin_l_bfgs_b") | p.Rule("a function", callable) | p.NONE,
+    }
+
+    def __init__(
+        self,
+        kernel: Any = None,
+        *,
+        alpha: Any = 1e-10,
+        optimizer: str | Callable[..., Any] | None = "fmin_l_bfgs_b",
+        n_restarts_optimizer: int = 0,
+        normalize_y: bool = False,
+        copy_X_train: bool = True,
+        n_targets: int | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        bounds: dict[str, Any] | str | None = None,
+        device: str = "cpu",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.alpha = alpha
+        self.optimizer = optimizer
+        self.n_restarts_optimizer = n_restarts_optimizer
+        self.normalize_y = normalize_y
+        self.copy_X_train = copy_X_train
+        self.n_targets = n_targets
+        self.random_state = random_state
+        self.bounds = bounds
+        self.device = device
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags
+
+    def _check_fitted(self) -> None:
+        if "function_" not in vars(self):
+            raise NotFittedError("This GaussianProcessRegressor is not fitted yet. Call fit first.")
+
+    @property
+    def _given(self) -> Any:
+        return ConstantKernel() * RBF() if self.kernel is None else self.kernel
+
+    def _prior(self) -> Kernel:
+        return as_kernel(self._given)
+
+    @fitting
+    def fit(self, X: Any, y: Any) -> Self:
+        """Tune the kernel, and condition on rows `X` with one or several targets `y`."""
+        with monitoring(self, 1, X, y, None):
+            self._device = self.device
+            self._train(X, y)
+            self._device = "cpu"  # the fitted model must work wherever it is taken
+        return self
+
+    def _train(self, X: Any, y: Any) -> None:
+        X = self._check_input(X, True, self._prior()._check_input)
+        targets, shape = self._check_outputs(y, count_rows(X))
+        if self.n_targets not in (None, targets.shape[1]):
+            raise ValueError(f"y has {targets.shape[1]} targets, but n_targets is {self.n_targets}.")
+        self._noise = check_per_row(np.squeeze(self.alpha), len(targets), "alpha")
+        if (self._noise < 0).any():
+            raise p.ParameterError(f"alpha is a variance, but is negative at row {np.argmin(self._noise)}.")
+        mean, spread = targets.mean(axis=0), np.where(np.ptp(targets, axis=0) > 0, targets.std(axis=0), 1.0)
+        mean, self._spread = (mean, spread) if self.normalize_y else (0 * mean, np.ones(len(mean)))
+        self.X_train_ = take_rows(X, np.arange(len(targets)))
+        self.y_train_ = ((targets - mean) / self._spread).reshape(len(targets), *shape)
+
+        start = clone(self._given) if is_foreign(self._given) else self._prior()._resolved(X, np.ones(len(targets)))
+        self._free = hyperparameters_of(start, self.bounds)
+        tuned = self.optimizer is not None and len(self._free.theta)
+        self.theta_ = self._optimise() if tuned else self._free.theta
+        self.kernel_ = self._free.kernel_at(self.theta_) if tuned else start
+        self._kernel = as_kernel(self.kernel_)
+        try:
+            posterior = self._posterior(self._kernel)
+        except OverflowError:
+            raise ValueError(f"The kernel {self._kernel!r} is undefined or overflows float64 on X.") from None
+        if posterior.jitter:
+            warn(f"The kernel matrix is singular in float64, so a jitter of {posterior.jitter:.3g} was added to alpha.")
+        self.L_, self.jitter_, self.log_marginal_likelihood_value_ = (
+            posterior.factor,
+            posterior.jitter,
+            posterior.likelihood,
+        )
+        self.alpha_ = posterior.coef.reshape(self.y_train_.shape)
+        shape = shape if targets.shape[1] > 1 else ()
+        self.function_ = Function(self._kernel, X, (posterior.coef * self._spread).reshape(len(targets), *shape))
+        self.intercept_ = mean.reshape(shape)[()]
+
+    def _posterior(self, kernel: Kernel) -> Posterior:
+        return Posterior.of(
+            kernel, self.X_train_, self.y_train_.reshape(len(self._noise), -1), self._noise, self._device
+        )
+
+    def log_marginal_likelihood(self, theta: Any = None, eval_gradient: bool = False, clone_kernel: bool = True) -> Any:
+        """Return the training targets' log likelihood at `theta`, and its gradient if asked.
+
+        None means the fitted parameters. The model never changes, whatever `clone_kernel` says.
+        """
+        if "_free" not in vars(self):
+            self._check_fitted()
+        if theta is None:
+            if eval_gradient:
+                raise ValueError("The gradient needs a theta, such as theta_.")
+            return self.log_marginal_likelihood_value_
+        if np.shape(theta) != self._free.theta.shape:
+            raise ValueError(f"theta has shape {np.shape(theta)}, but the free parameters are {self._free.names}.")
+        kernel = as_kernel(self._free.kernel_at(np.asarray(theta, float)))
+        with team(self.n_jobs):
+            try:
+                posterior = self._posterior(kernel)
+            except (np.linalg.LinAlgError, OverflowError):
+                return (-np.inf, np.zeros(len(theta))) if eval_gradient else -np.inf
+            if not eval_gradient:
+                return posterior.likelihood
+            return posterior.likelihood, self._free.gradient(kernel, posterior.gradient(kernel, self.X_train_))
+
+    def _optimise(self) -> Floats:
+        def loss(theta: Floats, eval_gradient: bool = True) -> Any:
+            result = self.log_marginal_likelihood(theta, eval_gradient)
+            return (-result[0], -result[1]) if eval_gradient else -result
+
+        def run(start: Floats) -> tuple[Floats, float]:
+            if callable(self.optimizer):
+                return self.optimizer(loss, start, bounds=bounds)
+            result = scipy.optimize.minimize(loss, start, method="L-BFGS-B", jac=True, bounds=bounds)
+            if not result.success:
+                warn(f"The likelihood's optimiser stopped early: {result.message} Scale X and y.", ConvergenceWarning)
+            return result.x, result.fun
+
+        bounds, random = self._free.bounds, check_random_state(self.random_state)
+        if self.n_restarts_optimizer and not np.isfinite(bounds).all():
+            raise p.ParameterError("n_restarts_optimizer needs finite bounds to draw from.")
+        starts = [self._free.theta, *(random.uniform(*bounds.T) for _ in range(self.n_restarts_optimizer))]
+        theta = np.asarray(min(map(run, starts), key=lambda result: result[1])[0])
+        for place, side in zip(
+            *np.nonzero(np.isclose(theta[:, None], bounds) & (bounds[:, :1] < bounds[:, 1:])), strict=True
+        ):
+            which, bound = ("lower", "upper")[side], np.exp(bounds[place, side])
+            warn(f"{self._free.names[place]} ended at its {which} bound, {bound:.3g}. Widen it.", ConvergenceWarning)
+        return theta
+
+    def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
+        """Return the posterior mean, and its standard deviation or covariance if asked; unfitted, the prior's.
+
+        With several targets, each result has a last axis for them.
+        """
+        if return_std and return_cov:
+            raise RuntimeError("At most one of return_std or return_cov can be requested.")
+        if not return_cov and (is_dask(X) or ArrayBlocks.suits(X, even_in_memory=False)):
+            return (self._means(X), self._deviations(X)) if return_std else self._means(X)
+        fitted = "function_" in vars(self)
+        kernel, spread = (self._kernel, self._spread) if fitted else (self._prior(), np.ones(self.n_targets or 1))
+        scale = spread**2 if len(spread) > 1 else spread[0] ** 2
+        mean = self._mean(X) if fitted else np.zeros((count_rows(kernel._check_input(X)), *np.shape(scale)))
+        if not (return_std or return_cov):
+            return mean
+        X = kernel._check_input(X)
+
+        def explained(X: Any) -> Floats:
+            if not fitted:
+                return np.zeros((0, count_rows(X)))
+            values = kernel(X, self.X_train_).T
+            with lend_threads():
+                return scipy.linalg.solve_triangular(self.L_, values, lower=True, check_finite=False)
+
+        with team(self.n_jobs):
+            if return_cov:
+                known = explained(X)
+                return mean, np.multiply.outer(kernel(X) - known.T @ known, scale)
+            batches = np.array_split(np.arange(len(mean)), len(mean) // 2048 + 1)
+            known = np.concatenate([(explained(take_rows(X, rows)) ** 2).sum(axis=0) for rows in batches])
+            return mean, np.sqrt(np.multiply.outer(np.maximum(kernel.diag(X) - known, 0), scale))
+
+    @by_blocks
+    def _means(self, X: Any) -> Floats:
+        return self.predict(X)
+
+    @by_blocks
+    def _deviations(self, X: Any) -> Floats:
+        return self.predict(X, return_std=True)[1]
+
+    def sample_y(self, X: Any, n_samples: int = 1, random_state: int | np.random.RandomState | None = 0) -> Floats:
+        """Draw functions at `X`, of shape (n_rows, n_samples) or (n_rows, n_targets, n_samples)."""
+        random, (mean, covariance) = check_random_state(random_state), self.predict(X, return_cov=True)
+        if mean.ndim == 1:
+            return random.multivariate_normal(mean, covariance, n_samples, check_valid="ignore").T
+        targets = zip(mean.T, np.moveaxis(covariance, -1, 0), strict=True)
+        return np.stack([random.multivariate_normal(*each, n_samples, check_valid="ignore").T for each in targets], 1)

@@ -1,0 +1,146 @@
+"""Models as ONNX graphs of ordinary operators. ONNX's own SVM operators would round everything to float32."""
+
+from typing import Any
+
+import numpy as np
+
+from mercer._estimators.svm.classifier import KernelClassifier
+from mercer._estimators.svm.novelty import SVDD, OneClassSVM
+from mercer._exchange.onnx.graph import Graph, Node
+from mercer._formula.program import Program
+from mercer._points.validation import to_dense
+from mercer._tabular.encoders import Category, Number, Pairs
+from mercer._tabular.model import TableModel
+from mercer._training.multiclass import OneVsOne
+from mercer.kernels import Linear
+from mercer.kernels._external import Precomputed
+
+_MOST_VALUES = 2**28
+
+
+def to_onnx(model: Any) -> bytes:
+    """Return a fitted estimator as an ONNX file, or a command-line model with its preprocessing."""
+    graph, table = Graph(), model if isinstance(model, TableModel) else None
+    estimator = table.estimator_ if table else getattr(model, "best_estimator_", model)
+    estimator._check_fitted()
+    if table:
+        X = graph("Concat", *(_encoded(graph, encoder) for encoder in table._encoders), axis=1)
+    else:
+        X = graph.input("X", np.float64, getattr(estimator, "n_features_in_", 0))
+    values, shape = _outputs(graph, X, estimator)
+    if hasattr(estimator, "classes_"):
+        classes = np.asarray((table or estimator).classes_)
+        _classify(graph, values, estimator, classes.astype(str) if classes.dtype.kind not in "biuf" else classes)
+    elif isinstance(estimator, OneClassSVM | SVDD):
+        scores = values.reshape(-1)
+        graph.output("label", graph("Where", graph("Greater", scores, 0), np.int64(1), np.int64(-1)), np.int64)
+        graph.output("scores", scores, np.float64)
+    else:
+        graph.output("prediction", values.reshape(-1, *shape), np.float64, *shape)
+    return graph.serialised()
+
+
+def _encoded(graph: Graph, encoder: Any) -> Node:
+    if isinstance(encoder, Number):
+        values = graph.input(encoder.name, np.float64).reshape(-1, 1)
+        present = graph("Equal", values, values)
+        scaled = (graph("Where", present, values, encoder.fill) - encoder.center) / encoder.scale
+        return graph("Concat", scaled, graph("Not", present).real(), axis=1) if encoder.marks_missing else scaled
+    if isinstance(encoder, Category):
+        return graph(
+            "Equal", graph.input(encoder.name, object).reshape(-1, 1), np.array(encoder.categories, object)
+        ).real()
+    if isinstance(encoder, Pairs) and encoder.indices[-1] < _MOST_VALUES:
+        X = graph.input("X", np.float64, int(encoder.indices[-1]) + 1 - encoder.base)
+        return X.take(encoder.indices - encoder.base) / encoder.scales
+    raise ValueError(
+        f"ONNX cannot encode the column {encoder.name!r}. Export the model of the encoded rows, with --encoded."
+    )
+
+
+def _outputs(graph: Graph, X: Node, model: Any) -> tuple[Node, tuple[int, ...]]:
+    """Return the model's outputs as columns, and the shape of one row's."""
+    if not hasattr(model, "function_"):
+        return X @ np.atleast_2d(to_dense(model.coef_)).T + np.asarray(model.intercept_, float), ()
+    function, intercept = model.function_, np.asarray(model.intercept_, float)
+    kernel, shape = function.kernel, function.coef.shape[1:]
+    if not kernel._is_traced or isinstance(kernel, Precomputed):
+        raise ValueError(f"ONNX export needs a kernel of the dot product and the Euclidean distance, not {kernel!r}.")
+    if isinstance(kernel, Linear) and not isinstance(model, SVDD):
+        return X @ function._linear_weights().toarray().T + intercept, shape
+    if function.coef.shape[0] * (function.centers.shape[1] + len(function._sums)) > _MOST_VALUES:
+        raise ValueError("The model is over the 2 GB that an ONNX file can hold. Compress it first.")
+    centers, coef = to_dense(function.centers).astype(float), function._table.toarray()
+    if not len(centers):
+        centers, coef = np.zeros((1, centers.shape[1])), np.zeros((1, coef.shape[1]))
+    origin, program = np.median(centers, axis=0), Program(kernel.formula)
+    near, shifted = X - origin, centers - origin  # as in our own prediction, which keeps the digits of far-off data
+    dots = near @ shifted.T
+
+    def dot() -> Node:
+        return dots + (near @ origin[:, None]) + centers @ origin
+
+    def distance() -> Node:
+        return graph("Max", (near * near).total() + (shifted**2).sum(axis=1) - dots * 2, 0)
+
+    values = graph("Expand", program.run(dot, distance, graph.constant(0), graph), graph("Shape", dots)) @ coef
+    if isinstance(model, SVDD):
+        values = values * 2 - program.run(lambda: (X * X).total(), lambda: graph.constant(0), graph.constant(0), graph)
+    return values + intercept, shape
+
+
+def _classify(graph: Graph, values: Node, model: Any, classes: Any) -> None:
+    scheme, count = getattr(model, "_scheme", None), len(classes)
+    live = scheme.live if scheme else vars(model).get("_live", vars(model).get("_seen"))
+    order = np.arange(count) if model._precedence is None else model._precedence
+    if count == 2:
+        scores = values.reshape(-1)
+        ties_go_up = order[1] if scheme or model._precedence is not None else False
+        winner = graph(
+            "Where", graph("GreaterOrEqual" if ties_go_up else "Greater", scores, 0), np.int64(1), np.int64(0)
+        )
+    else:
+        scores = ranking = values
+        if isinstance(scheme, OneVsOne):
+            incidence, as_second = to_dense(scheme._incidence).T, scheme._votes(np.zeros((1, len(scheme.first)), bool))
+            confidence = values @ incidence
+            scores = (
+                graph("GreaterOrEqual", values, 0).real() @ incidence
+                + as_second
+                + confidence / ((graph("Abs", confidence) + 1) * 3)
+            )
+            ranking = scores if model.break_ties else graph("Greater", values, 0).real() @ incidence + as_second
+        elif live.any() and not live.all():
+            lowest = graph("ReduceMin", values.take(np.flatnonzero(live)), np.array([1], np.int64)) - 1
+            scores = ranking = graph("Where", live, values, lowest)
+        winner = graph("Gather", order.astype(np.int64), graph("ArgMax", ranking.take(order), axis=1, keepdims=0))
+    graph.output("label", graph("Gather", classes, winner), classes.dtype)
+    graph.output("scores", scores, np.float64, *[count] * (count != 2))
+    if isinstance(model, KernelClassifier) and len(model.probA_):
+        offsets = model.probB_ if count == 2 else -model.probB_
+        chances = graph("Reciprocal", graph("Exp", graph("Min", values * model.probA_ - offsets, 700)) + 1)
+        graph.output("probabilities", _probabilities(graph, chances, model._scheme), np.float64, count)
+
+
+def _probabilities(graph: Graph, chances: Node, scheme: Any) -> Node:
+    """Do what the scheme's `probabilities` does."""
+    if len(scheme.live) != 2 and not isinstance(scheme, OneVsOne):
+        chances = graph("Max", chances, 1e-16) * (scheme.live * 1.0)
+        return chances / chances.total()
+    wins = graph("Min", graph("Max", chances, 1e-7), 1 - 1e-7)
+    if len(scheme.live) == 2:
+        return graph("Concat", wins * -1 + 1, wins, axis=1)
+    count, n_pairs = int(scheme.live.sum()), int(scheme.contested.sum())
+    wins = wins.take(np.flatnonzero(scheme.contested))
+    places = np.full((count, count), 2 * n_pairs)
+    places[np.triu_indices(count, 1)] = np.arange(n_pairs)
+    places.T[np.triu_indices(count, 1)] = n_pairs + np.arange(n_pairs)
+    square = graph("Concat", wins, wins * -1 + 1, wins.take([0]) * 0, axis=1).take(places)
+    system = (square * square).total(1) * np.eye(count) - square * graph("Transpose", square, perm=[0, 2, 1]) + 1
+    # The system is positive definite, so Gauss-Jordan elimination needs no pivoting.
+    system = graph("Concat", system, system.take([0], 2) * 0 + 1, axis=2)
+    for k in range(count):
+        row = system.take([k], 1)
+        system = system - (system.take([k], 2) - np.eye(count)[:, [k]]) * (row / row.take([k], 2))
+    solved = graph("Max", system.take(count, 2), 1e-16)
+    return (solved / solved.total()) @ np.eye(len(scheme.live))[scheme.live]

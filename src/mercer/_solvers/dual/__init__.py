@@ -1,0 +1,1 @@
+"""The one dual behind the kernel machines, and its solver."""

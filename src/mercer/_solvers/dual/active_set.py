@@ -1,0 +1,153 @@
+"""A dual's coefficients and residuals, kept up to date for the variables that may still move."""
+
+import math
+
+import numpy as np
+
+from mercer._gram.base import Gram
+from mercer._runtime.types import Flags, Floats, Index
+from mercer._solvers.dual import selection
+from mercer._solvers.dual.problem import Problem, State, is_accurate
+
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+class ActiveSet:
+    """Residuals of the active variables, with the means to restore and to verify all the others."""
+
+    def __init__(self, gram: Gram, problem: Problem, coef: Floats) -> None:
+        self.gram, self.problem = gram, problem
+        size = len(coef)
+        group = np.zeros(size, np.int8) if problem.group is None else problem.group
+        self.state = State(coef, problem.target.copy(), problem.lower, problem.upper, group, len(problem.totals))
+        self.scale = gram.scale[problem.rows]
+        self.largest_scale = float(self.scale.max())
+        self.extremes = np.empty((max(len(problem.totals), 1), 2))
+        self.everything = self.members = np.arange(size)
+        #: Each dropped batch, with the coefficients that its residuals reflect.
+        self._dropped: list[tuple[Index, Floats]] = []
+        self._rows: tuple[Index, Index | None] | None = None
+        #: The summed squares of all scaled moves: rounding errors pile up with its root.
+        self._travel = 0.0
+        #: The residuals that `verify` last computed, and the coefficients and the travel then.
+        self._verified: tuple[Flags, Floats, float] | None = None
+        self._shares_rows = bool((problem.rows[1:] == problem.rows[:-1]).any())
+        self._roundings = gram.exact.rounding, gram.rounding
+        self.is_warm = bool(coef.any())
+        if self.is_warm:
+            gram.focus(problem.rows)
+            self._catch_up(gram, self.everything, coef)
+
+    def gap(self) -> float:
+        """Measure the KKT gap among the active variables."""
+        gap = selection.survey(self.members, self.state, self.extremes)
+        if np.isnan(gap):
+            raise OverflowError
+        return gap
+
+    def noise(self) -> tuple[float, float]:
+        """Return the likely rounding error of a residual, in float64 and in the working precision."""
+        length, scale, target = selection.magnitudes(self.members, self.state, self.scale, self.problem.target)
+        floor = 2 * _EPSILON * target
+        return floor + self._roundings[0] * length * scale, floor + self._roundings[1] * length * scale
+
+    def _distinct(self, variables: Index) -> tuple[Index, Index | None]:
+        """Return the rows of sorted variables without repeats (regression has two a row), and the way back."""
+        rows = self.problem.rows[variables]
+        if not (self._shares_rows and len(rows)):
+            return rows, None
+        first = np.append(True, rows[1:] != rows[:-1])
+        return rows[first], first.cumsum() - 1
+
+    def _product(self, gram: Gram, rows: tuple[Index, Index | None], variables: Index, change: Floats) -> Floats:
+        columns, repeats = self._distinct(variables)
+        product = gram.matmul(rows[0], columns, change if repeats is None else np.bincount(repeats, change))
+        return product if rows[1] is None else product[rows[1]]
+
+    def _catch_up(self, gram: Gram, variables: Index, change: Floats) -> None:
+        """Apply a change of all coefficients to the residuals of these variables."""
+        moved = (change != 0).nonzero()[0]
+        self._subtract(variables, self._product(gram, self._distinct(variables), moved, change[moved]))
+
+    def _subtract(self, variables: Index, product: Floats) -> None:
+        self.state.residual[slice(None) if variables is self.everything else variables] -= product
+
+    def record(self, chosen: Index, change: Floats, residual: Floats) -> None:
+        """Spread a block's change to the other active variables. `residual` is the block's from before."""
+        scaled = change * self.scale[chosen]
+        self._travel += float(np.vdot(scaled, scaled))
+        if len(chosen) == len(self.members):
+            return
+        if self._rows is None:
+            self._rows = self._distinct(self.members)
+        self.gram.focus(self._rows[0])
+        moved = change.nonzero()[0]
+        self.state.residual[chosen] = residual
+        self._subtract(self.members, self._product(self.gram, self._rows, chosen[moved], change[moved]))
+
+    def shrink(self) -> None:
+        """Drop the variables that are settled at a bound, once there are enough of them."""
+        keep = np.empty(len(self.members), bool)
+        if selection.mark_contenders(self.members, self.state, self.extremes, keep) < 0.75 * len(keep):
+            self._dropped.append((self.members[~keep], self.state.coef.copy()))
+            self.members, self._rows = self.members[keep], None
+
+    def summary(self) -> tuple[Floats, float, float]:
+        """Return the groups' levels, b'Kb and the objective."""
+        levels = np.empty(len(self.extremes))
+        squared_norm, linear = selection.summarise(self.state, self.problem.target, self.extremes, levels)
+        return levels, squared_norm, squared_norm / 2 - linear
+
+    def restore(self) -> bool:
+        """Make every variable active again. Return whether any was not."""
+        for batch, then in self._dropped:
+            self._catch_up(self.gram, batch, self.state.coef - then)
+        dropped, self._dropped = bool(self._dropped), []
+        self.members, self._rows = self.everything, None
+        return dropped
+
+    def recompute(self, variables: Index) -> Floats:
+        """Compute these residuals afresh in float64. Return how far off they were."""
+        before = self.state.residual[variables]
+        self.state.residual[variables] = self.problem.target[variables]
+        self._catch_up(self.gram.exact, variables, self.state.coef)
+        return np.abs(self.state.residual[variables] - before)
+
+    def use_float64(self) -> None:
+        """Give up float32 for good."""
+        self.gram, self._dropped, self._travel, self._verified = self.gram.exact, [], 0.0, None
+        self._roundings = self.gram.rounding, self.gram.rounding
+        self.restore()
+        self.gram.focus(self.problem.rows)
+        self.recompute(self.everything)
+
+    def _drift(self, change: Floats, travel: float) -> float:
+        """Return what the errors of kernel values have been multiplied by since b was `change` away."""
+        scaled = change * self.scale
+        return math.sqrt(np.vdot(scaled, scaled) + self._travel - travel)
+
+    def verify(self, tolerance: float) -> bool:
+        """Make the gap a float64 fact. Return whether that took any work.
+
+        Every residual that could be an extreme, given a generous bound on its rounding error, is
+        computed afresh. The errors found there test the bound, and widen it if they come close.
+        """
+        coef, drift = self.state.coef, self._drift(self.state.coef, 0.0)
+        if self.gram.dtype == np.float64 and is_accurate(
+            self._roundings[1] * drift * self.largest_scale, float(tolerance)
+        ):
+            return False
+        doubt = self.gram.errors[self.problem.rows]
+        if self._verified:
+            rows, then, travel = self._verified
+            doubt *= 2 * np.where(rows, self._drift(coef - then, travel), drift)
+        else:
+            doubt *= 2 * drift
+        checked, found, noise = np.zeros(len(coef), bool), np.empty(len(coef), np.intp), self.noise()[0]
+        while count := selection.find_rivals(self.state, self.extremes, doubt, checked, found):
+            errors = self.recompute(found[:count]) - noise
+            if (excess := 4 * (errors / (doubt[found[:count]] + 1e-300)).max()) > 1:
+                doubt *= excess
+            self.gap()
+        self._verified = checked, coef.copy(), self._travel
+        return True

@@ -1,0 +1,235 @@
+"""Run the rounds of many duals over a stored float64 matrix, without returning to Python in between.
+
+A search or a model of many classes has thousands of duals that each take under a millisecond, less
+than Python takes to steer `dual`'s rounds. These are the same rounds, made of the same compiled
+steps, for the easy case alone. A dual that turns out to need more (Newton steps, a choice among its
+free variables, care with rounding) goes on to `dual` from wherever it has got to.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mercer._gram.base import Gram, reflect
+from mercer._gram.stored import combine_lines, read_lines
+from mercer._runtime import vectors as v
+from mercer._runtime.compiler import compiled, helper
+from mercer._runtime.threads import check_cancelled, for_each, free_threads
+from mercer._runtime.types import Floats, Index
+from mercer._solvers.dual import selection
+from mercer._solvers.dual.problem import Problem, Solution, Start, State, is_accurate, make_feasible
+from mercer._solvers.dual.smo import gather, take_steps
+from mercer._solvers.limits import Limits
+
+_FRESH, _BEGUN, _SOLVED, _HARD = range(4)
+_MOST_ROUNDS = 50
+_WORK_PER_CALL = 50_000_000
+_EPSILON = float(np.finfo(np.float32).eps)
+
+
+class _Duals(NamedTuple):
+    """Duals end to end. The variables of dual p run from `cuts[p]` to `cuts[p + 1]`."""
+
+    cuts: Index
+    places: Index
+    scale: Floats
+    target: Floats
+    state: State
+    products: Floats  # Kb at the start, where it is not NaN, and at the end
+    totals: Floats
+    tolerance: Floats
+    counts: Index  # the status, the rounds and the steps
+    figures: Floats  # the summed squares of the moves, the gap, the noise, b'Kb and target'b
+    extremes: Floats
+    levels: Floats
+
+
+def solve_batch(
+    gram: Gram, problems: list[Problem], starts: Sequence[Start | None], limits: Limits
+) -> list[Solution | Start | None]:
+    """Return for each problem, all of one model, its solution or else a start for `dual`."""
+    stored = gram.stored()
+    if not (stored and problems and gram.dtype == stored[0].dtype == np.float64) or limits.max_steps < 2**62:
+        return list(starts)
+    duals = _join(problems, starts, gram, stored[1], limits.tol)
+    # Blocks are float32, and only `dual` can tell that there is no margin.
+    bounded = np.isfinite(duals.state.upper.max() - duals.state.lower.min())
+    if problems[0].margin is not None or not (bounded and 1e-6 < duals.scale.max() < 1e6):
+        return list(starts)
+    ends = np.linspace(0, len(problems), min(len(problems), 8 * free_threads() - 7) + 1).astype(int).tolist()
+
+    def work(task: int) -> None:
+        first = ends[task]
+        while first < ends[task + 1] and not limits.reached(0):
+            check_cancelled()
+            first = _advance(stored[0], gram.rounding, duals, first, ends[task + 1])
+
+    for_each(work, len(ends) - 1, 200 * len(duals.places))
+    results: list[Solution | Start | None] = []
+    for p, ((first, last), (status, _, steps), (_, gap, noise, squared_norm, linear)) in enumerate(
+        zip(itertools.pairwise(duals.cuts.tolist()), duals.counts.tolist(), duals.figures.tolist(), strict=True)
+    ):
+        coef = duals.state.coef[first:last]
+        if status == _SOLVED:
+            figures = gap / problems[p].unit, noise, squared_norm / 2 - linear, squared_norm
+            ending = steps, "converged", "float64", duals.products[first:last]
+            results.append(Solution(coef, duals.levels[p], duals.extremes[p], *figures, *ending))
+        else:
+            results.append(Start(coef) if status != _FRESH and np.isfinite(coef).all() else starts[p])
+    return results
+
+
+def _join(problems: list[Problem], starts: Sequence[Start | None], gram: Gram, index: Index, tol: float) -> _Duals:
+    rows, target, lower, upper = (
+        np.concatenate([getattr(problem, name) for problem in problems])
+        for name in ("rows", "target", "lower", "upper")
+    )
+    cuts, count = np.cumsum([0] + [len(problem.rows) for problem in problems]), len(problems)
+    coef, group, n_groups = np.zeros(len(rows)), np.zeros(len(rows), np.int8), len(problems[0].totals)
+    products = np.zeros(len(rows))
+    for p, (problem, start) in enumerate(zip(problems, starts, strict=True)):
+        if start is not None:
+            coef[cuts[p] : cuts[p + 1]] = start.coef
+            products[cuts[p] : cuts[p + 1]] = np.nan if start.products is None else start.products
+        if problem.group is not None:
+            group[cuts[p] : cuts[p + 1]] = problem.group
+    return _Duals(
+        cuts,
+        index[rows],
+        gram.scale[rows],
+        target,
+        State(coef, np.empty(len(rows)), lower, upper, group, n_groups),
+        products,
+        np.array([problem.totals for problem in problems], np.float64),
+        np.array([tol * problem.unit for problem in problems]),
+        np.zeros((count, 3), np.intp),
+        np.zeros((count, 5)),
+        np.empty((count, max(n_groups, 1), 2)),
+        np.empty((count, max(n_groups, 1))),
+    )
+
+
+@compiled
+def _advance(matrix: Floats, rounding: float, duals: _Duals, first: int, last: int) -> int:
+    """Work on the duals from `first` on, for a bounded time. Return the first that is not finished with."""
+    work, whole, sums = 0, duals.state, np.zeros(matrix.shape[1] + 8)
+    sums = sums[v.to_cache_line(sums) :]
+    while first < last and work < _WORK_PER_CALL:
+        a, b = duals.cuts[first], duals.cuts[first + 1]
+        state = State(
+            whole.coef[a:b], whole.residual[a:b], whole.lower[a:b], whole.upper[a:b], whole.group[a:b], whole.n_groups
+        )
+        places, scale, target, everything = duals.places[a:b], duals.scale[a:b], duals.target[a:b], _numbers(b - a)
+        counts, figures, extremes = duals.counts[first], duals.figures[first], duals.extremes[first]
+        if counts[0] == _FRESH:
+            counts[0] = _BEGUN
+            change = _begin(state, target, duals.products[a:b], duals.totals[first])
+            work += _spread(matrix, places, places, change, state.residual, sums)
+        while counts[0] == _BEGUN and work < _WORK_PER_CALL:
+            figures[1] = gap = selection.survey(everything, state, extremes)
+            if gap <= duals.tolerance[first]:
+                length, largest_scale, largest_target = selection.magnitudes(everything, state, scale, target)
+                figures[2] = rounding * (2 * largest_target + length * largest_scale)
+                figures[3], figures[4] = selection.summarise(state, target, extremes, duals.levels[first])
+                error = rounding * (math.sqrt(length**2 + figures[0]) * _largest(scale) + largest_target)
+                counts[0] = _SOLVED if is_accurate(error, duals.tolerance[first]) else _HARD
+                for i in everything:
+                    duals.products[a + i] = target[i] - state.residual[i]
+            else:
+                goal = max(0.99 * duals.tolerance[first], selection.DEPTH * gap * (b - a > selection.SMALL))
+                work += _round(matrix, places, scale, everything, state, extremes, goal, counts, figures, sums)
+        first += counts[0] != _BEGUN
+    return first
+
+
+@helper
+def _begin(state: State, target: Floats, products: Floats, totals: Floats) -> Floats:
+    """Make the start feasible. Return the change of its coefficients that the residuals do not reflect."""
+    change, known = np.zeros(len(target)), not math.isnan(products[0])
+    for i in range(len(target)):
+        change[i], state.residual[i] = (state.coef[i], target[i] - products[i]) if known else (0.0, target[i])
+    make_feasible(state.coef, state.lower, state.upper, state.group, totals)
+    for i in range(len(target)):
+        difference = state.coef[i] - change[i]
+        change[i] = difference if abs(difference) > 5e-16 * abs(change[i]) else 0.0  # else it is a scaling's rounding
+    return change
+
+
+@helper
+def _round(
+    matrix: Floats,
+    places: Index,
+    scale: Floats,
+    everything: Index,
+    state: State,
+    extremes: Floats,
+    goal: float,
+    counts: Index,
+    figures: Floats,
+    sums: Floats,
+) -> int:
+    """Improve one block, and return the work that took."""
+    marked, gap = np.zeros(len(places), np.bool_), figures[1]
+    small = len(places) <= selection.SMALL
+    size = len(places) if small else selection.mark_free_and_near(everything, state, extremes, gap, marked)
+    if not (size and gap > 0 and counts[1] < _MOST_ROUNDS):
+        counts[0] = _HARD
+        return 0
+    chosen, sources, count = np.empty(size, np.intp), np.empty(size, np.intp), 0
+    for i in everything:
+        if small or marked[i]:
+            chosen[count], sources[count], count = i, places[i], count + 1
+    width = size // 16 * 16 + 16
+    memory, exact = np.empty((size + 8) * width, np.float32), np.zeros((5, width))
+    lines = memory[v.to_cache_line(memory) :][: (size + 7) * width].reshape(size + 7, width)
+    rough, block = lines[:6], lines[6:]
+    rough[:] = 0
+    zero = size - size  # a literal would have the two functions compiled again
+    for first in range(0, size, 32):
+        last = min(first + 32, size)
+        read_lines(matrix, sources[first:last], sources[:last], block, everything[first:last], zero)
+    reflect(block, zero, size, size)
+    unit = gather(chosen, state, gap, exact, rough)
+    budget = 20 * size + 3_000_000 // size + size**2 // 30
+    steps, left = take_steps(
+        block, size, max(state.n_groups, 1), exact, rough, unit, goal, budget, _EPSILON * _largest(scale) ** 2
+    )
+    change = exact[4][:size]
+    for k, i in enumerate(chosen):
+        change[k], state.coef[i] = exact[0, k] - state.coef[i], exact[0, k]
+        figures[0] += (scale[i] * change[k]) ** 2
+    counts[0], counts[1], counts[2] = _BEGUN if left <= goal else _HARD, counts[1] + 1, counts[2] + steps
+    return (steps + size) * size + _spread(matrix, sources, places, change, state.residual, sums)
+
+
+@helper
+def _spread(matrix: Floats, sources: Index, places: Index, change: Floats, residual: Floats, sums: Floats) -> int:
+    """Apply a change of the coefficients at `sources` to all residuals, and return the work that took."""
+    moved, weights, cuts = np.empty(len(change), np.intp), np.empty(len(change)), np.zeros(2, np.intp)
+    for k in range(len(change)):
+        moved[cuts[1]], weights[cuts[1]] = sources[k], change[k]
+        cuts[1] += change[k] != 0
+    totals = np.empty((len(places), 1))
+    combine_lines(matrix, moved, weights, cuts, places, totals, sums, np.zeros(len(sums) // 8 + 1, np.intp))
+    for i in range(len(places)):
+        residual[i] -= totals[i, 0]
+    return (cuts[1] + 20) * len(places)
+
+
+@helper
+def _numbers(count: int) -> Index:
+    numbers = np.empty(count, np.intp)
+    for i in range(count):
+        numbers[i] = i
+    return numbers
+
+
+@helper
+def _largest(values: Floats) -> float:
+    largest = 0.0
+    for value in values:
+        largest = max(largest, value)
+    return largest

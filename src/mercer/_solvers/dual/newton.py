@@ -1,0 +1,132 @@
+"""The Newton step on a block's free coefficients, which rescues problems on which SMO crawls.
+
+It minimises the dual over the face on which every other coefficient stays put. When the step
+meets a bound, that coefficient leaves the face, the Cholesky factor is updated by rotations, and
+the step goes on. A ridge at the level of the kernel's own rounding makes a singular face solvable:
+along a flat direction the step then simply runs to a bound.
+"""
+
+import math
+
+import numpy as np
+
+from mercer._runtime import vectors as v
+from mercer._runtime.compiler import compiled, helper
+from mercer._runtime.threads import check_cancelled
+from mercer._runtime.types import Floats, Index
+from mercer._solvers.dual.problem import SNAP, State
+
+_WORK_PER_CALL = 50_000_000
+
+
+def free_places(chosen: Index, state: State) -> Index:
+    """Return the places in `chosen` of the coefficients that are off their bounds."""
+    coef = state.coef[chosen]
+    return np.flatnonzero((state.lower[chosen] < coef) & (coef < state.upper[chosen]))
+
+
+def newton(block: Floats, chosen: Index, state: State, rounding: float) -> None:
+    """Take the step, unless the kernel is indefinite on the face."""
+    places = free_places(chosen, state)
+    if len(places) <= state.n_groups:
+        return
+    free = chosen[places]
+    member = (state.group[free, None] == np.arange(state.n_groups)).astype(np.float64)
+    factor = _factorise(block[np.ix_(places, places)].astype(np.float64, copy=False), member, rounding)
+    if factor is None:
+        return
+    slope = state.residual[free]
+    slope -= member @ (slope @ member / np.maximum(member.sum(axis=0), 1))
+    sides, before, face = np.ascontiguousarray(np.vstack([member.T, slope])), state.coef[free], free.copy()
+    step, counts = np.empty(len(face)), np.empty(state.n_groups + 1)
+    size = _descend(factor, sides, face, len(face), state, True, step, counts)
+    while size:
+        check_cancelled()
+        size = _descend(factor, sides, face, size, state, False, step, counts)
+    state.residual[chosen] -= (state.coef[free] - before) @ block[places, : len(chosen)]
+
+
+def _factorise(hessian: Floats, member: Floats, rounding: float) -> Floats | None:
+    """Return an upper Cholesky factor. Adding a constant within a group changes no feasible step."""
+    constant = float(np.abs(hessian.diagonal()).min()) or float(np.abs(hessian).max()) or 1.0
+    hessian += (constant * member) @ member.T
+    diagonal = hessian.diagonal().copy()
+    for ridge in (1, 30, 1000):
+        np.fill_diagonal(hessian, diagonal + ridge * rounding * math.sqrt(len(diagonal)) * (diagonal + constant))
+        try:
+            return np.ascontiguousarray(np.linalg.cholesky(hessian, upper=True))
+        except np.linalg.LinAlgError:
+            continue
+    return None
+
+
+@compiled
+def _descend(
+    factor: Floats, sides: Floats, face: Index, size: int, state: State, fresh: bool, step: Floats, counts: Floats
+) -> int:
+    """Minimise |factor @ step - sides[-1]| with `factor @ step` normal to the other `sides`.
+
+    Return the size of the face if there is more to do, else 0.
+    """
+    n_groups, goal = state.n_groups, sides[state.n_groups]
+    for side in sides:
+        for k in range(size if fresh else 0):  # forward substitution
+            side[k] /= factor[k, k]
+            v.subtract_multiple(side[k + 1 : size], factor[k][k + 1 : size], side[k])
+    work = 0
+    while size and work < _WORK_PER_CALL:
+        work += size * size
+        for g in range(len(counts)):
+            counts[g] = 0
+        for k in range(size):
+            counts[state.group[face[k]]] += 1
+        for g in range(n_groups):  # Gram-Schmidt
+            for later in range(g + 1, n_groups + 1 if counts[g] else 0):
+                normal, other = sides[g][:size], sides[later][:size]
+                v.subtract_multiple(other, normal, v.dot(other, normal) / v.dot(normal, normal))
+        for k in range(size - 1, -1, -1):
+            step[k] = (goal[k] - v.dot(factor[k][k + 1 : size], step[k + 1 : size])) / factor[k, k]
+        for g in range(n_groups):  # rounding must not move a group's sum
+            drift = 0.0
+            for k in range(size):
+                drift += step[k] * (state.group[face[k]] == g)
+            for k in range(size):
+                step[k] -= drift / counts[g] if state.group[face[k]] == g else 0.0
+
+        length, blocker = 1.0, size
+        for k in range(size):
+            i = face[k]
+            room = (state.upper[i] if step[k] > 0 else state.lower[i]) - state.coef[i]
+            if not math.isfinite(step[k]):
+                return 0
+            if step[k] != 0 and room / step[k] < length:
+                length, blocker = room / step[k], k
+        for k in range(size):
+            i = face[k]
+            bound = state.upper[i] if step[k] > 0 else state.lower[i]
+            arrives = abs(bound - state.coef[i]) <= length * abs(step[k]) * (1 + SNAP)
+            state.coef[i] = bound if arrives else state.coef[i] + length * step[k]
+            goal[k] *= 1 - length
+        if blocker == size:
+            return 0
+        _remove(factor, sides, face, size, blocker)
+        size -= 1
+    return size
+
+
+@helper
+def _remove(factor: Floats, sides: Floats, face: Index, size: int, gone: int) -> None:
+    """Delete a column of the factor, and rotate its rows, and `sides`, back to a triangle."""
+    for k in range(size):
+        row = factor[k][max(gone, k - 1) : size]
+        for j in range(len(row) - 1):
+            row[j] = row[j + 1]
+    for k in range(gone, size - 1):
+        face[k] = face[k + 1]
+        above, below = factor[k][k : size - 1], factor[k + 1][k : size - 1]
+        radius = math.hypot(above[0], below[0])
+        cos, sin = above[0] / radius, below[0] / radius
+        for j in range(len(above)):
+            above[j], below[j] = cos * above[j] + sin * below[j], cos * below[j] - sin * above[j]
+        for side in sides:
+            side[k], side[k + 1] = cos * side[k] + sin * side[k + 1], cos * side[k + 1] - sin * side[k]

@@ -1,0 +1,168 @@
+"""Compiled passes over the active variables: measure the gap, shrink, and choose a block."""
+
+import math
+
+import numpy as np
+
+from mercer._runtime.compiler import brief, helper
+from mercer._runtime.types import Flags, Floats, Index
+from mercer._solvers.dual.problem import State
+
+#: A block with all the free variables is solved until its gap is this share of what it was.
+DEPTH = 0.02
+#: A problem of at most this many variables is best taken whole.
+SMALL = 250
+#: Beyond this many, SMO on such a block waits for memory, and smaller blocks win.
+_MOST_FREE = 1000
+
+
+@brief
+def survey(active: Index, state: State, extremes: Floats) -> float:
+    """Find each group's largest residual that can rise and smallest that can fall. Return the gap.
+
+    The gap is NaN if a residual is not finite.
+    """
+    for pair in extremes:
+        pair[0], pair[1] = (-np.inf, np.inf) if state.n_groups else (0.0, 0.0)
+    finite = True
+    for signed in active:
+        i = np.uint64(signed)
+        residual, g = state.residual[i], np.uint64(state.group[i])
+        finite &= math.isfinite(residual)
+        if (residual > extremes[g, 0]) & (state.coef[i] < state.upper[i]):
+            extremes[g, 0] = residual
+        if (residual < extremes[g, 1]) & (state.coef[i] > state.lower[i]):
+            extremes[g, 1] = residual
+    gap = 0.0
+    for pair in extremes:
+        gap = max(gap, pair[0] - pair[1])
+    return gap if finite else np.nan
+
+
+@brief
+def summarise(state: State, target: Floats, extremes: Floats, levels: Floats) -> tuple[float, float]:
+    """Set each group's level. Return b'Kb and target'b."""
+    squared_norm, linear = 0.0, 0.0
+    for g in range(len(levels)):
+        total, count = 0.0, 0
+        for i in range(len(target)):
+            if state.group[i] == g:
+                squared_norm += state.coef[i] * (target[i] - state.residual[i])
+                linear += state.coef[i] * target[i]
+                if state.lower[i] < state.coef[i] < state.upper[i]:
+                    total, count = total + state.residual[i], count + 1
+        top, bottom = extremes[g, 0], extremes[g, 1]
+        if not state.n_groups:
+            levels[g] = 0.0
+        elif count:
+            levels[g] = min(max(total / count, bottom), top)
+        elif math.isfinite(top - bottom):
+            levels[g] = (top + bottom) / 2
+        else:  # every coefficient is at the same bound
+            levels[g] = top if math.isfinite(top) else bottom
+    return squared_norm, linear
+
+
+@brief
+def magnitudes(active: Index, state: State, scale: Floats, target: Floats) -> tuple[float, float, float]:
+    """Return |scale * b|, and the largest scale and target among the active support vectors."""
+    squares, largest_scale, largest_target = 0.0, 0.0, 0.0
+    for i in range(len(scale)):
+        squares += (scale[i] * state.coef[i]) ** 2
+    for i in active:
+        used = state.coef[i] != 0
+        largest_scale = max(largest_scale, scale[i] * used)
+        largest_target = max(largest_target, abs(target[i]) * used)
+    return math.sqrt(squares), largest_scale, largest_target
+
+
+@brief
+def count_held(coef: Floats, lower: Floats, upper: Floats) -> tuple[int, int]:
+    """Count the coefficients that are not 0, and those of them that are at a bound."""
+    used = held = 0
+    for i in range(len(coef)):
+        used += coef[i] != 0
+        held += (coef[i] != 0) & ((coef[i] == lower[i]) | (coef[i] == upper[i]))
+    return used, held
+
+
+@brief
+def mark_contenders(active: Index, state: State, extremes: Floats, contends: Flags) -> int:
+    """Mark and count the variables that are free, or in a violating pair."""
+    count = 0
+    for k in range(len(active)):
+        i = np.uint64(active[k])
+        residual, g = state.residual[i], np.uint64(state.group[i])
+        rises = (state.coef[i] < state.upper[i]) & (residual >= extremes[g, 1])
+        falls = (state.coef[i] > state.lower[i]) & (residual <= extremes[g, 0])
+        contends[k] = rises | falls
+        count += rises | falls
+    return count
+
+
+@brief
+def mark_free_and_near(active: Index, state: State, extremes: Floats, gap: float, marked: Flags) -> int:
+    """Mark all free variables, and the others that violate most or soon may. Return how many, or 0 if too many."""
+    count = 0
+    for signed in active:
+        i = np.uint64(signed)
+        marked[i] = (state.lower[i] < state.coef[i]) & (state.coef[i] < state.upper[i])
+        count += marked[i]
+    if count > _MOST_FREE:
+        return 0
+    size = (100 + count // 3) // (2 * len(extremes))
+    return count + _mark_violators(active, state, extremes, gap, marked, np.empty(size), np.empty(size, np.intp))
+
+
+@brief
+def find_rivals(state: State, extremes: Floats, doubt: Floats, checked: Flags, found: Index) -> int:
+    """List, count and mark as checked the other variables that would be extremes if off by their doubt."""
+    count = 0
+    for i in range(len(doubt)):
+        residual, g = state.residual[i], np.uint64(state.group[i])
+        rises = (state.coef[i] < state.upper[i]) & (residual + doubt[i] >= extremes[g, 0])
+        falls = (state.coef[i] > state.lower[i]) & (residual - doubt[i] <= extremes[g, 1])
+        if (rises | falls) & ~checked[i]:
+            found[count], checked[i] = i, True
+            count += 1
+    return count
+
+
+def mark_violators(active: Index, state: State, extremes: Floats, count: int, marked: Flags) -> None:
+    """Mark `count` more variables at most: in each group, the worst that can rise and that can fall."""
+    size = max(count // (2 * len(extremes)), 1)
+    _mark_violators(active, state, extremes, 0.0, marked, np.empty(size), np.empty(size, np.intp))
+
+
+@brief
+def _mark_violators(
+    active: Index, state: State, extremes: Floats, reach: float, marked: Flags, keys: Floats, members: Index
+) -> int:
+    count = 0
+    for g in range(len(extremes)):
+        for side in range(2):
+            sign, bounds = (1.0, state.upper) if side == 0 else (-1.0, state.lower)
+            for k in range(len(keys)):
+                keys[k], members[k] = sign * extremes[g, 1 - side] - reach, -1
+            for signed in active:
+                i = np.uint64(signed)
+                key = sign * state.residual[i]
+                if (key > keys[0]) & (state.coef[i] != bounds[i]) & (state.group[i] == g) & ~marked[i]:
+                    _replace_least(keys, members, key, signed)
+            for member in members:
+                if member >= 0:
+                    marked[member], count = True, count + 1
+    return count
+
+
+@helper
+def _replace_least(keys: Floats, members: Index, key: float, member: int) -> None:
+    place = 0
+    while 2 * place + 1 < len(keys):
+        child = 2 * place + 1
+        if child + 1 < len(keys) and keys[child + 1] < keys[child]:
+            child += 1
+        if keys[child] >= key:
+            break
+        keys[place], members[place], place = keys[child], members[child], child
+    keys[place], members[place] = key, member

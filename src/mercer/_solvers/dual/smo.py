@@ -1,0 +1,156 @@
+"""Sequential minimal optimisation on one block of the dual, whose kernel values are all at hand.
+
+Each step raises the coefficient with the largest residual, and lowers the one of its group that
+gains most (Fan, Chen and Lin, 2005, "Working set selection using second order information").
+A problem without groups gets a phantom variable with no bounds and a kernel row of zeros: a step
+with the phantom moves a single coefficient.
+"""
+
+import math
+
+import numpy as np
+
+from mercer._runtime import vectors as v
+from mercer._runtime.aligned import empty_rows, zero_rows
+from mercer._runtime.compiler import brief, compiled, inlined
+from mercer._runtime.types import Floats, Index
+from mercer._solvers.dual.problem import SNAP, State
+
+#: Once steps far outnumber variables they zigzag, and going a little past each minimum saves a sixth of them.
+_OVERSHOOT = 1.3
+
+
+def empty_block(size: int, dtype: type) -> Floats:
+    """Make room for the kernel values of `size` variables, the phantom, and padding to whole vectors."""
+    return empty_rows(size + 1, size // 16 * 16 + 16, dtype)
+
+
+def smo(
+    block: Floats, chosen: Index, state: State, gap: float, goal: float, budget: int, least_curvature: float
+) -> tuple[int, float]:
+    """Step until the block's gap, now about `gap`, is at most `goal`. Return the steps and the gap."""
+    width = block.shape[1]
+    exact, rough = np.zeros((5, width)), zero_rows(6, width, block.dtype)
+    unit = gather(chosen, state, gap, exact, rough)
+    steps, gap = take_steps(
+        block, len(chosen), max(state.n_groups, 1), exact, rough, unit, goal, budget, least_curvature
+    )
+    _commit(block, chosen, state.coef, state.residual, exact[0], exact[4])
+    return steps, gap
+
+
+@brief
+def gather(chosen: Index, state: State, gap: float, exact: Floats, rough: Floats) -> float:
+    """Write the block's coefficients, bounds, groups and residuals as rows.
+
+    Residuals count from their group's top in a unit near the gap, so that float32 keeps their digits.
+    Return that unit.
+    """
+    unit = math.ldexp(1.0, math.frexp(gap)[1])
+    coef, residual, lower, upper, group, n_groups = state
+    for g in range(max(n_groups, 1)):
+        top = -np.inf
+        for i in chosen:
+            if group[i] == g and coef[i] < upper[i] and residual[i] > top:
+                top = residual[i]
+        base = top if n_groups and top > -np.inf else 0.0
+        for k in range(len(chosen)):
+            i = chosen[k]
+            if group[i] == g:
+                exact[0, k], exact[1, k], exact[2, k], exact[3, k] = coef[i], lower[i], upper[i], g
+                rough[0, k] = (residual[i] - base) / unit
+    if not n_groups:
+        exact[1, len(chosen)], exact[2, len(chosen)] = -np.inf, np.inf
+    return unit
+
+
+@inlined
+def _mask(k: int, n_groups: int, exact: Floats, rough: Floats) -> None:
+    """Write what, added to a residual, hides it unless its coefficient can rise, or fall, in each group."""
+    for g in range(n_groups):
+        rough[2 + g, k] = 0 if exact[3, k] == g and exact[0, k] < exact[2, k] else -np.inf
+        rough[4 + g, k] = 0 if exact[3, k] == g and exact[0, k] > exact[1, k] else np.inf
+
+
+@compiled
+def take_steps(
+    block: Floats,
+    size: int,
+    n_groups: int,
+    exact: Floats,
+    rough: Floats,
+    unit: float,
+    goal: float,
+    budget: int,
+    least_curvature: float,
+) -> tuple[int, float]:
+    """Do `smo`'s steps on what `gather` wrote. The new coefficients are left in `exact[0]`."""
+    width, step = block.shape[1], v.lanes(block)
+    coef, lower, upper = exact[0], exact[1], exact[2]
+    residual, diagonal, rise, fall = rough[0], rough[1], rough[2], rough[4]  # the masks run on into the next group's
+    for k in range(width):
+        block[size, k] = 0
+        _mask(k, n_groups, exact, rough)
+    for k in range(size):
+        diagonal[k] = block[k, k]
+        for spare in range(size, width):
+            block[k, spare] = 0
+
+    zero = v.full_like(v.load(block, 0), 0)
+    steps, up, down, move = 0, size, size, 0.0
+    while True:
+        gap, best_gain, best_up, best_down = 0.0, 0.0, size, size
+        for g in range(n_groups):
+            tops, places, lanes = zero - np.inf, zero, v.lane_numbers(zero)
+            for at in range(0, width, step):  # applies the last step on its way
+                change = v.load(block, up * width + at) - v.load(block, down * width + at)
+                values = v.load(residual, at) - change * move
+                v.store(residual, at, values)
+                values = values + v.load(rise, g * width + at)
+                places, tops = v.where(tops < values, lanes, places), v.maximum(tops, values)
+                lanes = lanes + step
+            move = 0.0
+            highest = v.largest(tops)
+            if not highest > -np.inf:
+                continue
+            i = int(v.largest(v.where(tops < highest, -1, places)))
+            gains, widest, places, lanes = zero, zero, zero, v.lane_numbers(zero)
+            for at in range(0, width, step):
+                excess = v.maximum(zero, highest - (v.load(residual, at) + v.load(fall, g * width + at)))
+                curvature = (v.load(diagonal, at) + diagonal[i]) - 2 * v.load(block, i * width + at)
+                values = excess * excess / v.maximum(curvature, least_curvature)
+                places, gains = v.where(gains < values, lanes, places), v.maximum(gains, values)
+                widest = v.maximum(widest, excess)
+                lanes = lanes + step
+            gap, gain = max(gap, v.largest(widest) * unit), v.largest(gains)
+            if gain > best_gain:
+                best_gain, best_up, best_down = gain, i, int(v.largest(v.where(gains < gain, -1, places)))
+        if gap <= goal or steps >= budget or best_gain == 0:
+            break
+
+        up, down = best_up, best_down
+        bend = max(np.float64(diagonal[up]) + diagonal[down] - 2.0 * block[up, down], least_curvature)
+        room_up, room_down = upper[up] - coef[up], coef[down] - lower[down]
+        stretch = _OVERSHOOT if steps >= 3 * size else 1.0
+        distance = min(stretch * (residual[up] - residual[down]) * unit / bend, room_up, room_down)
+        coef[up] = upper[up] if room_up <= distance * (1 + SNAP) else coef[up] + distance
+        coef[down] = lower[down] if room_down <= distance * (1 + SNAP) else coef[down] - distance
+        _mask(up, n_groups, exact, rough)
+        _mask(down, n_groups, exact, rough)
+        move = distance / unit
+        steps += 1
+        if not math.isfinite(move):
+            break
+    return steps, gap
+
+
+@compiled
+def _commit(block: Floats, chosen: Index, coef: Floats, residual: Floats, new: Floats, change: Floats) -> None:
+    """Store a block's new coefficients, and update its residuals in float64."""
+    for k in range(len(chosen)):
+        if new[k] != coef[chosen[k]]:
+            for at in range(0, len(change), v.lanes(block)):
+                v.accumulate(change, at, v.load(block, k * len(change) + at), new[k] - coef[chosen[k]])
+            coef[chosen[k]] = new[k]
+    for k in range(len(chosen)):
+        residual[chosen[k]] -= change[k]

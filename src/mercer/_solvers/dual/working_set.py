@@ -1,0 +1,104 @@
+"""Which variables make the next block.
+
+The usual choice is the worst violators. But where the kernel ties near neighbours closely, they
+undo each other's steps unless they move together, and a block that is one neighbourhood saves
+most of the rounds. Which of the two pays shows only in use, so both are tried and scored by the
+fall in the objective for the work done. Work is counted, not timed, so that fits repeat.
+
+Where the whole matrix is stored, updates are cheap and the cost is in gathering blocks. A few small
+ones then do best: all the free variables, and the others that are nearest to moving.
+"""
+
+import numpy as np
+
+from mercer._gram.plan import WHOLE
+from mercer._runtime.types import Flags, Index
+from mercer._solvers.dual import selection
+from mercer._solvers.dual.active_set import ActiveSet
+from mercer._solvers.dual.newton import free_places
+
+_FIRST_TRIAL = 10
+#: The variables in a neighbourhood for each of the violators that it lies around.
+_PER_SEED = 256
+#: Most of the variables that shrinking leaves will move, so a larger square of them pays, in float32.
+_WHOLE_SHRUNK = 2600
+
+
+class Chooser:
+    """Chooses blocks of about `size` variables, or twice that for a neighbourhood."""
+
+    def __init__(self, active: ActiveSet) -> None:
+        self.active = active
+        # A pass over costly rows, or a trip to a device, has a high fixed cost, which larger blocks spread.
+        small, large = (512, 1536) if active.gram.costly else (512, 1024) if active.gram.latency else (256, 512)
+        self.size = small if len(active.everything) < 8000 else large
+        #: Whether blocks take all the free variables. Once there are too many, they never do again.
+        self.takes_all_free = bool(active.gram.stored()) and len(active.everything) > selection.SMALL
+        self.rounds = 0
+        self.local = self._prefer_local = False
+        self._last: Index = active.everything[:0]
+        self._entered = np.zeros(len(active.everything), np.intp)
+        # Where kernel values are cached, moving the same variables again is cheap already.
+        self._next_trial = -1 if active.gram.costly else _FIRST_TRIAL
+        self._pause, self._rate = 2, 0.0
+
+    def choose(self, gap: float) -> Index:
+        """Return the sorted variables of the next block."""
+        self.rounds += 1
+        active, marked = self.active, np.zeros(len(self._entered), bool)
+        if self.takes_all_free:
+            if selection.mark_free_and_near(active.members, active.state, active.extremes, gap, marked):
+                return marked.nonzero()[0]
+            self.takes_all_free, marked[:] = False, False
+            self._next_trial += self.rounds * (self._next_trial > 0)
+        is_cheap = active.members is not active.everything and active.gram.dtype == np.float32
+        if len(active.members) <= max(_WHOLE_SHRUNK if is_cheap else WHOLE, self.size):
+            return active.members
+        self.local = self._prefer_local != (self.rounds == self._next_trial)
+        room = self._mark_neighbourhood(marked) if self.local else self._mark_last(marked)
+        kept = marked.copy()
+        if room > 0:
+            selection.mark_violators(self.active.members, self.active.state, self.active.extremes, room, marked)
+        self._entered[marked & ~kept] = self.rounds
+        self._last = np.flatnonzero(marked)
+        return self._last
+
+    def score(self, gain: float, moved: int, steps: int) -> None:
+        """Learn from the round just done, which lowered the objective by `gain`."""
+        size, members, gram = len(self._last), len(self.active.members), self.active.gram
+        values = moved * members + size**2 / 2
+        work = values * gram.nanoseconds / 2 + steps * size / 2 + 25 * members + 2e5 + gram.latency
+        rate = gain / work
+        if self.rounds != self._next_trial:
+            self._rate = (self._rate + rate) / 2
+            return
+        if rate > self._rate:
+            self._prefer_local, self._rate, self._pause = self.local, rate, 3
+        else:
+            self._pause = min(2 * self._pause, 32)
+        self._next_trial += self._pause
+
+    def _mark_last(self, marked: Flags) -> int:
+        """Keep the newest of the last block's free variables. Return the room that is left."""
+        kept = self._last[free_places(self._last, self.active.state)]
+        kept = kept[np.argsort(-self._entered[kept], kind="stable")[: int(0.6 * self.size)]]
+        marked[kept] = True
+        return self.size - len(kept)
+
+    def _mark_neighbourhood(self, marked: Flags) -> int:
+        """Take the very worst violators, and those that could move and are closest to them."""
+        active, rows = self.active, self.active.problem.rows
+        size = min(2 * self.size, max(self.size, 2048 if active.gram.latency else 1024))
+        selection.mark_violators(active.members, active.state, active.extremes, size // _PER_SEED, marked)
+        seeds, movable = np.flatnonzero(marked), np.empty(len(active.members), bool)
+        levels = active.summary()[0]
+        selection.mark_contenders(active.members, active.state, np.column_stack([levels, levels]), movable)
+        near = active.members[movable]
+        if len(near) > size:
+            values = active.gram.block(rows[near], rows[seeds]).T
+            with np.errstate(all="ignore"):
+                closeness = (values / active.scale[seeds, None]).max(axis=0) / active.scale[near]
+            close = np.flatnonzero(closeness > 1e-6)  # the others tie, which makes a partition slow
+            near = near[close if len(close) <= size else close[np.argpartition(closeness[close], -size)[-size:]]]
+        marked[near] = True
+        return (size - len(near)) // 2

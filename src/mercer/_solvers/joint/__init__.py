@@ -1,0 +1,1 @@
+"""The joint multiclass duals, and their solver."""

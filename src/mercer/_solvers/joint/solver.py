@@ -1,0 +1,146 @@
+"""The joint multiclass duals of `simplex` with a kernel.
+
+    minimise sum_c b_c'(K + constant) b_c / 2 - target_c'b_c,   each row's coefficients summing to 0
+
+As in `dual`, a round takes a block of the worst rows, improves it from its square of kernel values,
+and updates the other residuals with the columns that moved. A step solves one row exactly. The gap
+is the worst row's: its largest residual that can rise less its smallest that can fall.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from mercer._gram.base import Gram
+from mercer._runtime import vectors as v
+from mercer._runtime.compiler import compiled, helper
+from mercer._runtime.threads import check_cancelled
+from mercer._runtime.types import Floats, Index
+from mercer._solvers.dual.problem import Problem, Solution
+from mercer._solvers.dual.solver import Watch
+from mercer._solvers.joint.simplex import project, shrink_into
+from mercer._solvers.limits import Limits
+
+_BLOCK = 512
+
+
+@dataclass
+class JointProblem(Problem):
+    """Targets and bounds have shape (n_rows, n_classes), over all the rows of the kernel matrix.
+
+    There are no groups. The `constant` gives each class a penalised intercept.
+    """
+
+    constant: float = 0.0
+
+
+def solve_joint(
+    gram: Gram, problem: JointProblem, limits: Limits, start: Floats | None, watch: Watch | None
+) -> Solution:
+    """Solve with a float64 matrix. The solution has a level and a squared norm for each class."""
+    coef = np.zeros(problem.target.shape) if start is None else shrink_into(start, problem.lower, problem.upper)
+    everything = active = np.arange(len(coef))
+    chosen, tolerance = everything[:0], limits.tol * problem.unit
+    scale = np.sqrt(gram.scale**2 + problem.constant)
+    steps, stop, exact, best, since_best = 0, None, True, math.inf, 0
+
+    def product(rows: Index, columns: Index, change: Floats) -> Floats:
+        moved = np.flatnonzero(change.any(axis=1))
+        return gram.matmul(rows, columns[moved], sp.csr_array(change[moved])) + problem.constant * change.sum(axis=0)
+
+    def solution(reason: str) -> Solution:
+        squares, levels = (coef * (problem.target - residual)).sum(axis=0), problem.constant * coef.sum(axis=0)
+        objective = float(squares.sum() / 2 - np.vdot(coef, problem.target))
+        norms = squares - levels * coef.sum(axis=0)
+        return Solution(
+            coef.copy(), levels, np.empty(0), gap / problem.unit, noise, objective, norms, steps, reason, "float64"
+        )
+
+    gram.focus(active)
+    residual = problem.target - product(everything, everything, coef)
+    while True:
+        check_cancelled()
+        gaps = _gaps(active, coef, residual, problem.lower, problem.upper)
+        gap = max(float(gaps.max()), 0.0)
+        if not np.isfinite(residual[active]).all():
+            raise OverflowError
+        noise = gram.rounding * float(scale.max() * np.linalg.norm(coef * scale[:, None], axis=0).max())
+        if stop or gap <= max(tolerance, noise):
+            if exact:
+                return solution("converged" if max(gap, noise) <= tolerance else stop or "precision")
+            active, exact = everything, True
+            residual = problem.target - product(everything, everything, coef)
+            continue
+        best, since_best = (gap, 0) if gap < best else (best, since_best + 1)
+        if steps and watch and watch(gap / problem.unit, lambda: solution("callback")):
+            stop = "callback"
+        elif steps or not limits.max_steps:
+            stop = limits.reached(steps) or ("precision" if since_best > 100 and gap < 1e3 * noise else None)
+        if stop:
+            continue
+        if limits.shrinking and len(active) > _BLOCK and (keep := gaps > -gap / 2).mean() < 0.75:
+            active, gaps = active[keep], gaps[keep]
+        # Rows of the last block that are still in play get a head start, which damps zigzags.
+        priority = gaps + gap / 2 * (np.isin(active, chosen[: _BLOCK // 2]) & (gaps > 0))
+        worst = active[np.argsort(-priority, kind="stable")[:_BLOCK]]
+        chosen, rows = worst[np.argsort(np.isin(worst, chosen), kind="stable")], np.sort(worst)
+        block, local = np.empty((len(rows), len(rows))), coef[rows]
+        gram.square(rows, block)
+        block += problem.constant
+        goal = 0.9 * tolerance if len(rows) == len(active) else max(0.5 * tolerance, 0.2 * gap)
+        budget = min(limits.max_steps - steps, 100 * len(rows) + 10_000)
+        bounds = problem.lower[rows], problem.upper[rows]
+        steps += _improve(block, local, residual[rows].T.copy(), *bounds, gap, goal, budget)
+        gram.focus(active)
+        residual[active] -= product(active, rows, local - coef[rows])
+        coef[rows], exact = local, False
+
+
+@helper
+def _row_gap(coef: Floats, residual: Floats, lower: Floats, upper: Floats) -> float:
+    """Return the gap, or how safe the row is, as a negative number, if it has one free coefficient."""
+    top, bottom, next_top, next_bottom, up, down = -np.inf, np.inf, -np.inf, np.inf, -1, -2
+    for c in range(len(coef)):
+        if coef[c] < upper[c]:
+            next_top = max(next_top, min(top, residual[c]))
+            top, up = (residual[c], c) if residual[c] > top else (top, up)
+        if coef[c] > lower[c]:
+            next_bottom = min(next_bottom, max(bottom, residual[c]))
+            bottom, down = (residual[c], c) if residual[c] < bottom else (bottom, down)
+    return max(top - next_bottom, next_top - bottom) if up == down else top - bottom
+
+
+@compiled
+def _gaps(rows: Index, coef: Floats, residual: Floats, lower: Floats, upper: Floats) -> Floats:
+    gaps = np.empty(len(rows))
+    for place, i in enumerate(rows):
+        gaps[place] = _row_gap(coef[i], residual[i], lower[i], upper[i])
+    return gaps
+
+
+@compiled
+def _improve(
+    block: Floats, coef: Floats, residuals: Floats, lower: Floats, upper: Floats, gap: float, goal: float, budget: int
+) -> int:
+    """Sweep the block, solving each row whose gap is near the last sweep's worst. `residuals` is by class."""
+    size, n_classes = coef.shape
+    residual, new, steps = np.empty(n_classes), np.empty(n_classes), 0
+    while gap > goal and steps < budget:
+        threshold, gap = max(0.3 * gap, 0.5 * goal), 0.0
+        for i in range(size):
+            for c in range(n_classes):
+                residual[c] = residuals[c, i]
+            own = _row_gap(coef[i], residual, lower[i], upper[i])
+            gap = max(gap, own)
+            if own > threshold and steps < budget:
+                for c in range(n_classes):
+                    residual[c] = coef[i, c] + residual[c] / max(block[i, i], 1e-100)
+                project(residual, lower[i], upper[i], new)
+                for c in range(n_classes):
+                    if new[c] != coef[i, c]:
+                        v.subtract_multiple(residuals[c], block[i], new[c] - coef[i, c])
+                        coef[i, c] = new[c]
+                steps += 1
+    return steps

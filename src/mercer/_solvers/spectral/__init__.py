@@ -1,0 +1,1 @@
+"""Solvers that factorise a kernel matrix, or iterate on its products."""

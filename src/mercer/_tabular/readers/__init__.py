@@ -1,0 +1,1 @@
+"""Tables as people save them, read through pandas and the libraries of each format."""

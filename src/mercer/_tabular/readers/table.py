@@ -1,0 +1,151 @@
+"""A table of any format, as named columns that come some rows at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from mercer._files.scanner import Lines
+from mercer._files.streams import FileFormatError, quoted
+from mercer._files.svmlight import exact
+from mercer._tabular.readers.cells import Column
+from mercer._tabular.readers.layout import plain
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user says about a file. None means that it is to be found out. See `read_table`."""
+
+    format: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    sheet: str | None = None
+    missing: tuple[str, ...] = ()
+
+
+@dataclass
+class Rows:
+    """Some rows. Those of an svmlight file have the one column "label", and `pairs`."""
+
+    columns: list[Column]
+    pairs: Lines | None = None
+
+    def __len__(self) -> int:
+        return len(self.columns[0].values)
+
+    @classmethod
+    def of_frame(cls, frame: Any, place: str, first: int = 1, options: Options | None = None) -> Self:
+        """Convert a data frame, whose rows are numbered from `first`."""
+        lines, options = np.arange(len(frame)) + first, options or Options()
+        return cls(
+            [
+                Column(name, _values(frame.iloc[:, j]), lines, place, options.decimal, options.missing)
+                for j, name in enumerate(distinct_names([str(name).strip() for name in frame.columns]))
+            ]
+        )
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        """Put lots of rows together."""
+        lines = np.concatenate([part.columns[0].lines for part in parts])
+        columns = []
+        for pieces in zip(*(part.columns for part in parts), strict=True):
+            is_text = any(piece.is_text for piece in pieces)
+            values = [piece.texts() if is_text and not piece.is_text else piece.values for piece in pieces]
+            columns.append(replace(pieces[0], values=np.concatenate(values), lines=lines))
+        return cls(columns, parts[0].pairs and Lines.join([part.pairs for part in parts if part.pairs]))
+
+
+def _values(series: Any) -> Any:
+    """Return floats where they hold the values exactly, and otherwise text."""
+    if series.dtype.kind == "f" or (series.dtype.kind in "iu" and not (series.abs() > 2**53).any()):
+        return series.to_numpy(np.float64, na_value=np.nan)
+    absent = series.isna().to_numpy()
+    return np.array([as_text(value) if not gap else "" for value, gap in zip(series, absent, strict=True)], object)
+
+
+def as_text(value: Any) -> str:
+    """Return the text of a typed cell."""
+    if isinstance(value, float):
+        return exact(float(value))
+    text = "" if value is None else value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return text.strip().removesuffix(" 00:00:00" if hasattr(value, "isoformat") else "")
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    """Name the unnamed columns by position, and number the repeats of a name."""
+    result: dict[str, None] = {}
+    for position, name in enumerate(names, 1):
+        name = " ".join(name.split()) or str(position)
+        while name in result:
+            name = f"{name} ({position})"
+        result[name] = None
+    return list(result)
+
+
+@dataclass
+class Table:
+    """`lots` can be read once. `notes` says what was decided, and grows as they are read."""
+
+    name: str
+    names: list[str]
+    has_header: bool
+    lots: Iterator[Rows]
+    notes: list[str] = field(default_factory=list)
+    categorical: frozenset[str] = frozenset()  # where the format says so
+    is_sparse: bool = False
+
+    def whole(self) -> Rows:
+        """Read all the rows."""
+        parts = [part for part in self.lots if len(part)]
+        if not parts:
+            raise FileFormatError(f"{self.name} has no rows of data.")
+        return Rows.join(parts)
+
+    def matches(self, wanted: str) -> list[int]:
+        """Return the places of the columns with this name, or failing that with one like it."""
+        if wanted in self.names:
+            return [self.names.index(wanted)]
+        return [place for place, name in enumerate(self.names) if plain(name) == plain(wanted)]
+
+    def find(self, wanted: str) -> int:
+        """Return the place of a column, given its name or its position: from 1, or from -1 for the last."""
+        if len(found := self.matches(wanted)) == 1:
+            return found[0]
+        if found:
+            raise ValueError(f"{quoted(wanted)} could be any of {[self.names[j] for j in found]} in {self.name}.")
+        if wanted.removeprefix("-").isdecimal():
+            if 0 < abs(position := int(wanted)) <= len(self.names):
+                return position - 1 if position > 0 else len(self.names) + position
+            raise ValueError(
+                f"{self.name} has no column {wanted}: positions run from 1 to {len(self.names)}, and -1 is the last."
+            )
+        raise ValueError(f"{self.name} has no column {quoted(wanted)}. {self.listing()}")
+
+    def listing(self) -> str:
+        """Say which columns there are."""
+        if not self.has_header:
+            return f"It has no header, so its columns go by position, from 1 to {len(self.names)}."
+        return f"It has {', '.join(map(quoted, self.names[:30]))}{', ...' * (len(self.names) > 30)}."
+
+
+def to_frame(rows: Rows, text: frozenset[str]) -> Any:
+    """Return a data frame with numbers where there are numbers, but for the columns `text`."""
+    data = {}
+    for column in rows.columns:
+        if column.name not in text and column.holds_numbers() and not _has_long_integers(column):
+            numbers = column.numbers()
+            is_whole = (numbers == np.round(numbers)).all() and (np.abs(numbers) <= 2**53).all()
+            data[column.name] = numbers.astype(np.int64) if is_whole else numbers
+        else:
+            data[column.name] = pd.Series(column.texts(), dtype=str).mask(lambda texts: texts == "")
+    return pd.DataFrame(data)
+
+
+def _has_long_integers(column: Column) -> bool:
+    """Return whether floats would lose the last digits of the column's identifiers."""
+    return column.is_text and any(len(text) > 15 and text.isdecimal() for text in column.values)

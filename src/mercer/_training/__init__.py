@@ -1,0 +1,1 @@
+"""From checked arrays to plain models, without scikit-learn. Estimators and LIBSVM's commands both train here."""

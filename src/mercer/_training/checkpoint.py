@@ -1,0 +1,68 @@
+"""Keep a long fit's coefficients in a file, from which another process can go on."""
+
+import hashlib
+import os
+import time
+import zipfile
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mercer._files.streams import opened, written
+from mercer._runtime.threads import Lock
+from mercer._solvers.dual.problem import Problem, Solution, Start
+
+_SECONDS_BETWEEN = 5.0
+
+
+class Checkpoint:
+    """Any start leads to the optimum, so the worst that a stale file can cost is time."""
+
+    def __init__(self, path: Any, kernel: object, problems: list[Problem]) -> None:
+        self._path, self._lock, self._due = os.path.abspath(path), Lock(), 0.0
+        digest = hashlib.sha256(type(kernel).__name__.encode() if " at 0x" in repr(kernel) else repr(kernel).encode())
+        for problem in problems:
+            for array in (problem.rows, problem.target, problem.lower, problem.upper, np.array(problem.totals)):
+                digest.update(np.asarray(array, np.float32).tobytes())  # the last digits may differ by machine
+        self._digest, self._shapes = digest.hexdigest(), [problem.target.shape for problem in problems]
+        self._cuts = np.cumsum([0] + [problem.target.size for problem in problems])
+        self._coef = self._read() if os.path.exists(self._path) else np.full(self._cuts[-1], np.nan)
+        self._noted = np.zeros(len(problems))
+
+    def _read(self) -> Any:
+        try:
+            with opened(self._path) as source, np.load(source.seekable(), allow_pickle=False) as file:
+                if str(file["mercer_checkpoint"]) == self._digest and file["coef"].shape == (self._cuts[-1],):
+                    return file["coef"].astype(np.float64)
+                what = "is the checkpoint of a fit with other data or parameters"
+        except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile):
+            what = "is not a checkpoint"
+        raise ValueError(f"{self._path} {what}. Delete it, or give checkpoint another path.")
+
+    def start(self, number: int) -> Start | None:
+        """Return where a problem had got to."""
+        coef = self._coef[self._cuts[number] : self._cuts[number + 1]]
+        return Start(coef.reshape(self._shapes[number]).copy()) if np.isfinite(coef).all() else None
+
+    def note(self, number: int, current: Callable[[], Solution], has_ended: bool = False) -> None:
+        """Hear of a problem's progress, and write the file if that is due."""
+        if has_ended or time.monotonic() > self._noted[number] + _SECONDS_BETWEEN / 10:
+            with self._lock:
+                self._coef[self._cuts[number] : self._cuts[number + 1]] = current().coef.ravel()
+                self._noted[number] = time.monotonic()
+        if time.monotonic() > self._due:
+            self.write()
+
+    def write(self) -> None:
+        """Write the file, and plan to spend at most a twentieth of the time on that."""
+        with self._lock:
+            began = time.monotonic()
+            with written(self._path) as stream:
+                np.savez(stream, mercer_checkpoint=self._digest, coef=self._coef)
+            self._due = time.monotonic() + max(_SECONDS_BETWEEN, 20 * (time.monotonic() - began))
+
+    def discard(self) -> None:
+        """Remove the file of a fit that has finished."""
+        if os.path.exists(self._path):
+            os.remove(self._path)

@@ -1,0 +1,104 @@
+"""The state of an online model, in weight space or in function space, and how a batch advances it."""
+
+import copy
+import time
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from mercer._devices import place
+from mercer._points.design import Rows
+from mercer._points.validation import count_rows, stack_rows, take_rows
+from mercer._runtime.types import Floats, Index
+from mercer._solvers.linear.online import Iterate, Settings, Stream, kernel_steps, linear_steps
+from mercer.kernels import Kernel
+
+_OVERFLOW = "The steps overflow float64. Scale the features, or raise alpha."
+
+
+class Learner(ABC):
+    """Holds the iterate. `bias` is the constant feature's value, 0 or 1."""
+
+    device = "cpu"
+
+    def __init__(self, settings: Settings, bias: float, size: int, n_outputs: int) -> None:
+        self.settings, self.bias, self.iterate = settings, bias, Iterate.zero(size, n_outputs)
+
+    @abstractmethod
+    def learn(self, X: Any, order: Index, stream: Stream, deadline: float) -> bool:
+        """Take a step for each row in `order`. Return whether all were taken before the deadline."""
+
+    def copy(self) -> Self:
+        """Return a learner that goes its own way from here."""
+        twin = copy.copy(self)
+        if self.iterate.steps:
+            twin.iterate = Iterate(*(part.copy() for part in self.iterate))
+        else:  # fresh zeros cost no memory until they are written
+            twin.iterate = Iterate.zero(len(self.iterate.current) - 1, self.iterate.current.shape[1])
+        return twin
+
+    def weights(self, rows: slice | Index) -> Floats:
+        """Return some rows of the model."""
+        weights = self.iterate.weights(self.settings.average, rows)
+        if not np.isfinite(weights).all():
+            raise ValueError(_OVERFLOW)
+        return weights
+
+    def intercept(self) -> Floats:
+        """Return the intercepts, as one row."""
+        return self.weights(slice(-1, None))
+
+
+class LinearLearner(Learner):
+    """One weight for each feature and output."""
+
+    def learn(self, X: Any, order: Index, stream: Stream, deadline: float) -> bool:
+        if not self.iterate.clock.flags.writeable or not self.iterate.current.flags.writeable:  # memory-mapped
+            self.iterate = self.copy().iterate
+        points, scratch = Rows.view(X, self.bias), np.empty((2, self.iterate.current.shape[1]))
+        step = int(1e8 / (len(points.values) / X.shape[0] + 10) / scratch.shape[1]) + 1
+        for start in range(0, len(order), step):
+            if start and time.monotonic() > deadline:
+                return False
+            linear_steps(points, order[start : start + step], stream, self.settings, self.iterate, scratch)
+        return True
+
+    def products(self, X: Any) -> Floats:
+        """Return X times the weights, reading only the weights that a few sparse rows need."""
+        if not sp.issparse(X) or X.nnz > X.shape[1]:
+            return X @ self.weights(slice(-1))
+        columns, places = np.unique(X.indices, return_inverse=True)
+        return sp.csr_array((X.data, places, X.indptr), (X.shape[0], len(columns))) @ self.weights(columns)
+
+
+class KernelLearner(Learner):
+    """One coefficient for each centre and output."""
+
+    _BATCH = 256
+
+    def __init__(
+        self, settings: Settings, bias: float, kernel: Kernel, budget: int | None, X: Any, n_outputs: int
+    ) -> None:
+        super().__init__(settings, bias, 0, n_outputs)
+        self.kernel, self.budget, self.centres = kernel, budget or 2**62, take_rows(X, np.arange(0))
+
+    def learn(self, X: Any, order: Index, stream: Stream, deadline: float) -> bool:
+        for start in range(0, len(order), self._BATCH):
+            if start and time.monotonic() > deadline:
+                return False
+            self._learn_batch(X, order[start : start + self._BATCH], stream)
+        return True
+
+    def _learn_batch(self, X: Any, rows: Index, stream: Stream) -> None:
+        count = count_rows(self.centres)
+        pool, points = stack_rows(self.centres, take_rows(X, rows)), np.arange(count + len(rows))
+        gram = place(self.kernel._gram(pool, points), self.device)
+        values = np.ascontiguousarray(gram.block(points, points[count:]).T)
+        if not np.isfinite(values).all():
+            raise ValueError(f"The kernel {self.kernel!r} is undefined or overflows float64. Scale the features.")
+        centres = points[: self.budget].copy()
+        iterate = self.iterate.resized(count, len(centres))
+        count = kernel_steps(values, gram.diagonal, rows, stream, self.settings, iterate, self.bias, centres, count)
+        self.centres, self.iterate = take_rows(pool, centres[:count]), iterate.resized(count, count)

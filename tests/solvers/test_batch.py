@@ -1,0 +1,95 @@
+"""Duals that are solved many at a time meet the same conditions as those solved alone."""
+
+import numpy as np
+import pytest
+from reference import rbf
+
+from mercer._estimators.svm.svr import tube
+from mercer._gram.stored import StoredGram
+from mercer._runtime.threads import team
+from mercer._solvers.dual.batch import solve_batch
+from mercer._solvers.dual.path import Path
+from mercer._solvers.dual.problem import Problem, Solution, Start, feasible_point
+from mercer._solvers.dual.solver import solve
+from mercer._solvers.limits import Limits
+
+N = 701
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(N, 4))
+K = rbf(X, X, 0.3)
+PLACES = RNG.permutation(N)
+GRAM = StoredGram(K, PLACES)
+
+
+def pose(kind, rng, C):
+    rows = np.sort(rng.choice(N, rng.integers(5, 500), replace=False))
+    y, weight = X[PLACES[rows], 0] + 0.4 * rng.normal(size=len(rows)), rng.uniform(0.5, 2, len(rows))
+    if kind in ("svr", "nu-svr"):
+        problem = tube(y, weight, C, 0.1 * (kind == "svr"))
+        problem.rows = rows[problem.rows]
+        if kind == "nu-svr":
+            half = C * weight.sum() / 5
+            problem.totals, problem.group = (half, -half), np.tile(np.array([0, 1], np.int8), len(y))
+        return problem
+    sign = np.where(y > np.median(y), 1.0, -1.0)
+    bound = C * weight * sign
+    return Problem(rows, sign, np.minimum(bound, 0), np.maximum(bound, 0), (0.0,) * (kind == "svc"))
+
+
+def true_gap(problem, coef):
+    places = PLACES[problem.rows]
+    residual = problem.target - K[np.ix_(places, places)] @ coef
+    assert ((problem.lower <= coef) & (coef <= problem.upper)).all()
+    if not problem.totals:
+        return residual[coef < problem.upper].max(initial=0) - residual[coef > problem.lower].min(initial=0)
+    gaps = []
+    for number, total in enumerate(problem.totals):
+        own = np.ones(len(coef), bool) if problem.group is None else problem.group == number
+        assert coef[own].sum() == pytest.approx(total, abs=1e-9)
+        gaps.append(residual[own & (coef < problem.upper)].max() - residual[own & (coef > problem.lower)].min())
+    return max(gaps)
+
+
+@pytest.mark.parametrize("tol", [1e-3, 1e-6])
+@pytest.mark.parametrize("kind", ["svc", "no intercept", "svr", "nu-svr"])
+def test_solutions_are_optimal_from_any_start(kind, tol):
+    rng = np.random.default_rng(1)
+    problems = [pose(kind, rng, 10 ** rng.uniform(-2, 1)) for _ in range(24)]
+    starts = [None] * 8
+    for problem in problems[8:]:
+        coef, places = rng.normal(size=len(problem.rows)), PLACES[problem.rows]
+        starts.append(Start(coef, K[np.ix_(places, places)] @ coef if len(starts) % 2 else None))
+    with team(2):
+        results = solve_batch(GRAM, problems, starts, Limits(tol))
+    assert sum(isinstance(result, Solution) for result in results) >= 18
+    for problem, result in zip(problems, results, strict=True):
+        solution = result if isinstance(result, Solution) else solve(GRAM, problem, Limits(tol), result.coef)
+        assert true_gap(problem, solution.coef) <= tol * problem.unit + 1e-11
+        assert solution.objective == pytest.approx(solve(GRAM, problem, Limits(1e-9)).objective, rel=1e-4)
+
+
+def test_what_rounding_or_time_leaves_in_doubt_is_handed_on():
+    problem = pose("svc", np.random.default_rng(2), 1.0)
+    assert not isinstance(solve_batch(GRAM, [problem], [None], Limits(1e-15))[0], Solution)
+    assert solve_batch(GRAM, [problem], [None], Limits(1e-3, deadline=0)) == [None]
+
+
+@pytest.mark.parametrize("kind", ["svc", "svr", "nu-svr"])
+def test_any_start_becomes_feasible(kind):
+    rng = np.random.default_rng(3)
+    for size in 10.0 ** np.arange(-3, 4):
+        problem = pose(kind, rng, 1.0)
+        assert true_gap(problem, feasible_point(problem, size * rng.normal(size=len(problem.rows)))) > 0
+
+
+def test_a_path_keeps_a_solution_only_while_it_is_one():
+    path, kept = Path(), []
+    for C in 10.0 ** np.arange(-1, 8):
+        problem = pose("svc", np.random.default_rng(11), C)
+        start = (path.starts(C) or [None])[0]
+        kept.append(isinstance(start, Solution))
+        solution = start if kept[-1] else solve(GRAM, problem, Limits(1e-3), start and start.coef)
+        assert true_gap(problem, solution.coef) <= 1e-3
+        path.arrive(C, [problem], [solution])
+    assert kept[-1]
+    assert not kept[1]
