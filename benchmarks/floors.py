@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mercer import kernels
-from mercer._runtime.threads import team
+from mercer._runtime.threads import thread_limit
 
 
 @functools.cache
@@ -16,8 +16,8 @@ def rates():
     rng = np.random.default_rng(0)
     matrix, rows = rng.random((3000, 3000), np.float32), np.arange(12_000)
     multiply_add = min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=3)) / 3000**3
-    gram = kernels.RBF()._gram(rng.random((len(rows), 1)), rows).rough()  # with one feature, `exp` is nearly all
-    with team():
+    gram = kernels.RBF()._gram(rng.random((len(rows), 1)), rows).as_float32()  # with one feature, `exp` is nearly all
+    with thread_limit():
         exp = min(timeit.repeat(lambda: gram.matmul(rows, rows, rng.random(len(rows))), number=1, repeat=5))
     return multiply_add, exp / len(rows) ** 2
 

@@ -14,8 +14,8 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
 import mercer
-from mercer._devices import place
-from mercer._runtime.threads import team
+from mercer._devices import to_device
+from mercer._runtime.threads import thread_limit
 
 da = pytest.importorskip("dask.array", reason="Dask is not installed: it comes with the extra 'dask'")
 
@@ -29,8 +29,8 @@ def test_without_a_client_the_error_says_how_to_make_one():
 def test_every_kernel_has_the_hosts_products(kernel, client):
     rng = np.random.default_rng(0)
     X, rows, coef = rng.random((91, 5)), np.arange(91), rng.normal(size=30)
-    with team():
-        gram = place(kernel._gram(X, rows), "dask")
+    with thread_limit():
+        gram = to_device(kernel._gram(X, rows), "dask")
         assert_allclose(gram.matmul(rows[3:], rows[:60:2], coef), kernel(X)[3:, :60:2] @ coef, atol=1e-10)
     assert gram.shards.n_products == 1
 

@@ -13,7 +13,7 @@ from reference import rbf
 
 import mercer
 from mercer import kernels as k
-from mercer._devices import place
+from mercer._devices import to_device
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def test_every_kernel_has_the_hosts_values(kernel, layout, device):
     X = rng.random((90, 5)) * (rng.random((90, 5)) < 0.7)
     X[1], X[2] = X[0], X[0] * (1 + 1e-9)
     X, rows, coef = layout(X), np.arange(90), rng.normal(size=90)
-    gram = place(kernel._gram(X, rows), device)
+    gram = to_device(kernel._gram(X, rows), device)
     assert_allclose(gram.block(rows, rows), kernel(X), atol=1e-11)
     assert_allclose(gram.matmul(rows[::2], rows, coef), kernel(X)[::2] @ coef, atol=1e-10)
 
@@ -38,10 +38,10 @@ def test_little_memory_means_small_tiles_and_the_same_values(density, device, mo
     monkeypatch.setattr("mercer._devices.torch.gram.free_bytes", lambda device: 2_000_000)
     X, rows = sp.random_array((200, 1500), density=density, format="csr", rng=0), np.arange(200)
     K, coef = rbf(X.toarray(), X.toarray(), 0.01), np.random.default_rng(0).normal(size=(200, 2))
-    gram = place(k.RBF(gamma=0.01)._gram(X, rows), device)
+    gram = to_device(k.RBF(gamma=0.01)._gram(X, rows), device)
     assert len(list(gram._tiles(200, 200))) > 5
     assert_allclose(gram.block(rows, rows), K, atol=1e-12)
-    assert_allclose(gram.rough().matmul(rows, rows, coef), K @ coef, atol=1e-4)
+    assert_allclose(gram.as_float32().matmul(rows, rows, coef), K @ coef, atol=1e-4)
 
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)

@@ -8,12 +8,12 @@ from numpy.testing import assert_allclose
 from reference import rbf
 
 from mercer import kernels as k
-from mercer._devices import place
+from mercer._devices import to_device
 from mercer._gram.cached import CachedGram
 from mercer._gram.computed import ComputedGram
 from mercer._gram.mapped import MappedGram
 from mercer._gram.stored import StoredGram
-from mercer._runtime.threads import team
+from mercer._runtime.threads import thread_limit
 from mercer.kernels._external import as_kernel
 
 N = 700
@@ -32,31 +32,31 @@ def mapped(X):
 
 
 def on_torch(gram):
-    return place(gram, torch_device())
+    return to_device(gram, torch_device())
 
 
 def on_dask(gram):
-    return place(gram, "dask")
+    return to_device(gram, "dask")
 
 
 BUILDERS = {
     "computed": computed,
-    "float32": lambda X: computed(X).rough(),
+    "float32": lambda X: computed(X).as_float32(),
     "mapped": mapped,
-    "mapped float32": lambda X: CachedGram.within(1e5, mapped(X).rough(), PARTS),
-    "stored": lambda X: StoredGram.of(computed(X).rough()),
+    "mapped float32": lambda X: CachedGram.within(1e5, mapped(X).as_float32(), PARTS),
+    "stored": lambda X: StoredGram.of(computed(X).as_float32()),
     "stored beside NaN": lambda X: StoredGram.of(computed(X), np.full((N, N + 4), np.nan)),
     "precomputed": lambda X: as_kernel("precomputed")._gram(rbf(X, X), ROWS),
     "called": lambda X: as_kernel(rbf)._gram(X, ROWS),
     "cached": lambda X: CachedGram.within(1e9, computed(X), PARTS),
-    "small cache": lambda X: CachedGram.within(1e5, computed(X).rough(), PARTS),
+    "small cache": lambda X: CachedGram.within(1e5, computed(X).as_float32(), PARTS),
     "no room": lambda X: CachedGram.within(10, computed(X), PARTS),
     "torch": lambda X: on_torch(computed(X)),
-    "torch float32": lambda X: on_torch(computed(X)).rough(),
+    "torch float32": lambda X: on_torch(computed(X)).as_float32(),
     "torch cached": lambda X: on_torch(computed(X)).with_own_cache(1e9),
-    "torch small cache": lambda X: on_torch(computed(X)).rough().with_own_cache(5e5),
+    "torch small cache": lambda X: on_torch(computed(X)).as_float32().with_own_cache(5e5),
     "dask": lambda X: on_dask(computed(X)),
-    "dask cached": lambda X: on_dask(computed(X)).rough().with_own_cache(1e9),
+    "dask cached": lambda X: on_dask(computed(X)).as_float32().with_own_cache(1e9),
     "dask small cache": lambda X: on_dask(computed(X)).with_own_cache(2e5),
     "dask called": lambda X: on_dask(
         as_kernel(lambda A, B: np.exp(-0.5 * ((A[:, None] - B) ** 2).sum(axis=2)))._gram(X, ROWS)
@@ -72,15 +72,15 @@ def test_any_sequence_of_requests_gives_the_matrix(name, width, request):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(N, width)) / np.sqrt(width)
     K = rbf(X, X)
-    with team(2):
+    with thread_limit(2):
         gram = BUILDERS[name](X)
         error = 5 * gram.rounding
         assert error < 1e-4
-        assert gram.exact.dtype == np.float64
+        assert gram.as_float64().dtype == np.float64
         assert_allclose(gram.diagonal, 1)
         for size in (N, 600, 250, 90, 90, 1, 400):
             rows = np.sort(rng.choice(N, size, replace=False))
-            gram.focus(rows)
+            gram.set_active_rows(rows)
             for columns in (rng.choice(N, 130, replace=False), rows[:40], rows[:0]):
                 coef = rng.normal(size=(len(columns), 3))
                 part = K[np.ix_(rows, columns)]
@@ -100,7 +100,7 @@ def test_the_cache_computes_a_column_once_and_shares_it_between_pairs():
     gram = CachedGram.within(1e6, source, PARTS)
     for pair in ([0, 1], [0, 1], [0, 2]):
         rows = np.concatenate([PARTS[part] for part in pair])
-        gram.focus(rows)
+        gram.set_active_rows(rows)
         gram.matmul(rows, ROWS[:10], np.ones(10))
     assert sum(counted) == 10 * N
     assert gram.n_bytes <= 1e6

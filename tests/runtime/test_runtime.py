@@ -17,7 +17,7 @@ from sklearn.callback import ScoringMonitor
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from mercer import SVC, SVR
-from mercer._runtime.threads import for_each, free_threads, team, thread_count
+from mercer._runtime.threads import for_each, free_threads, thread_count, thread_limit
 
 
 def decisions(k=2, d=4, n_jobs=None):
@@ -47,7 +47,7 @@ def test_fits_work_after_a_fork():
 
 
 def test_limits_of_joblib_and_threadpoolctl_are_honoured():
-    with threadpool_limits(1), team():
+    with threadpool_limits(1), thread_limit():
         assert free_threads() == 1
     X, y = blobs(300)
     with joblib.parallel_config("loky", inner_max_num_threads=1):
@@ -64,7 +64,7 @@ def test_an_error_in_one_task_stops_the_others_and_is_raised():
         threading.Event().wait(0.001)
         return 1 / (task - 3)
 
-    with team(3), pytest.raises(ZeroDivisionError):
+    with thread_limit(3), pytest.raises(ZeroDivisionError):
         for_each(work, 10_000)
     assert len(done) < 10_000
 

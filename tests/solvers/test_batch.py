@@ -6,7 +6,7 @@ from reference import rbf
 
 from mercer._estimators.svm.svr import tube
 from mercer._gram.stored import StoredGram
-from mercer._runtime.threads import team
+from mercer._runtime.threads import thread_limit
 from mercer._solvers.dual.batch import solve_batch
 from mercer._solvers.dual.path import Path
 from mercer._solvers.dual.problem import Problem, Solution, Start, feasible_point
@@ -59,7 +59,7 @@ def test_solutions_are_optimal_from_any_start(kind, tol):
     for problem in problems[8:]:
         coef, places = rng.normal(size=len(problem.rows)), PLACES[problem.rows]
         starts.append(Start(coef, K[np.ix_(places, places)] @ coef if len(starts) % 2 else None))
-    with team(2):
+    with thread_limit(2):
         results = solve_batch(GRAM, problems, starts, Limits(tol))
     assert sum(isinstance(result, Solution) for result in results) >= 18
     for problem, result in zip(problems, results, strict=True):
@@ -90,6 +90,6 @@ def test_a_path_keeps_a_solution_only_while_it_is_one():
         kept.append(isinstance(start, Solution))
         solution = start if kept[-1] else solve(GRAM, problem, Limits(1e-3), start and start.coef)
         assert true_gap(problem, solution.coef) <= 1e-3
-        path.arrive(C, [problem], [solution])
+        path.record_solutions(C, [problem], [solution])
     assert kept[-1]
     assert not kept[1]

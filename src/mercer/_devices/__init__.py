@@ -10,7 +10,7 @@ from mercer._runtime.extras import require
 from mercer._runtime.parameters import Rule
 
 if TYPE_CHECKING:
-    from mercer._devices.dask.cluster import Crew
+    from mercer._devices.dask.cluster import WorkerPool
 
 DEVICE = Rule(
     "'cpu', 'cuda', 'cuda:<number>', 'torch:<device>' or 'dask'",
@@ -22,7 +22,7 @@ def _need_dask() -> None:
     require("distributed", "dask", "device='dask'")
 
 
-def place(gram: Gram, device: str) -> Gram:
+def to_device(gram: Gram, device: str) -> Gram:
     """Return the same matrix, with its values computed on a device."""
     if device == "cpu":
         return gram
@@ -37,12 +37,12 @@ def place(gram: Gram, device: str) -> Gram:
     return on_torch(gram, device)
 
 
-def crew_for(shared: Any) -> "Crew":
+def worker_pool(shared: Any) -> "WorkerPool":
     """Return the current cluster's workers, ready for tasks that share some data."""
     _need_dask()
-    from mercer._devices.dask.cluster import Crew
+    from mercer._devices.dask.cluster import WorkerPool
 
-    return Crew(shared)
+    return WorkerPool(shared)
 
 
 def as_dask_blocks(X: Any) -> Blocks:

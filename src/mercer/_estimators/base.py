@@ -15,7 +15,7 @@ from mercer._devices import DEVICE
 from mercer._points.validation import check_rows, widened
 from mercer._points.weights import check_per_row
 from mercer._runtime import parameters as p
-from mercer._runtime.threads import team
+from mercer._runtime.threads import thread_limit
 from mercer._runtime.types import Floats, Index
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -50,7 +50,7 @@ def fitting(fit: F) -> F:
         before = dict(vars(self))
         self._started = time.monotonic()
         try:
-            with team(getattr(self, "n_jobs", 1)):
+            with thread_limit(getattr(self, "n_jobs", 1)):
                 return managed(self, *args, **kwargs)
         except BaseException:
             self.__dict__.clear()

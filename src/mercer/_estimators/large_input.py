@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from mercer._points.blocks import ArrayBlocks, Blocks, in_block
-from mercer._runtime.threads import team
+from mercer._runtime.threads import thread_limit
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -41,7 +41,7 @@ def by_blocks(method: F) -> F:
         if not ArrayBlocks.suits(X, even_in_memory=False):
             return method(self, X)
         blocks = ArrayBlocks(X)
-        with team(getattr(self, "n_jobs", None)):
+        with thread_limit(getattr(self, "n_jobs", None)):
             for number, start in enumerate(blocks.cuts[:-1]):
                 part = in_block(functools.partial(method, self), blocks.read(number), start)
                 if not number:

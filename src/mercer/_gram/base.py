@@ -79,12 +79,11 @@ class Gram(ABC):
         """Whether reading a value back from memory clearly beats computing it again."""
         return self.nanoseconds > 0.6 * np.dtype(self.dtype).itemsize
 
-    @property
-    def exact(self) -> "Gram":
-        """The same matrix in float64."""
+    def as_float64(self) -> "Gram":
+        """Return the same matrix in float64."""
         return self
 
-    def rough(self) -> "Gram":
+    def as_float32(self) -> "Gram":
         """Return the same matrix in float32, if that is faster and keeps some digits."""
         return self
 
@@ -96,18 +95,18 @@ class Gram(ABC):
         """Return the matrix ready for repeated use, if it lives elsewhere and so has its own memory."""
         return None
 
-    def against(self, X: Any, rows: Index) -> "Gram":
+    def cross(self, X: Any, rows: Index) -> "Gram":
         """Return the matrix between these rows of `X` and the same columns."""
         if self.maps:
             X, rows = take_rows(X, rows), np.arange(len(rows))
         for prepare in self.maps:
             X = prepare(X)
-        return self._against(X, rows)
+        return self._cross(X, rows)
 
-    def _against(self, X: Any, rows: Index) -> "Gram":
+    def _cross(self, X: Any, rows: Index) -> "Gram":
         raise NotImplementedError
 
-    def part(self, rows: Index) -> "Gram":
+    def subset(self, rows: Index) -> "Gram":
         """Return the square matrix of some of the points, which holds no others and so can be sent elsewhere."""
         raise NotImplementedError
 
@@ -115,11 +114,11 @@ class Gram(ABC):
         """Return the matrix between the points of two parts of one matrix."""
         raise NotImplementedError
 
-    def line(self, X: Any) -> tuple[Floats, float] | None:
-        """Return the values and the dropped term of `against(X)` for one sample, if there is a quicker way."""
+    def single_row(self, X: Any) -> tuple[Floats, float] | None:
+        """Return the values and the dropped term of `cross(X)` for one sample, if there is a quicker way."""
         return None
 
-    def dropped_terms(self) -> tuple[Floats, Floats] | None:
+    def centering_terms(self) -> tuple[Floats, Floats] | None:
         """Return u and v such that the kernel is K[i, j] + u[i] + v[j], or None if it is K itself."""
         return None
 
@@ -127,7 +126,7 @@ class Gram(ABC):
         """Return whether the points differ, yet all values are equal but for rounding."""
         return False
 
-    def focus(self, rows: Index) -> None:  # noqa: B027
+    def set_active_rows(self, rows: Index) -> None:  # noqa: B027
         """Take note that the coming products need only these rows."""
 
     def block(self, rows: Index, columns: Index) -> Floats:
@@ -168,7 +167,7 @@ class Gram(ABC):
         return out
 
 
-class Mirror(Gram):
+class GramWrapper(Gram):
     """Another way to the values of `source`, which it leaves to answer all questions about them."""
 
     def __init__(self, source: Gram) -> None:
@@ -185,12 +184,11 @@ class Mirror(Gram):
     def errors(self) -> Floats:
         return self.source.errors
 
-    @property
-    def exact(self) -> Gram:
-        return self if self.dtype == np.float64 else self.source.exact
+    def as_float64(self) -> Gram:
+        return self if self.dtype == np.float64 else self.source.as_float64()
 
-    def dropped_terms(self) -> tuple[Floats, Floats] | None:
-        return self.source.dropped_terms()
+    def centering_terms(self) -> tuple[Floats, Floats] | None:
+        return self.source.centering_terms()
 
 
 @compiled

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from mercer._gram.base import Gram, Mirror
+from mercer._gram.base import Gram, GramWrapper
 from mercer._gram.stored import combine, read
 from mercer._runtime.types import Floats, Index, Matrix
 
@@ -13,7 +13,7 @@ _NEVER = np.iinfo(np.intp).max
 _LEAST_INNER = 64
 
 
-class CachedGram(Mirror):
+class CachedGram(GramWrapper):
     """Remembers columns of `source`, one part of the rows at a time.
 
     With a part for each class, what one pair of classes computes within a class serves the other
@@ -50,11 +50,11 @@ class CachedGram(Mirror):
     def _covers(self, rows: Index) -> bool:
         return bool((self._part_of[rows] >= 0).all())
 
-    def focus(self, rows: Index) -> None:
+    def set_active_rows(self, rows: Index) -> None:
         self._in_focus[:] = False
         self._in_focus[rows] = True
         if self._inner and self._inner._covers(rows):
-            self._inner.focus(rows)
+            self._inner.set_active_rows(rows)
             return
         self._inner, self._last_used[self._last_used == _NEVER] = None, 0
         parts = np.flatnonzero(np.bincount(self._part_of[rows]))
@@ -70,7 +70,7 @@ class CachedGram(Mirror):
             self._evict(lent)
             self._last_used[lent] = _NEVER
             self._inner = CachedGram(self.source, [np.unique(rows)], self._store[first:].ravel(), outer=self)
-            self._inner.focus(rows)
+            self._inner.set_active_rows(rows)
 
     def _evict(self, slots: Index) -> None:
         owners = self._owner[slots]

@@ -15,7 +15,7 @@ _TILE = 512
 _DIAGONAL_TILE = 32
 
 
-class CalledGram(Gram):
+class CallableGram(Gram):
     """The matrix `function(left[left_rows], right[right_rows])`. A user's function gets one thread."""
 
     nanoseconds = 100.0
@@ -31,13 +31,13 @@ class CalledGram(Gram):
     def _between(self, left: Any, left_rows: Index, right: Any, right_rows: Index) -> Self:
         gram = copy.copy(self)
         gram.__dict__ = {name: value for name, value in vars(self).items() if name not in ("diagonal", "scale", "maps")}
-        CalledGram.__init__(gram, self.function, left, left_rows, right, right_rows)
+        CallableGram.__init__(gram, self.function, left, left_rows, right, right_rows)
         return gram
 
-    def _against(self, X: Any, rows: Index) -> Self:
+    def _cross(self, X: Any, rows: Index) -> Self:
         return self._between(X, rows, self.right, self.right_rows)
 
-    def part(self, rows: Index) -> Self:
+    def subset(self, rows: Index) -> Self:
         samples, everything = take_rows(self.left, self.left_rows[rows]), np.arange(len(rows))
         return self._between(samples, everything, samples, everything)
 
@@ -74,7 +74,7 @@ class CalledGram(Gram):
         for_each(work, len(tiles), len(rows) * len(columns) * self.nanoseconds * self.thread_safe)
 
 
-class SummedGram(CalledGram):
+class SummedGram(CallableGram):
     """exp(-gamma sum_j term(x_j, z_j)) over some rows. `distance` gives the sums for two blocks on the host."""
 
     thread_safe = True

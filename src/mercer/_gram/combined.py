@@ -22,11 +22,11 @@ class CombinedGram(Gram):
         self.nanoseconds = sum(part.nanoseconds + 2 for part in parts)
         self.thread_safe = all(part.thread_safe for part in parts)
 
-    def _against(self, X: Any, rows: Index) -> Self:
-        return type(self)(self.function, [part.against(X, rows) for part in self.parts], self.is_arithmetic)
+    def _cross(self, X: Any, rows: Index) -> Self:
+        return type(self)(self.function, [part.cross(X, rows) for part in self.parts], self.is_arithmetic)
 
-    def part(self, rows: Index) -> Self:
-        return type(self)(self.function, [part.part(rows) for part in self.parts], self.is_arithmetic)
+    def subset(self, rows: Index) -> Self:
+        return type(self)(self.function, [part.subset(rows) for part in self.parts], self.is_arithmetic)
 
     def paired(self, other: Any) -> Self:
         parts = [ours.paired(theirs) for ours, theirs in zip(self.parts, other.parts, strict=True)]
@@ -62,11 +62,11 @@ class NormalizedGram(Gram):
         self.row_factors: Floats = row_factors
         self.column_factors = self.row_factors if column_factors is None else column_factors
 
-    def _against(self, X: Any, rows: Index) -> Self:
-        return type(self)(self.source.against(X, rows), self.column_factors)
+    def _cross(self, X: Any, rows: Index) -> Self:
+        return type(self)(self.source.cross(X, rows), self.column_factors)
 
-    def part(self, rows: Index) -> Self:
-        return type(self)(self.source.part(rows), row_factors=self.row_factors[rows])
+    def subset(self, rows: Index) -> Self:
+        return type(self)(self.source.subset(rows), row_factors=self.row_factors[rows])
 
     def paired(self, other: Any) -> Self:
         return type(self)(self.source.paired(other.source), other.row_factors, self.row_factors)
@@ -97,10 +97,10 @@ class WhiteGram(Gram):
         """`left` and `right` number the training rows, and a new row is -1."""
         self.noise, self.left, self.right, self.shape = noise, left, right, (len(left), len(right))
 
-    def _against(self, X: Any, rows: Index) -> Self:
+    def _cross(self, X: Any, rows: Index) -> Self:
         return type(self)(self.noise, np.full(len(rows), -1), self.right)
 
-    def part(self, rows: Index) -> Self:
+    def subset(self, rows: Index) -> Self:
         return type(self)(self.noise, self.left[rows], self.left[rows])
 
     def paired(self, other: Any) -> Self:

@@ -11,7 +11,7 @@ from mercer._formula.program import Program
 from mercer._gram.base import Gram
 from mercer._gram.tiles import Formula, Sink, sweep
 from mercer._points.design import Design
-from mercer._points.points import Arrays, Frame, Points
+from mercer._points.points import Arrays, PointLayout, Points
 from mercer._points.products import CANCELLATION
 from mercer._points.validation import to_dense
 from mercer._runtime.threads import for_each, for_slices
@@ -37,35 +37,35 @@ class ComputedGram(Gram):
         self.shape = len(left), len(right)
         self.dtype = left.arrays.values.dtype.type
         itemsize = left.arrays.values.itemsize
-        self.nanoseconds = (left.frame.nanoseconds + program.nanoseconds) * itemsize / 4
+        self.nanoseconds = (left.layout.nanoseconds + program.nanoseconds) * itemsize / 4
         self.is_linear = program.linear
         self._exact: Gram | None = None
         self._nothing = np.empty((0, 0), self.dtype)
         self.arrays = self._paired(left), self._paired(right)
         n_tiles = int(program.code[:, 1].max()) + 1
         self._formula = Formula(
-            program.code, program.constants, n_tiles, len(left.frame.origin), left.frame.band, left.longest_row
+            program.code, program.constants, n_tiles, len(left.layout.origin), left.layout.band, left.longest_row
         )
 
     def _paired(self, points: Points) -> Arrays:
-        lifts = points.arrays.lifts
-        half_square = np.vdot(points.frame.origin, points.frame.origin) / 2
+        origin_dots = points.arrays.origin_dots
+        half_square = np.vdot(points.layout.origin, points.layout.origin) / 2
         with np.errstate(over="ignore"):
-            lifts = np.zeros_like(lifts) if self.centred else (lifts + half_square).astype(self.dtype)
-        return points.arrays._replace(lifts=lifts)
+            origin_dots = np.zeros_like(origin_dots) if self.centred else (origin_dots + half_square).astype(self.dtype)
+        return points.arrays._replace(origin_dots=origin_dots)
 
     @classmethod
     def over(cls, program: Program, X: Matrix, rows: Index, may_centre: bool, outline: bool = False) -> Self:
         """Return the square matrix of these rows of `X`. An `outline` knows all about it but its values."""
         centred = may_centre and program.slope is not None
-        frame = Frame.around(X, rows, shift=centred or program.uses_distance)
-        points = frame.outline(X, rows) if outline else frame.place(X, rows)
+        layout = PointLayout.around(X, rows, shift=centred or program.uses_distance)
+        points = layout.outline(X, rows) if outline else layout.place(X, rows)
         return cls(program, points, points, centred)
 
-    def _against(self, X: Matrix, rows: Index) -> Self:
-        return type(self)(self.program, self.right.frame.place(X, rows), self.right, self.centred)
+    def _cross(self, X: Matrix, rows: Index) -> Self:
+        return type(self)(self.program, self.right.layout.place(X, rows), self.right, self.centred)
 
-    def part(self, rows: Index) -> Self:
+    def subset(self, rows: Index) -> Self:
         points = self.left.take(rows)
         return type(self)(self.program, points, points, self.centred)
 
@@ -74,10 +74,10 @@ class ComputedGram(Gram):
             self.program, self.left, other.left.single if self.dtype == np.float32 else other.left, self.centred
         )
 
-    def line(self, X: Matrix) -> tuple[Floats, float] | None:
+    def single_row(self, X: Matrix) -> tuple[Floats, float] | None:
         """Use a matrix-vector product, where a panel would be nearly all empty lanes."""
-        origin, right = self.right.frame.origin, self.arrays[1]
-        if self.maps or self.right.frame.columns is not None:
+        origin, right = self.right.layout.origin, self.arrays[1]
+        if self.maps or self.right.layout.columns is not None:
             return None
 
         def distances() -> Floats:
@@ -90,17 +90,20 @@ class ComputedGram(Gram):
             point = to_dense(X)[0] - origin
             dots, lift, square = self.right.matrix @ point, point @ origin, origin @ origin
             values = self.program.run(
-                lambda: dots if self.centred else dots + (lift + square / 2 + right.lifts), distances, 0 * dots, np
+                lambda: dots if self.centred else dots + (lift + square / 2 + right.origin_dots),
+                distances,
+                0 * dots,
+                np,
             )
             return values, (self.program.slope or 0.0) * (lift + square) if self.centred else 0.0
 
-    def dropped_terms(self) -> tuple[Floats, Floats] | None:
+    def centering_terms(self) -> tuple[Floats, Floats] | None:
         if not (self.centred and self.program.slope):
             return None
-        origin = self.left.frame.origin
+        origin = self.left.layout.origin
         return self.program.slope * (
-            self.left.arrays.lifts + origin @ origin
-        ), self.program.slope * self.right.arrays.lifts
+            self.left.arrays.origin_dots + origin @ origin
+        ), self.program.slope * self.right.arrays.origin_dots
 
     def products(self) -> Self:
         """Return the matrix of the dot products that the formula starts from."""
@@ -108,7 +111,7 @@ class ComputedGram(Gram):
 
     def has_same_products(self, other: "ComputedGram") -> bool:
         """Return whether another matrix of the same samples starts from the same products."""
-        return self.dtype == other.dtype and np.array_equal(self.left.frame.origin, other.left.frame.origin)
+        return self.dtype == other.dtype and np.array_equal(self.left.layout.origin, other.left.layout.origin)
 
     def from_products(self, dots: Floats, out: Floats) -> None:
         """Write the whole of a square matrix, given the whole of `products`."""
@@ -130,13 +133,12 @@ class ComputedGram(Gram):
             return self._exact.diagonal
         points = self.arrays[0]
         with np.errstate(all="ignore"):
-            return self.program.evaluate(points.norms + 2 * points.lifts, 0 * points.norms)
+            return self.program.evaluate(points.norms + 2 * points.origin_dots, 0 * points.norms)
 
-    @property
-    def exact(self) -> Gram:
+    def as_float64(self) -> Gram:
         return self._exact or self
 
-    def rough(self) -> "ComputedGram":
+    def as_float32(self) -> "ComputedGram":
         sizes = np.array([self.scale.max() ** 2, self._largest_norm, self._largest_dot])
         if not (sizes.min() > 1e-12 and sizes.max() < 1e12 and self._sensitivity < 1e4):
             return self
@@ -161,7 +163,7 @@ class ComputedGram(Gram):
 
     @cached_property
     def _largest_dot(self) -> float:
-        return max(float((points.norms + 2 * np.abs(points.lifts)).max()) for points in self.arrays)
+        return max(float((points.norms + 2 * np.abs(points.origin_dots)).max()) for points in self.arrays)
 
     @cached_property
     def _largest_norm(self) -> float:
@@ -184,8 +186,8 @@ class ComputedGram(Gram):
 
     def _is_lopsided(self, n_rows: int, n_columns: int) -> bool:
         """Return whether one panel of the columns beats many of the rows, which are slow to pack if wide and sparse."""
-        frame = self.left.frame
-        return 0 < n_columns <= 64 and n_rows > 512 and len(frame.origin) > 2048 and not frame.dense
+        layout = self.left.layout
+        return 0 < n_columns <= 64 and n_rows > 512 and len(layout.origin) > 2048 and not layout.dense
 
     @cached_property
     def _transposed(self) -> Gram:
@@ -231,14 +233,14 @@ class ComputedGram(Gram):
         if not (self.program.linear and self.dtype == np.float64 and min(n_rows, n_columns) * n_rows > 2**16):
             return False
         n_outputs = coef.shape[1] if coef.ndim == 2 else 1
-        by_weights = n_outputs * (len(self.left.frame.origin) + (n_rows + n_columns) * self.nanoseconds * 8)
-        return by_weights < n_rows * n_columns * self.nanoseconds and n_outputs * len(self.left.frame.origin) < 2**24
+        by_weights = n_outputs * (len(self.left.layout.origin) + (n_rows + n_columns) * self.nanoseconds * 8)
+        return by_weights < n_rows * n_columns * self.nanoseconds and n_outputs * len(self.left.layout.origin) < 2**24
 
     def _through_weights(self, rows: Index, columns: Index, coef: Floats) -> Floats:
         coef, (left, right) = np.array(coef, np.float64, order="C"), self.arrays
         weights = Design(self.right, 0.0).transposed_times(columns, coef)
-        dots = Design(self.left, 0.0).times(rows, weights) + right.lifts[columns] @ coef
-        constant = self.program.evaluate(left.lifts[rows], np.zeros(1))
+        dots = Design(self.left, 0.0).times(rows, weights) + right.origin_dots[columns] @ coef
+        constant = self.program.evaluate(left.origin_dots[rows], np.zeros(1))
         return (self.program.slope or 0.0) * dots + np.outer(constant, coef.sum(axis=0))
 
     def _sweep(self, rows: Index, columns: Index, sink: Callable[[slice, slice], Sink], extra: float) -> None:
@@ -250,7 +252,7 @@ class ComputedGram(Gram):
         def by_panels(some: slice) -> None:
             sweep(left, rows[some], right, columns, self._nothing, self._formula, sink(some, slice(0, None)))
 
-        if not self.left.frame.dense:
+        if not self.left.layout.dense:
             for_slices(by_panels, len(rows), nanoseconds)
             return
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mercer._gram.base import Gram, Mirror
+from mercer._gram.base import Gram, GramWrapper
 from mercer._gram.computed import ComputedGram
 from mercer._points.blocks import rows_per_block
 from mercer._points.points import Points
@@ -12,7 +12,7 @@ from mercer._runtime.threads import for_each
 from mercer._runtime.types import Floats, Index, Matrix
 
 
-class MappedGram(Mirror):
+class MappedGram(GramWrapper):
     """The values of `outline`, whose points are the rows `order` of `X`."""
 
     source: ComputedGram
@@ -22,19 +22,18 @@ class MappedGram(Mirror):
         self._X, self._order, self._exact = np.asarray(X), order, exact
         self.nanoseconds, self.step = outline.nanoseconds, min(rows_per_block(X), 4096)
 
-    @property
-    def exact(self) -> Gram:
+    def as_float64(self) -> Gram:
         return self._exact or self
 
-    def rough(self) -> Gram:
-        twin = self.source.rough()
+    def as_float32(self) -> Gram:
+        twin = self.source.as_float32()
         return self if twin is self.source else MappedGram(twin, self._X, self._order, self)
 
     def is_flat(self) -> bool:
         return self.source.is_flat()
 
     def _read(self, rows: Index) -> Points:
-        points = self.source.left.frame.place(self._X, self._order[rows])
+        points = self.source.left.layout.place(self._X, self._order[rows])
         return points.single if self.dtype == np.float32 else points
 
     def _each_tile(self, rows: Index, columns: Index, use: Callable[[Gram, slice, slice], None]) -> None:

@@ -12,13 +12,13 @@ WHOLE = 1280
 _SMALL = 640
 
 
-def arrange(gram: Gram, sizes: list[int], parts: list[Index], cache_bytes: float, tol: float) -> Gram:
+def plan_gram(gram: Gram, sizes: list[int], parts: list[Index], cache_bytes: float, tol: float) -> Gram:
     """Return `gram` as problems with these numbers of rows should use it.
 
     Each problem's rows are a union of `parts`, or a large share of one.
     """
     if max(sizes) > _SMALL and tol >= 1e-5:  # smaller ones save less than checking float32 costs
-        gram = gram.rough()
+        gram = gram.as_float32()
     if remote := gram.with_own_cache(cache_bytes):
         return remote
     if not gram.costly or (gram.is_linear and max(sizes) > WHOLE and gram.dtype == np.float64):

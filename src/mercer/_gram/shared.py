@@ -14,7 +14,7 @@ from mercer._runtime.types import Floats, Index, Matrix
 _COSTLY_PRODUCT = 15
 
 
-class RowsOf(Gram):
+class SubsetGram(Gram):
     """The rows and columns `index` of a matrix that is in memory."""
 
     def __init__(self, source: Gram, index: Index) -> None:
@@ -32,12 +32,11 @@ class RowsOf(Gram):
     def errors(self) -> Floats:
         return self.source.errors[self.index]
 
-    @property
-    def exact(self) -> Gram:
-        return self if self.dtype == np.float64 else RowsOf(self.source.exact, self.index)
+    def as_float64(self) -> Gram:
+        return self if self.dtype == np.float64 else SubsetGram(self.source.as_float64(), self.index)
 
-    def dropped_terms(self) -> tuple[Floats, Floats] | None:
-        terms = self.source.dropped_terms()
+    def centering_terms(self) -> tuple[Floats, Floats] | None:
+        terms = self.source.centering_terms()
         return terms and (terms[0][self.index], terms[1][self.index])
 
     def stored(self) -> tuple[Floats, Index] | None:
@@ -54,7 +53,7 @@ class RowsOf(Gram):
         return self.source.matmul(self.index[rows], self.index[columns], coef)
 
 
-class Shelf:
+class GramPool:
     """Stores the matrices of kernels over the same rows, computing costly products only once."""
 
     def __init__(self, may_keep_products: bool) -> None:

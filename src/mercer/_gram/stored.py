@@ -46,9 +46,8 @@ class StoredGram(Gram):
     def errors(self) -> Floats:
         return self.source.errors if self.source else super().errors
 
-    @property
-    def exact(self) -> Gram:
-        return self if self.source is None or self.dtype == np.float64 else self.source.exact
+    def as_float64(self) -> Gram:
+        return self if self.source is None or self.dtype == np.float64 else self.source.as_float64()
 
     def stored(self) -> tuple[Floats, Index]:
         return self.matrix, self.index

@@ -69,13 +69,17 @@ def _sweep(
     width = v.lanes(dots) * VECTORS_PER_PANEL
     size, n_outputs, sparse = _DEPTH * width, sink.totals.shape[1], dots.size == 0
     row_norms = floats[v.to_cache_line(floats) :]
-    row_lifts, tiles, panel = row_norms[width:], row_norms[2 * width :], row_norms[2 * width + formula.n_tiles * size :]
+    row_origin_dots, tiles, panel = (
+        row_norms[width:],
+        row_norms[2 * width :],
+        row_norms[2 * width + formula.n_tiles * size :],
+    )
     for start in range(0, len(rows), width):
         some_rows = rows[start : start + width]
         count = len(some_rows)
         for lane in range(width):  # spare lanes get the origin, which is cheap to pair with
             row_norms[lane] = left.norms[some_rows[lane]] if lane < count else 0
-            row_lifts[lane] = left.lifts[some_rows[lane]] if lane < count else 0
+            row_origin_dots[lane] = left.origin_dots[some_rows[lane]] if lane < count else 0
         if sparse:
             products.pack(left, some_rows, slots, panel)
         for first in range(0, len(columns), _DEPTH):
@@ -97,7 +101,7 @@ def _sweep(
                 if operation == interpreter.DISTANCE:
                     products.distances(left, some_rows, row_norms, right, some_columns, tiles, a, target)
                 elif operation == interpreter.DOT:
-                    products.lift(row_lifts, right.lifts, some_columns, tiles, a, target)
+                    products.lift(row_origin_dots, right.origin_dots, some_columns, tiles, a, target)
                 else:
                     scale, shift = formula.constants[k, 0], formula.constants[k, 1]
                     interpreter.apply(operation, tiles, depth * width, target, a, b, scale, shift)

@@ -59,7 +59,7 @@ def read_liblinear(text: ModelText, n_features: int | None) -> Any:
     if n_classes == 1:
         raise text.fault("nr_class", "is 1, which leaves nothing to tell apart")
     order = model._precedence = np.argsort(np.argsort(labels))
-    model.classes_, model._live, model._libsvm_extras = (
+    model.classes_, model._has_weight, model._libsvm_extras = (
         np.sort(labels),
         np.ones(n_classes, bool),
         {"solver_type": solver},
@@ -83,9 +83,9 @@ def write_liblinear(model: Any, stream: Any) -> None:
         if each is kind and all(getattr(model, key, None) == value for key, value in params.items())
     )
     if kind is LinearSVC:
-        order, live = model._precedence, vars(model).get("_live", vars(model).get("_seen"))
+        order, has_weight = model._precedence, vars(model).get("_has_weight", vars(model).get("_seen"))
         if order is None:  # the order in which ties go as ours do
-            order = np.array([1, 0]) if len(coef) == 1 else np.flatnonzero(live | ~live.any())
+            order = np.array([1, 0]) if len(coef) == 1 else np.flatnonzero(has_weight | ~has_weight.any())
         labels = integer_labels(model.classes_)[order]
         if len(order) == 2:
             weights = weights * (1 if order[0] else -1) if len(coef) == 1 else weights[order[:1]] - weights[order[1:]]

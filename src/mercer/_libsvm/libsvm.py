@@ -127,7 +127,7 @@ def in_file_order(model: Any) -> tuple[Index, Index, Matrix, Floats, Index]:
     """Return a classifier's classes and centres in a file's order, and each pair's coefficients, rho and output."""
     n_classes = len(model.classes_)
     order = np.arange(n_classes) if model._precedence is None else model._precedence
-    order = order[model._scheme.live[order]]
+    order = order[model._scheme.has_weight[order]]
     places, sign = _pairs(order, n_classes)
     sign *= -1 if n_classes == 2 else 1
     starts = np.append(0, model.n_support_.cumsum())

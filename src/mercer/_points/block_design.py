@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from mercer._points.blocks import Blocks, in_block
 from mercer._points.design import Design
-from mercer._points.points import Arrays, Frame, Points
+from mercer._points.points import Arrays, PointLayout, Points
 from mercer._points.statistics import spread_out
 from mercer._points.validation import check_rows
 from mercer._runtime.types import Floats, Index, Matrix
@@ -32,16 +32,16 @@ class BlockDesign(Design):
         sample = (
             sample if sp.issparse(sample) else np.nan_to_num(np.asarray(sample, float))
         )  # the full check will object
-        frame = Frame.around(sample := check_rows(sample), rows := np.arange(sample.shape[0]), shift)
-        frame = replace(frame, dense=not sp.issparse(sample))
-        if frame.columns is not None:  # the sample has not seen every column in use
-            frame = replace(frame, columns=None, origin=np.zeros(sample.shape[1]))
-        super().__init__(frame.place(sample, rows), 0.0)
+        layout = PointLayout.around(sample := check_rows(sample), rows := np.arange(sample.shape[0]), shift)
+        layout = replace(layout, dense=not sp.issparse(sample))
+        if layout.columns is not None:  # the sample has not seen every column in use
+            layout = replace(layout, columns=None, origin=np.zeros(sample.shape[1]))
+        super().__init__(layout.place(sample, rows), 0.0)
         self._blocks, self._order, self._is_squared = blocks, order, False
         own = {number: (rows, int(blocks.cuts[number])) for number, _, rows in blocks.split(order)}
-        totals = blocks.prepared(None)(functools.partial(_checked_total, frame), own)
+        totals = blocks.prepared(None)(functools.partial(_checked_total, layout), own)
         self._mean_squared_norm = sum(totals) / len(order)
-        self._map = blocks.prepared(functools.partial(_points, frame))
+        self._map = blocks.prepared(functools.partial(_points, layout))
 
     @property
     def mean_squared_norm(self) -> float:
@@ -71,18 +71,18 @@ class BlockDesign(Design):
         return sum(self._each("outer_sum", rows, weight.__getitem__, total.nbytes), total)
 
 
-def _checked_total(frame: Frame, block: Any, rows: Index, first: int) -> float:
-    return float(frame.place(in_block(check_rows, block, first), rows).arrays.norms.sum())
+def _checked_total(layout: PointLayout, block: Any, rows: Index, first: int) -> float:
+    return float(layout.place(in_block(check_rows, block, first), rows).arrays.norms.sum())
 
 
-def _points(frame: Frame, block: Matrix) -> Points:
+def _points(layout: PointLayout, block: Matrix) -> Points:
     """Lay out a block that has been checked, without a copy if it is in the frame already."""
-    if frame.dense and not frame.origin.any():
+    if layout.dense and not layout.origin.any():
         values, nothing = np.ascontiguousarray(block, np.float64).ravel(), np.zeros(len(block))
-        indptr = np.arange(len(block) + 1) * len(frame.origin)
-        return Points(frame, Arrays(indptr, np.empty(0, np.uint32), values, nothing, nothing))
+        indptr = np.arange(len(block) + 1) * len(layout.origin)
+        return Points(layout, Arrays(indptr, np.empty(0, np.uint32), values, nothing, nothing))
     block = check_rows(block, allow_empty=True)
-    return frame.place(block, np.arange(block.shape[0]))
+    return layout.place(block, np.arange(block.shape[0]))
 
 
 def _call(method: str, bias: float, is_squared: bool, points: Points, rows: Index, argument: Floats) -> Floats:

@@ -63,7 +63,7 @@ class Design:
     @property
     def width(self) -> int:
         """The number of features, the constant one included."""
-        return len(self.points.frame.origin) + 1
+        return len(self.points.layout.origin) + 1
 
     @property
     def row_size(self) -> float:
@@ -78,7 +78,7 @@ class Design:
     def squared(self) -> "Design":
         """Return the design with every value squared."""
         arrays = self.points.arrays._replace(values=self.arrays.values**2)
-        return Design(Points(self.points.frame, arrays), self.bias**2)
+        return Design(Points(self.points.layout, arrays), self.bias**2)
 
     def columns(self, rows: Index) -> Matrix:
         """Return these rows as a CSC matrix."""

@@ -33,11 +33,11 @@ class Arrays(NamedTuple):
     indices: Index
     values: Floats
     norms: Floats  # |x - origin|^2
-    lifts: Floats  # origin'(x - origin)
+    origin_dots: Floats  # origin'(x - origin)
 
 
 @dataclass(frozen=True)
-class Frame:
+class PointLayout:
     """The origin, columns and layout that two sets of points must share to be paired."""
 
     origin: Floats
@@ -80,14 +80,14 @@ class Frame:
     def outline(self, X: Matrix, rows: Index) -> "Points":
         """Measure these rows of `X` as `place` does, but keep none of their values."""
         chunks, counts = self._chunks(rows), np.zeros(len(rows) + 1, np.intp)
-        norms, lifts = np.empty((2, len(rows)))
+        norms, origin_dots = np.empty((2, len(rows)))
 
         def measure(task: int) -> None:
             arrays = self.place(X, rows[some := chunks[task]]).arrays
-            counts[1:][some], norms[some], lifts[some] = np.diff(arrays.indptr), arrays.norms, arrays.lifts
+            counts[1:][some], norms[some], origin_dots[some] = np.diff(arrays.indptr), arrays.norms, arrays.origin_dots
 
         for_each(measure, len(chunks))
-        return Points(self, Arrays(counts.cumsum(), np.empty(0, np.uint32), np.empty(0), norms, lifts))
+        return Points(self, Arrays(counts.cumsum(), np.empty(0, np.uint32), np.empty(0), norms, origin_dots))
 
     def _chunks(self, rows: Index) -> list[slice]:
         step = _CHUNK_ENTRIES // len(self.origin) + 1
@@ -122,7 +122,7 @@ class Frame:
 class Points:
     """Rows in a frame."""
 
-    frame: Frame
+    layout: PointLayout
     arrays: Arrays
 
     def __len__(self) -> int:
@@ -137,17 +137,17 @@ class Points:
     def matrix(self) -> Matrix:
         """The rows less the origin."""
         indptr, indices, values, _, _ = self.arrays
-        shape = len(self), len(self.frame.origin)
-        return values.reshape(shape) if self.frame.dense else sp.csr_array((values, indices, indptr), shape)
+        shape = len(self), len(self.layout.origin)
+        return values.reshape(shape) if self.layout.dense else sp.csr_array((values, indices, indptr), shape)
 
     def take(self, rows: Index) -> Self:
         """Copy some of the rows."""
-        taken, (_, indices, _, norms, lifts) = self.matrix[rows], self.arrays
-        if self.frame.dense:
+        taken, (_, indices, _, norms, origin_dots) = self.matrix[rows], self.arrays
+        if self.layout.dense:
             entries = np.arange(len(rows) + 1) * taken.shape[1], indices, taken.ravel()
         else:
             entries = taken.indptr.astype(np.intp), taken.indices.astype(np.uint32), taken.data
-        return type(self)(self.frame, Arrays(*entries, norms[rows], lifts[rows]))
+        return type(self)(self.layout, Arrays(*entries, norms[rows], origin_dots[rows]))
 
     def dense_row(self, row: int) -> Floats:
         """Return one row of `matrix`."""
@@ -155,17 +155,19 @@ class Points:
         entries = slice(indptr[row], indptr[row + 1])
         return (
             values[entries]
-            if self.frame.dense
-            else np.bincount(indices[entries], values[entries], len(self.frame.origin))
+            if self.layout.dense
+            else np.bincount(indices[entries], values[entries], len(self.layout.origin))
         )
 
     def weighted_sums(self, coef: Matrix, sums: Floats, n_columns: int) -> Matrix:
         """Return `coef.T @ X` as CSR, given the sum of each column of `coef`."""
-        total = sp.csr_array(coef.T @ self.matrix) + sp.csr_array(sums[:, None]) @ sp.csr_array(self.frame.origin[None])
-        if self.frame.columns is None:
+        total = sp.csr_array(coef.T @ self.matrix) + sp.csr_array(sums[:, None]) @ sp.csr_array(
+            self.layout.origin[None]
+        )
+        if self.layout.columns is None:
             return total
         total = total[:, :-1]
-        return sp.csr_array((total.data, self.frame.columns[total.indices], total.indptr), (len(sums), n_columns))
+        return sp.csr_array((total.data, self.layout.columns[total.indices], total.indptr), (len(sums), n_columns))
 
     @cached_property
     def single(self) -> Self:
@@ -213,11 +215,11 @@ def _compress(chunk: Floats, origin: Floats, counts: Index, indices: Index, valu
 
 @compiled
 def _measure(points: Arrays, origin: Floats) -> None:
-    indptr, indices, values, norms, lifts = points
+    indptr, indices, values, norms, origin_dots = points
     for row in range(len(norms)):
         norm, lift = 0.0, 0.0
         for entry in range(indptr[row], indptr[row + 1]):
             column = np.intp(indices[entry]) if len(indices) else entry - indptr[row]
             norm += values[entry] * values[entry]
             lift += values[entry] * origin[column]
-        norms[row], lifts[row] = norm, lift
+        norms[row], origin_dots[row] = norm, lift

@@ -82,11 +82,11 @@ def multiply(
 
 
 @helper
-def lift(row_lifts: Floats, lifts: Floats, columns: Index, tiles: Floats, source: int, target: int) -> None:
+def lift(row_origin_dots: Floats, origin_dots: Floats, columns: Index, tiles: Floats, source: int, target: int) -> None:
     """Turn dot products about the origin into dot products about 0."""
     width = v.lanes(tiles) * VECTORS_PER_PANEL
     for j in range(len(columns)):
-        both = v.load_wide(row_lifts, 0) + lifts[columns[j]]
+        both = v.load_wide(row_origin_dots, 0) + origin_dots[columns[j]]
         v.store(tiles, target + j * width, v.load_wide(tiles, source + j * width) + both)
 
 

@@ -6,7 +6,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, overload
 
 import numba
 
@@ -15,14 +15,20 @@ F = TypeVar("F", bound=Callable[..., Any])
 _PACKAGE = __name__.partition(".")[0]
 
 
-def compiled(function: F) -> F:
-    """Compile on first call, release the GIL, and cache on disk where that is possible."""
-    return _cached(function, _options(function))
+@overload
+def compiled(function: F, /) -> F: ...
+@overload
+def compiled(*, nogil: bool) -> Callable[[F], F]: ...
+def compiled(function: F | None = None, /, *, nogil: bool = True) -> F | Callable[[F], F]:
+    """Compile on first call, and cache on disk where that is possible.
 
+    `nogil=False` is for a function that is over sooner than another thread could be woken.
+    """
 
-def brief(function: F) -> F:
-    """Compile a function that is over sooner than another thread could be woken, and so keeps the GIL."""
-    return _cached(function, _options(function) | {"nogil": False})
+    def decorate(function: F) -> F:
+        return _cached(function, _options(function) | {"nogil": nogil})
+
+    return decorate if function is None else decorate(function)
 
 
 def _cached(function: F, options: dict[str, Any]) -> F:

@@ -126,7 +126,7 @@ _current: ContextVar[_Team | None] = ContextVar("team", default=None)
 
 
 @contextmanager
-def team(n_jobs: int | None = None) -> Iterator[None]:
+def thread_limit(n_jobs: int | None = None) -> Iterator[None]:
     """Let `for_each` use threads inside this block. An enclosing team stays in charge."""
     if _current.get() is not None:
         yield

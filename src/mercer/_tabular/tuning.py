@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
 import mercer
-from mercer._estimators.search.folds import with_cell
+from mercer._estimators.search.folds import with_candidate
 from mercer._estimators.search.grid import typical_gamma
 from mercer._runtime.types import Floats, Index, Matrix
 from mercer._runtime.warn import warn
@@ -124,14 +124,14 @@ def tune(base: Any, sample: Sample, recipe: Recipe, task: str) -> tuple[Any, dic
             for name, values in _automatic_axes(base, sample, is_classes).items()
             if name != "nu"
         }
-        return with_cell(base, guesses | {name: values[0] for name, values in axes.items()}), None
+        return with_candidate(base, guesses | {name: values[0] for name, values in axes.items()}), None
     if isinstance(base, mercer.SVC | mercer.SVR) and not any(isinstance(values[0], str) for values in axes.values()):
         cells, scores = _by_paths(base, sample, axes, splits, recipe)
     else:
         cells, scores = _by_cells(base, sample, _automatic_axes(base, sample, is_classes) | axes, splits, recipe)
     best = int(np.nanargmax(scores))
     account = {"rows": len(sample.y), "folds": len(splits), "best": cells[best], "score": scores[best]}
-    return with_cell(base, cells[best]), account | {
+    return with_candidate(base, cells[best]), account | {
         "cells": [cell | {"score": score} for cell, score in zip(cells, scores, strict=True) if not np.isnan(score)]
     }
 
@@ -188,7 +188,9 @@ def _by_cells(
             warn(f"The search stopped at --max-time, after {len(cells)} cells. It keeps the best of those.")
             break
         try:
-            fits = [(sample.take(train).fit(clone(with_cell(base, cell))), sample.take(test)) for train, test in splits]
+            fits = [
+                (sample.take(train).fit(clone(with_candidate(base, cell))), sample.take(test)) for train, test in splits
+            ]
             scores.append(float(np.mean([model.score(test.X, test.y, test.weight) for model, test in fits])))
         except ValueError as failure:  # such as a nu that the classes do not allow
             scores.append(np.nan)

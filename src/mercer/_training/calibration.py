@@ -68,7 +68,7 @@ def joint_scores(training: Training, problem: JointProblem, whole: Solution, fol
         without = replace(problem, lower=problem.lower * share, upper=problem.upper * share)
         solution, held_out = training.solve(without, whole.coef), np.flatnonzero(folds == fold)
         used = np.flatnonzero(solution.coef.any(axis=1))
-        scores[held_out] = training.working.matmul(held_out, used, solution.coef[used]) + solution.levels
+        scores[held_out] = training.working.matmul(held_out, used, solution.coef[used]) + solution.multipliers
     return scores
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from mercer._estimators.fitting.monitor import Monitor
 from mercer._solvers.dual.problem import Solution
-from mercer._solvers.dual.solver import Watch
+from mercer._solvers.dual.solver import Callback
 from mercer._training.checkpoint import Checkpoint
 
 
-class Audience:
+class SolverCallbacks:
     """Those who follow a fit's problems: the progress bar, the callbacks and the checkpoint."""
 
     def __init__(
@@ -22,7 +22,7 @@ class Audience:
         self.monitor, self._snapshot, self._checkpoint = monitor, snapshot, checkpoint
         self._solutions: list[Solution | None] = [None] * count
 
-    def watch(self, number: int) -> Watch | None:
+    def callback(self, number: int) -> Callback | None:
         """Return what a solver is to call after each round, if anyone cares."""
 
         def after_round(gap: float, current: Callable[[], Solution]) -> bool:
@@ -36,7 +36,7 @@ class Audience:
 
         return after_round if self.monitor.watched or self._checkpoint else None
 
-    def hear_end(self, number: int, solution: Solution) -> None:
+    def on_problem_end(self, number: int, solution: Solution) -> None:
         """Take note of a finished problem."""
         self._solutions[number] = solution
         if self._checkpoint:

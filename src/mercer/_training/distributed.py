@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._devices import crew_for
+from mercer._devices import worker_pool
 from mercer._estimators.fitting.monitor import Monitor
 from mercer._runtime.types import Index
 from mercer._solvers.dual.problem import NoMarginError, Problem, Solution, Start
@@ -24,7 +24,7 @@ def from_wall(deadline: float) -> float:
     return deadline - time.time() + time.monotonic()
 
 
-def solve_spread(
+def solve_distributed(
     training: Training,
     problems: list[Problem],
     starts: Sequence[Solution | Start | None],
@@ -34,15 +34,15 @@ def solve_spread(
 ) -> list[Solution] | None:
     """Give each worker a run of the problems, which share its kernel values. Return None if they are too few."""
     bare = Training(None, training.order, training.kernel, training.gram, training.limits)
-    crew = crew_for((bare, parts, cache_bytes, by_wall(training.limits.deadline)))
-    if len(problems) <= (count := crew.size):
+    pool = worker_pool((bare, parts, cache_bytes, by_wall(training.limits.deadline)))
+    if len(problems) <= (count := pool.size):
         return None
     work = np.array([len(problem.rows) ** 2 for problem in problems], float)
     owners = ((work.cumsum() - work / 2) / work.sum() * count).astype(int)
     runs = [np.flatnonzero(owners == owner).tolist() for owner in np.unique(owners)]
     tasks = [(run[0], [problems[number] for number in run], [starts[number] for number in run]) for run in runs]
     solutions: dict[int, Solution] = {}
-    for task, results in crew.map(_solve_run, tasks):
+    for task, results in pool.map(_solve_run, tasks):
         for number, solution in zip(runs[task], results, strict=True):
             solutions[number] = solution
             monitor.report(number, solution.gap, ended=True)

@@ -19,7 +19,7 @@ class Labels:
     codes: Index
     class_weight: Floats
     weight: Floats  # sample weight times class weight
-    live: Flags
+    has_weight: Flags
 
     @classmethod
     def encode(cls, y: Any, sample_weight: Floats, class_weight: Any) -> Self:
@@ -37,18 +37,18 @@ class Labels:
             if not (valid := np.isfinite(factors) & (factors >= 0)).all():
                 label, factor = classes[~valid].tolist()[0], factors[~valid][0]
                 raise ValueError(f"class_weight must be finite and at least 0, but is {factor} for class {label!r}.")
-        live = totals * factors > 0
-        if live.sum() < 2:
+        has_weight = totals * factors > 0
+        if has_weight.sum() < 2:
             raise ValueError(
                 "A classifier needs at least two classes, but the weights leave "
-                + (f"one class: {classes[live].tolist()[0]!r}." if live.any() else "none.")
+                + (f"one class: {classes[has_weight].tolist()[0]!r}." if has_weight.any() else "none.")
             )
-        return cls(classes, codes, factors, sample_weight * factors[codes], live)
+        return cls(classes, codes, factors, sample_weight * factors[codes], has_weight)
 
     @property
-    def live_codes(self) -> Index:
+    def weighted_codes(self) -> Index:
         """Each row's class, counting only the live ones."""
-        return (np.cumsum(self.live) - 1)[self.codes]
+        return (np.cumsum(self.has_weight) - 1)[self.codes]
 
 
 def check_labels(y: Any) -> Any:
@@ -66,15 +66,15 @@ def _is_missing(label: Any) -> bool:
     return label is None or type(label).__name__ == "NAType" or label != label
 
 
-def by_class(columns: Floats, live: Flags) -> Floats:
+def by_class(columns: Floats, has_weight: Flags) -> Floats:
     """Spread a column for each live class over all classes, or reduce two classes to their difference.
 
     A single column is that difference already.
     """
-    if len(live) == 2:
+    if len(has_weight) == 2:
         return columns if columns.shape[1] == 1 else columns[:, 1:] - columns[:, :1]
-    spread = np.zeros((len(columns), len(live)))
-    spread[:, live] = columns * [-1, 1] if columns.shape[1] == 1 else columns
+    spread = np.zeros((len(columns), len(has_weight)))
+    spread[:, has_weight] = columns * [-1, 1] if columns.shape[1] == 1 else columns
     return spread
 
 
@@ -90,8 +90,8 @@ def pick_classes(scores: Floats, classes: Any, precedence: Index | None = None) 
     return classes[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
 
 
-def rank_last(scores: Floats, live: Flags) -> Floats:
+def rank_last(scores: Floats, has_weight: Flags) -> Floats:
     """Give the classes that have no weight the lowest score of each row."""
-    if not live.all():
-        scores[:, ~live] = scores[:, live].min(axis=1, keepdims=True) - 1
+    if not has_weight.all():
+        scores[:, ~has_weight] = scores[:, has_weight].min(axis=1, keepdims=True) - 1
     return scores

@@ -15,10 +15,10 @@ Split = tuple[Index, Floats] | float
 
 
 class Scheme(ABC):
-    """A scheme for classes of which `live` have weight. Rows are sorted by class."""
+    """A scheme for classes of which `has_weight` have weight. Rows are sorted by class."""
 
-    def __init__(self, live: Flags) -> None:
-        self.live = live
+    def __init__(self, has_weight: Flags) -> None:
+        self.has_weight = has_weight
 
     @abstractmethod
     def splits(self, members: list[Index]) -> list[Split]:
@@ -41,7 +41,7 @@ class Scheme(ABC):
         return self.class_scores(values).argmax(axis=1)
 
     @abstractmethod
-    def unsure(self, values: Floats, doubt: Floats) -> Flags:
+    def is_ambiguous(self, values: Floats, error_bound: Floats) -> Flags:
         """Flag the rows whose winner could change if each output were off by up to its doubt."""
 
     def dual_coef(self, table: Matrix, n_support: Index) -> Floats:
@@ -64,8 +64,8 @@ class Binary(Scheme):
     def winners(self, values: Floats, precedence: Index | None = None) -> Index:
         return (values >= 0 if precedence is None or precedence[1] else values > 0).astype(np.intp)
 
-    def unsure(self, values: Floats, doubt: Floats) -> Flags:
-        return near_zero(values, doubt)
+    def is_ambiguous(self, values: Floats, error_bound: Floats) -> Flags:
+        return near_zero(values, error_bound)
 
     def probabilities(self, chances: Floats) -> Floats:
         return couple(chances[:, None], 2)[:, ::-1]
@@ -77,29 +77,32 @@ class OneVsRest(Scheme):
     def splits(self, members: list[Index]) -> list[Split]:
         rows = np.concatenate(members)
         codes = np.repeat(np.arange(len(members)), [len(rows) for rows in members])
-        return [(rows, np.where(codes == c, 1.0, -1.0)) if live else -1.0 for c, live in enumerate(self.live)]
+        return [
+            (rows, np.where(codes == c, 1.0, -1.0)) if has_weight else -1.0
+            for c, has_weight in enumerate(self.has_weight)
+        ]
 
     def name(self, output: int, classes: list[object]) -> str:
         return f"class {classes[output]!r} and the rest"
 
     def class_scores(self, values: Floats) -> Floats:
-        return rank_last(values, self.live)
+        return rank_last(values, self.has_weight)
 
-    def unsure(self, values: Floats, doubt: Floats) -> Flags:
-        return _overlap((values - doubt)[:, self.live], (values + doubt)[:, self.live])
+    def is_ambiguous(self, values: Floats, error_bound: Floats) -> Flags:
+        return _overlap((values - error_bound)[:, self.has_weight], (values + error_bound)[:, self.has_weight])
 
     def probabilities(self, chances: Floats) -> Floats:
-        chances = np.maximum(chances, 1e-16) * self.live
+        chances = np.maximum(chances, 1e-16) * self.has_weight
         return chances / chances.sum(axis=1, keepdims=True)
 
 
 class OneVsOne(Scheme):
     """One output for each pair of classes, positive for the earlier one. The pairs vote."""
 
-    def __init__(self, live: Flags) -> None:
-        super().__init__(live)
-        self.first, self.second = np.triu_indices(len(live), 1)
-        self.contested = live[self.first] & live[self.second]
+    def __init__(self, has_weight: Flags) -> None:
+        super().__init__(has_weight)
+        self.first, self.second = np.triu_indices(len(has_weight), 1)
+        self.contested = has_weight[self.first] & has_weight[self.second]
 
     def splits(self, members: list[Index]) -> list[Split]:
         plus = [np.ones(len(rows)) for rows in members]
@@ -107,7 +110,7 @@ class OneVsOne(Scheme):
         return [
             (np.concatenate([members[a], members[b]]), np.concatenate([plus[a], minus[b]]))
             if contested
-            else float(self.live[a]) - float(self.live[b])
+            else float(self.has_weight[a]) - float(self.has_weight[b])
             for a, b, contested in zip(self.first, self.second, self.contested, strict=True)
         ]
 
@@ -119,14 +122,14 @@ class OneVsOne(Scheme):
         """Classes by pairs: 1 for a contested pair's first class, and -1 for its second."""
         pairs = np.flatnonzero(self.contested)
         places = np.concatenate([self.first[pairs], self.second[pairs]]), np.tile(pairs, 2)
-        if len(self.live) > 16:
-            return sp.csr_array((np.repeat([1.0, -1.0], len(pairs)), places), (len(self.live), len(self.first)))
-        incidence = np.zeros((len(self.live), len(self.first)))  # which is quicker to make and to use
+        if len(self.has_weight) > 16:
+            return sp.csr_array((np.repeat([1.0, -1.0], len(pairs)), places), (len(self.has_weight), len(self.first)))
+        incidence = np.zeros((len(self.has_weight), len(self.first)))  # which is quicker to make and to use
         incidence[places] = np.repeat([1.0, -1.0], len(pairs))
         return incidence
 
     def _votes(self, first_wins: Flags) -> Floats:
-        as_second = np.where(self.live, np.cumsum(self.live) - 1, -1)
+        as_second = np.where(self.has_weight, np.cumsum(self.has_weight) - 1, -1)
         return (self._incidence @ first_wins.T).T + as_second
 
     def winners(self, values: Floats, precedence: Index | None = None) -> Index:
@@ -136,8 +139,8 @@ class OneVsOne(Scheme):
         votes = self._votes((values > 0) | ((values == 0) & (rank[self.first] > rank[self.second])))
         return precedence[votes[:, precedence].argmax(axis=1)]
 
-    def unsure(self, values: Floats, doubt: Floats) -> Flags:
-        open_votes = (abs(self._incidence) @ near_zero(values, doubt).T).T
+    def is_ambiguous(self, values: Floats, error_bound: Floats) -> Flags:
+        open_votes = (abs(self._incidence) @ near_zero(values, error_bound).T).T
         votes = self._votes(values > 0)
         return _overlap(votes - open_votes, votes + open_votes)
 
@@ -146,8 +149,8 @@ class OneVsOne(Scheme):
         return self._votes(values >= 0) + confidence / (3 * (np.abs(confidence) + 1))
 
     def probabilities(self, chances: Floats) -> Floats:
-        result = np.zeros((len(chances), len(self.live)))
-        result[:, self.live] = couple(chances[:, self.contested], int(self.live.sum()))
+        result = np.zeros((len(chances), len(self.has_weight)))
+        result[:, self.has_weight] = couple(chances[:, self.contested], int(self.has_weight.sum()))
         return result
 
     def dual_coef(self, table: Matrix, n_support: Index) -> Floats:
@@ -160,9 +163,9 @@ class OneVsOne(Scheme):
         return layout
 
 
-def near_zero(values: Floats, doubt: Floats) -> Flags:
+def near_zero(values: Floats, error_bound: Floats) -> Flags:
     """Flag the values whose sign is in doubt."""
-    return np.abs(values) <= doubt
+    return np.abs(values) <= error_bound
 
 
 def _overlap(least: Floats, most: Floats) -> Flags:
@@ -170,6 +173,6 @@ def _overlap(least: Floats, most: Floats) -> Flags:
     return (most >= least.max(axis=1, keepdims=True)).sum(axis=1) > 1
 
 
-def scheme_for(multi_class: str, live: Flags) -> Scheme:
+def scheme_for(multi_class: str, has_weight: Flags) -> Scheme:
     """Return the scheme that `multi_class` names. The joint forms score classes as one-vs-rest does."""
-    return (Binary if len(live) == 2 else OneVsOne if multi_class == "ovo" else OneVsRest)(live)
+    return (Binary if len(has_weight) == 2 else OneVsOne if multi_class == "ovo" else OneVsRest)(has_weight)

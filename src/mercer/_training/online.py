@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from mercer._devices import place
+from mercer._devices import to_device
 from mercer._points.design import Rows
 from mercer._points.validation import count_rows, stack_rows, take_rows
 from mercer._runtime.types import Floats, Index
@@ -94,7 +94,7 @@ class KernelLearner(Learner):
     def _learn_batch(self, X: Any, rows: Index, stream: Stream) -> None:
         count = count_rows(self.centres)
         pool, points = stack_rows(self.centres, take_rows(X, rows)), np.arange(count + len(rows))
-        gram = place(self.kernel._gram(pool, points), self.device)
+        gram = to_device(self.kernel._gram(pool, points), self.device)
         values = np.ascontiguousarray(gram.block(points, points[count:]).T)
         if not np.isfinite(values).all():
             raise ValueError(f"The kernel {self.kernel!r} is undefined or overflows float64. Scale the features.")

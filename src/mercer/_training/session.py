@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from mercer._devices import place
+from mercer._devices import to_device
 from mercer._gram.base import Gram
-from mercer._gram.plan import arrange
+from mercer._gram.plan import plan_gram
 from mercer._points.validation import take_rows
 from mercer._runtime.threads import for_each, free_threads
 from mercer._runtime.types import Floats, Index, Matrix
 from mercer._solvers.dual.batch import solve_batch
 from mercer._solvers.dual.problem import NoMarginError, Problem, Solution, Start
-from mercer._solvers.dual.solver import Watch, solve
+from mercer._solvers.dual.solver import Callback, solve
 from mercer._solvers.joint.solver import JointProblem, solve_joint
 from mercer._solvers.limits import Limits
-from mercer._solvers.linear.warm_start import head_start
-from mercer._training.callbacks import Audience
+from mercer._solvers.linear.warm_start import linear_warm_start
+from mercer._training.callbacks import SolverCallbacks
 from mercer.kernels import Kernel, Linear
 from mercer.kernels._external import Precomputed
 from mercer.rkhs import Function
@@ -27,7 +27,7 @@ _MANY = 10
 
 
 @dataclass
-class Shared:
+class SharedGram:
     """A kernel matrix of all rows that several fits use. Row i of X is row `places[i]` of it."""
 
     gram: Gram
@@ -38,7 +38,7 @@ class Shared:
         """Return a fitted model's outputs at these rows of X, from the stored values."""
         function = model.function_
         # The stored matrix may be centred, and may have noise on its diagonal.
-        if self.gram.dropped_terms() or np.isin(rows, model.support_).any():
+        if self.gram.centering_terms() or np.isin(rows, model.support_).any():
             return function(take_rows(X, rows)) + model.intercept_
         return self.stored.matmul(self.places[rows], self.places[model.support_], function.coef) + model.intercept_
 
@@ -59,8 +59,8 @@ class Training:
         """Choose precision and memory for problems of these sizes, and share the rest among threads."""
         polish = sum(sizes) <= 1000 and self.stored is None
         linear = isinstance(self.kernel, Linear) and max(sizes) >= 2000  # whose products are cheap in float64 too
-        self.working = self.stored or arrange(
-            place(self.gram, self.device),
+        self.working = self.stored or plan_gram(
+            to_device(self.gram, self.device),
             sizes,
             parts,
             cache_bytes,
@@ -94,16 +94,18 @@ class Training:
         else:
             for_each(work, len(sizes), 0)
 
-    def solve(self, problem: Problem, start: Floats | None = None, watch: Watch | None = None) -> Solution:
+    def solve(self, problem: Problem, start: Floats | None = None, callback: Callback | None = None) -> Solution:
         """Solve one problem, of either kind."""
         joint = isinstance(problem, JointProblem)
         if start is None and self.gram.is_linear and not any(problem.totals):
             bounds = [part.reshape(len(problem.rows), -1) for part in (problem.target, problem.lower, problem.upper)]
             constant = None if problem.totals else getattr(problem, "constant", 0.0)
-            if constant is None or not self.gram.dropped_terms():
-                found = head_start(self.gram, problem.rows, (bounds[0], bounds[1], bounds[2]), constant, self.limits)
+            if constant is None or not self.gram.centering_terms():
+                found = linear_warm_start(
+                    self.gram, problem.rows, (bounds[0], bounds[1], bounds[2]), constant, self.limits
+                )
                 start = None if found is None else found.reshape(problem.target.shape)
-        return (solve_joint if joint else solve)(self.working, problem, self.limits, start, watch)  # type: ignore[arg-type]
+        return (solve_joint if joint else solve)(self.working, problem, self.limits, start, callback)  # type: ignore[arg-type]
 
     def _run_ahead(
         self, problems: list[Problem], starts: Sequence[Solution | Start | None]
@@ -118,24 +120,29 @@ class Training:
         return [reached.get(number, start) for number, start in enumerate(starts)]
 
     def solve_all(
-        self, problems: list[Problem], starts: Sequence[Solution | Start | None], audience: Audience | None = None
+        self,
+        problems: list[Problem],
+        starts: Sequence[Solution | Start | None],
+        callbacks: SolverCallbacks | None = None,
     ) -> list[Solution]:
         """Solve every problem. A `NoMarginError` names the number of the one that has none."""
         solutions: dict[int, Solution] = {}
 
         def work(number: int) -> None:
-            start, watch = starts[number], audience.watch(number) if audience else None
+            start, callback = starts[number], callbacks.callback(number) if callbacks else None
             try:
                 solution = (
-                    start if isinstance(start, Solution) else self.solve(problems[number], start and start.coef, watch)
+                    start
+                    if isinstance(start, Solution)
+                    else self.solve(problems[number], start and start.coef, callback)
                 )
             except NoMarginError:
                 raise NoMarginError(number) from None
             solutions[number] = solution
-            if audience:
-                audience.hear_end(number, solution)
+            if callbacks:
+                callbacks.on_problem_end(number, solution)
 
-        in_order = bool(audience and audience.monitor.has_callbacks)
+        in_order = bool(callbacks and callbacks.monitor.has_callbacks)
         if not (in_order or self.limits.polish or isinstance(problems[0], JointProblem)):
             starts = self._run_ahead(problems, starts)
         sizes = [len(p.rows) * (not isinstance(start, Solution)) for p, start in zip(problems, starts, strict=True)]

@@ -15,7 +15,7 @@ from mercer._points.validation import check_items, count_rows
 from mercer._runtime.parameters import NON_NEGATIVE, Rule, integer
 from mercer._runtime.types import Floats, Index
 from mercer.kernels._base import ATOM, POWER, PRODUCT, SUM, Kernel, show
-from mercer.kernels._gradient import Slopes
+from mercer.kernels._gradient import KernelGradient
 
 _KERNEL = Rule("a mercer kernel", lambda value: isinstance(value, Kernel))
 
@@ -44,8 +44,8 @@ class Constant(Kernel):
         gram.maps = (lambda X: np.zeros((count_rows(X), 1)),)
         return gram
 
-    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
-        return Slopes(0.0, {"value": self.value * weight.sum()})
+    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+        return KernelGradient(0.0, {"value": self.value * weight.sum()})
 
     def _text(self) -> tuple[str, int]:
         return show(self.value), ATOM
@@ -86,9 +86,9 @@ class _Composite(Kernel):
         """Convert samples that were kept in their own type for the sake of another part."""
         return part._check_input(X) if part._is_numeric and not self._is_numeric and X is not None else X
 
-    def _part_slopes(self, name: str, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
+    def _part_gradient(self, name: str, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
         part = getattr(self, name)
-        return part._slopes(self._for(part, X), self._for(part, Z), weight, own).under(name)
+        return part._gradient(self._for(part, X), self._for(part, Z), weight, own).under(name)
 
     def _resolved(self, X: Any, weight: Floats | None) -> Self:
         kernel = copy.copy(self)
@@ -135,8 +135,8 @@ class Sum(_Pair):
     def _combine(self) -> Callable[..., Floats]:
         return operator.add
 
-    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
-        return self._part_slopes("k1", X, Z, weight, own) + self._part_slopes("k2", X, Z, weight, own)
+    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+        return self._part_gradient("k1", X, Z, weight, own) + self._part_gradient("k2", X, Z, weight, own)
 
     def _text(self) -> tuple[str, int]:
         return f"{self.k1._operand(SUM)} + {self.k2._operand(SUM)}", SUM
@@ -151,9 +151,9 @@ class Product(_Pair):
     def _combine(self) -> Callable[..., Floats]:
         return operator.mul
 
-    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
-        first = self._part_slopes("k1", X, Z, weight * _values(self.k2, X, Z, own), own)
-        return first + self._part_slopes("k2", X, Z, weight * _values(self.k1, X, Z, own), own)
+    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+        first = self._part_gradient("k1", X, Z, weight * _values(self.k2, X, Z, own), own)
+        return first + self._part_gradient("k2", X, Z, weight * _values(self.k1, X, Z, own), own)
 
     def _text(self) -> tuple[str, int]:
         return f"{self.k1._operand(PRODUCT)} * {self.k2._operand(PRODUCT)}", PRODUCT
@@ -174,9 +174,9 @@ class Power(_Composite):
     def _combine(self) -> Callable[..., Floats]:
         return lambda values: values**self.exponent
 
-    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
+    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
         outer = self.exponent * _values(self.kernel, X, Z, own) ** max(self.exponent - 1, 0)
-        return self.kernel._slopes(X, Z, weight * outer, own).under("kernel")
+        return self.kernel._gradient(X, Z, weight * outer, own).under("kernel")
 
     def _text(self) -> tuple[str, int]:
         return f"{self.kernel._operand(ATOM)}^{self.exponent}", POWER
@@ -195,15 +195,17 @@ class Normalized(_Composite):
     def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
         return NormalizedGram(self.kernel._gram(X, rows))
 
-    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
+    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
         left, right = (np.where(sizes > 0, sizes, np.inf) ** -0.5 for sizes in map(self.kernel.diag, (X, Z)))
         through_length = -(weight * _values(self, X, Z, own)).sum(axis=1) * left**2
         weight = weight * left[:, None] * right
         if own is not None:  # symmetric weights pull as hard on the lengths of Z as on those of X
             weight[np.arange(len(own)), own] += through_length
-            return self.kernel._slopes(X, Z, weight, own).under("kernel")
-        slopes = self.kernel._slopes(X, Z, weight, None) + self.kernel._slopes(X, X, np.diag(through_length), None)
-        return Slopes(slopes.rows)
+            return self.kernel._gradient(X, Z, weight, own).under("kernel")
+        gradient = self.kernel._gradient(X, Z, weight, None) + self.kernel._gradient(
+            X, X, np.diag(through_length), None
+        )
+        return KernelGradient(gradient.rows)
 
     def _text(self) -> tuple[str, int]:
         return f"normalized({self.kernel!r})", ATOM
@@ -263,13 +265,13 @@ class On(_Composite):
     def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
         return self.kernel._gram_through(self._select, X, rows, may_centre)
 
-    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
-        slopes = self.kernel._slopes(self._select(X), self._select(Z), weight, own).under("kernel")
-        if np.ndim(slopes.rows):  # type: ignore[arg-type]
+    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+        gradient = self.kernel._gradient(self._select(X), self._select(Z), weight, own).under("kernel")
+        if np.ndim(gradient.rows):  # type: ignore[arg-type]
             rows = np.zeros(X.shape)
-            np.add.at(rows.T, self._positions(X), np.transpose(slopes.rows))  # type: ignore[arg-type]
-            slopes.rows = rows
-        return slopes
+            np.add.at(rows.T, self._positions(X), np.transpose(gradient.rows))  # type: ignore[arg-type]
+            gradient.rows = rows
+        return gradient
 
     def _text(self) -> tuple[str, int]:
         return f"({self.kernel!r} on {self.columns!r})", ATOM

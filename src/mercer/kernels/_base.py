@@ -18,9 +18,9 @@ from mercer._points.blocks import ArrayBlocks
 from mercer._points.statistics import entry_variance
 from mercer._points.validation import check_items, check_rows, count_rows, take_rows
 from mercer._runtime.parameters import Rule
-from mercer._runtime.threads import team
+from mercer._runtime.threads import thread_limit
 from mercer._runtime.types import Floats, Index
-from mercer.kernels._gradient import Slopes, formula_slopes
+from mercer.kernels._gradient import KernelGradient, formula_gradient
 
 # How tightly a printed formula binds.
 SUM, PRODUCT, POWER, ATOM = range(4)
@@ -61,10 +61,10 @@ class Kernel:
         other = X if Z is None else self._check_input(Z, "Z")
         self._check_pairing(X, other)
         rows, columns = np.arange(count_rows(X)), np.arange(count_rows(other))
-        with team():
+        with thread_limit():
             gram = self._gram(other, columns)
             if Z is not None:
-                return np.ascontiguousarray(gram.against(X, rows).block(rows, columns))
+                return np.ascontiguousarray(gram.cross(X, rows).block(rows, columns))
             values = np.empty(gram.shape)
             gram.square(rows, values)
             return values
@@ -198,7 +198,7 @@ class Kernel:
             and np.all(np.asarray(value) > 0)
         }
 
-    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
+    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
         """Differentiate sum_ij weight[i, j] k(X[i], Z[j]).
 
         With `own`, X is those rows of Z and `weight` is a strip of a symmetric matrix: only the sums
@@ -210,10 +210,10 @@ class Kernel:
             kernel.__dict__.update(stand_ins)
             return kernel.formula(pairs, xp)
 
-        return formula_slopes(formula, {} if own is None and not self._rules else self._tunable(), X, Z, weight)
+        return formula_gradient(formula, {} if own is None and not self._rules else self._tunable(), X, Z, weight)
 
     def _columns(self, centers: Any) -> Gram:
-        """Return a matrix with these centres as its columns, to be set `against` new rows."""
+        """Return a matrix with these centres as its columns, to be set `cross` new rows."""
         return self._gram(centers, np.arange(count_rows(centers)), may_centre=True)
 
 

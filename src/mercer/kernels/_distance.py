@@ -16,7 +16,7 @@ from mercer._points.validation import check_rows, to_dense
 from mercer._runtime.parameters import GAMMA, NON_NEGATIVE, POSITIVE, POSITIVE_OR_INFINITE
 from mercer._runtime.types import Floats, Index
 from mercer.kernels._base import ATOM, POWER, Kernel, show
-from mercer.kernels._gradient import Slopes, by_distance, squared_distances
+from mercer.kernels._gradient import KernelGradient, by_distance, squared_distances
 from mercer.kernels._scaled import LENGTH_SCALE, PER_FEATURE, Stationary
 
 
@@ -69,12 +69,12 @@ class Matern(Stationary):
         gram.nanoseconds = 300.0
         return gram
 
-    def _plain_slopes(self, X: Any, Z: Any, weight: Floats) -> Slopes:
+    def _plain_gradient(self, X: Any, Z: Any, weight: Floats) -> KernelGradient:
         if self._is_elementary:
-            return super()._plain_slopes(X, Z, weight)
+            return super()._plain_gradient(X, Z, weight)
         squared = squared_distances(X, Z)
         pull = weight * self._bessel(squared, self.nu - 1, 0.0) * (-self.nu / self.length_scale**2)
-        return Slopes(by_distance(X, Z, pull), {"length_scale": -2 * (pull * squared).sum()})
+        return KernelGradient(by_distance(X, Z, pull), {"length_scale": -2 * (pull * squared).sum()})
 
     def _tunable(self) -> dict[str, Any]:
         return {"length_scale": self.length_scale}
@@ -133,8 +133,8 @@ class Laplacian(Stationary):
     def _plain_gram(self, X: Any, rows: Index, may_centre: bool) -> Gram:
         return SummedGram(lambda x, z: abs(x - z), _manhattan, self._resolved(None, None).gamma, X, rows)
 
-    def _plain_slopes(self, X: Any, Z: Any, weight: Floats) -> Slopes:
-        return _exponential_slopes(_manhattan, lambda x, z: np.sign(x - z), self.gamma, X, Z, weight)
+    def _plain_gradient(self, X: Any, Z: Any, weight: Floats) -> KernelGradient:
+        return _exponential_gradient(_manhattan, lambda x, z: np.sign(x - z), self.gamma, X, Z, weight)
 
     def _text(self) -> tuple[str, int]:
         return f"exp(-{show(self.gamma)} |x - z|_1)", ATOM
@@ -169,11 +169,11 @@ class ChiSquared(Kernel):
 
         return SummedGram(term, chi_squared, self._resolved(None, None).gamma, X, rows)
 
-    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
+    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
         def slope(x: Floats, z: Floats) -> Floats:
             return (x - z) * (x + 3 * z) / np.maximum((x + z) ** 2, 1e-300)
 
-        return _exponential_slopes(chi_squared, slope, self.gamma, X, Z, weight)
+        return _exponential_gradient(chi_squared, slope, self.gamma, X, Z, weight)
 
     def _text(self) -> tuple[str, int]:
         return f"exp(-{show(self.gamma)} chi2(x, z))", ATOM
@@ -195,11 +195,11 @@ def chi_squared(X: Any, Z: Any) -> Floats:
     return -additive_chi2_kernel(*(to_dense(side).astype(np.float64) for side in (X, Z)))
 
 
-def _exponential_slopes(distance: Any, slope: Any, gamma: Any, X: Any, Z: Any, weight: Floats) -> Slopes:
+def _exponential_gradient(distance: Any, slope: Any, gamma: Any, X: Any, Z: Any, weight: Floats) -> KernelGradient:
     distances = distance(X, Z)
     pull = -gamma * weight * np.exp(-gamma * distances)
     rows = [(pull * slope(x[:, None], z)).sum(axis=1) for x, z in zip(to_dense(X).T, to_dense(Z).T, strict=True)]
-    return Slopes(np.column_stack(rows), {"gamma": (pull * distances).sum()})
+    return KernelGradient(np.column_stack(rows), {"gamma": (pull * distances).sum()})
 
 
 class White(Kernel):
@@ -221,8 +221,10 @@ class White(Kernel):
     def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
         return WhiteGram(self.noise, np.arange(len(rows)), np.arange(len(rows)))
 
-    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
-        return Slopes(0.0, {"noise": 0.0 if own is None else self.noise * weight[np.arange(len(own)), own].sum()})
+    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+        return KernelGradient(
+            0.0, {"noise": 0.0 if own is None else self.noise * weight[np.arange(len(own)), own].sum()}
+        )
 
     def _text(self) -> tuple[str, int]:
         return f"white({show(self.noise)})", ATOM

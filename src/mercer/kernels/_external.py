@@ -7,14 +7,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from mercer._gram.base import Gram
-from mercer._gram.called import CalledGram
+from mercer._gram.called import CallableGram
 from mercer._gram.stored import StoredGram
 from mercer._points.validation import check_rows
 from mercer._runtime.parameters import one_of
 from mercer._runtime.types import Floats, Index
 from mercer.kernels._base import ATOM, Kernel
 from mercer.kernels._foreign import is_foreign, translate
-from mercer.kernels._gradient import Slopes
+from mercer.kernels._gradient import KernelGradient
 from mercer.kernels._standard import RBF, Linear, Polynomial, Sigmoid
 
 KernelLike = str | Kernel | Callable[[Any, Any], Any]
@@ -52,14 +52,14 @@ class Called(Kernel):
     def _text(self) -> tuple[str, int]:
         return f"{getattr(self.function, '__name__', self.function)}(x, z)", ATOM
 
-    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
-        return Slopes(None)
+    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+        return KernelGradient(None)
 
     def _check_pairing(self, X: Any, Z: Any) -> None:
         """Leave it to the function."""
 
     def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
-        return CalledGram(self.function, X, rows, X, rows)
+        return CallableGram(self.function, X, rows, X, rows)
 
 
 class Precomputed(Kernel):
@@ -83,7 +83,7 @@ class Precomputed(Kernel):
         return StoredGram(X, rows)
 
     def _columns(self, centers: Any) -> Gram:
-        return CalledGram(_pick_columns, None, centers[:0], centers, np.arange(len(centers)))
+        return CallableGram(_pick_columns, None, centers[:0], centers, np.arange(len(centers)))
 
 
 def _pick_columns(X: Floats, centers: Index) -> Floats:

@@ -11,13 +11,13 @@ from typing import Any, Self
 import numpy as np
 
 from mercer._gram.base import Gram
-from mercer._gram.called import CalledGram
+from mercer._gram.called import CallableGram
 from mercer._points.validation import take_rows, to_dense
 from mercer._runtime.types import Floats, Index
 from mercer.kernels._algebra import Constant, Power, Product, Sum
 from mercer.kernels._base import ATOM, Kernel
 from mercer.kernels._distance import Matern, RationalQuadratic, White
-from mercer.kernels._gradient import Slopes
+from mercer.kernels._gradient import KernelGradient
 from mercer.kernels._standard import RBF
 
 
@@ -85,17 +85,17 @@ class Foreign(Kernel):
     def _tunable(self) -> dict[str, Any]:
         return {"theta": np.exp(self.original.theta)}
 
-    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
+    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
         if own is None:
-            return Slopes(None)
+            return KernelGradient(None)
         gradient = self.original(to_dense(Z) if hasattr(Z, "tocsr") else Z, eval_gradient=True)[1]
-        return Slopes(None, {"theta": np.einsum("ij,ijk->k", weight, gradient[own])})
+        return KernelGradient(None, {"theta": np.einsum("ij,ijk->k", weight, gradient[own])})
 
     def _text(self) -> tuple[str, int]:
         return f"({self.original!r})", ATOM
 
 
-class _ForeignGram(CalledGram):
+class _ForeignGram(CallableGram):
     #: The training row that each row and each column is, or -1 for a new row.
     numbers: tuple[Index, Index]
 
@@ -103,11 +103,11 @@ class _ForeignGram(CalledGram):
         self.numbers = left, right
         return self
 
-    def _against(self, X: Any, rows: Index) -> Self:
-        return super()._against(X, rows).numbered(np.full(len(rows), -1), self.numbers[1])
+    def _cross(self, X: Any, rows: Index) -> Self:
+        return super()._cross(X, rows).numbered(np.full(len(rows), -1), self.numbers[1])
 
-    def part(self, rows: Index) -> Self:
-        return super().part(rows).numbered(self.numbers[0][rows], self.numbers[0][rows])
+    def subset(self, rows: Index) -> Self:
+        return super().subset(rows).numbered(self.numbers[0][rows], self.numbers[0][rows])
 
     def paired(self, other: Any) -> Self:
         return super().paired(other).numbered(self.numbers[0], other.numbers[0])

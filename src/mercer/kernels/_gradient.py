@@ -16,7 +16,7 @@ from mercer._runtime.types import Floats
 
 
 @dataclass
-class Slopes:
+class KernelGradient:
     """Derivatives of sum_ij weight[i, j] k(X[i], Z[j]).
 
     `parameters` has them by the logarithm of each tunable parameter. `rows` has them by the
@@ -39,7 +39,7 @@ def squared_distances(X: Any, Z: Any) -> Floats:
     """Return the matrix of squared distances, with the care that kernel values get."""
     rows, columns = np.arange(X.shape[0]), np.arange(Z.shape[0])
     gram = ComputedGram.over(Program(lambda pairs, xp: pairs.squared_distance), X, rows, False)
-    return gram.against(Z, columns).block(columns, rows).T
+    return gram.cross(Z, columns).block(columns, rows).T
 
 
 def by_distance(X: Any, Z: Any, weight: Floats) -> Floats:
@@ -48,9 +48,9 @@ def by_distance(X: Any, Z: Any, weight: Floats) -> Floats:
     return 2 * (weight.sum(axis=1)[:, None] * (X - origin) - weight @ (to_dense(Z) - origin))
 
 
-def formula_slopes(
+def formula_gradient(
     formula: Callable[[dict[str, Value], Pairs, Any], Any], parameters: dict[str, float], X: Any, Z: Any, weight: Floats
-) -> Slopes:
+) -> KernelGradient:
     """Differentiate a formula, which is called with stand-ins for these parameters."""
     pairs, leaves = Pairs(), {name: Node(op.COPY) for name in parameters}
     root = as_value(formula({name: Value(node) for name, node in leaves.items()}, pairs, NAMESPACE))
@@ -63,4 +63,4 @@ def formula_slopes(
     rows = adjoints[dot] @ Z if dot in adjoints else 0.0
     if distance in adjoints:
         rows = rows + by_distance(X, Z, adjoints[distance])
-    return Slopes(rows, {name: parameters[name] * adjoints.get(node, 0.0) for name, node in leaves.items()})
+    return KernelGradient(rows, {name: parameters[name] * adjoints.get(node, 0.0) for name, node in leaves.items()})

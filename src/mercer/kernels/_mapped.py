@@ -16,7 +16,7 @@ from mercer._points.validation import check_items, check_rows, count_rows, to_de
 from mercer._runtime.parameters import POSITIVE, Rule, integer
 from mercer._runtime.types import Floats, Index, Matrix
 from mercer.kernels._base import ATOM, Kernel, show
-from mercer.kernels._gradient import Slopes
+from mercer.kernels._gradient import KernelGradient
 from mercer.kernels._standard import RBF, Linear
 
 
@@ -32,8 +32,8 @@ class _Features(Kernel):
     def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
         return Linear()._gram_through(self._features, X, rows, may_centre)
 
-    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
-        return Slopes(None)
+    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+        return KernelGradient(None)
 
     def _is_definite(self) -> bool:
         return True
@@ -120,8 +120,8 @@ class Cosine(Kernel):
     def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
         return Linear()._gram_through(normalize, X.astype(np.float64, copy=False), rows, may_centre)
 
-    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
-        return Linear().normalized()._slopes(X, Z, weight, own)
+    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+        return Linear().normalized()._gradient(X, Z, weight, own)
 
     def _text(self) -> tuple[str, int]:
         return "cos(x, z)", ATOM
@@ -159,18 +159,18 @@ class Periodic(Kernel):
     def _tunable(self) -> dict[str, Any]:
         return {"period": self.period, "length_scale": self.length_scale}
 
-    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
+    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
         left, right, inner = self._on_circles(X), self._on_circles(Z), RBF(sigma=self.length_scale)
 
-        def turned(slopes: Slopes, circles: Floats) -> Floats:
-            (by_cos, by_sin), (cos, sin) = np.hsplit(np.asarray(slopes.rows), 2), np.hsplit(circles, 2)
+        def turned(gradient: KernelGradient, circles: Floats) -> Floats:
+            (by_cos, by_sin), (cos, sin) = np.hsplit(np.asarray(gradient.rows), 2), np.hsplit(circles, 2)
             return (by_sin * cos - by_cos * sin) * (2 * math.pi / self.period)
 
-        slopes = inner._slopes(left, right, weight, own)
-        rows, others = turned(slopes, left), turned(inner._slopes(right, left, weight.T, None), right)
+        gradient = inner._gradient(left, right, weight, own)
+        rows, others = turned(gradient, left), turned(inner._gradient(right, left, weight.T, None), right)
         origin = to_dense(Z[:1])
         by_period = -(rows * (to_dense(X) - origin)).sum() - (others * (to_dense(Z) - origin)).sum()
-        return Slopes(rows, {"period": by_period, "length_scale": slopes.parameters["sigma"]})
+        return KernelGradient(rows, {"period": by_period, "length_scale": gradient.parameters["sigma"]})
 
     def _text(self) -> tuple[str, int]:
         return f"exp(-2 |sin(pi (x - z) / {show(self.period)})|^2 / {show(self.length_scale)}^2)", ATOM

@@ -13,7 +13,7 @@ from mercer._points.validation import to_dense
 from mercer._runtime.parameters import POSITIVE, Rule
 from mercer._runtime.types import Floats, Index, Matrix
 from mercer.kernels._base import Kernel
-from mercer.kernels._gradient import Slopes
+from mercer.kernels._gradient import KernelGradient
 
 
 def _is_positive_vector(value: Any) -> bool:
@@ -74,20 +74,20 @@ class Stationary(Kernel):
     def _plain_gram(self, X: Any, rows: Index, may_centre: bool) -> Gram:
         return super()._gram(X, rows, may_centre)
 
-    def _slopes(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> Slopes:
+    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
         if not self._is_stretched:
-            return self._plain_slopes(X, Z, weight)
+            return self._plain_gradient(X, Z, weight)
         origin, unit = column_medians(sample_rows(Z, np.arange(Z.shape[0]))), self._at_unit_scale()
         left, right = (to_dense(self._stretch(side, origin)) for side in (X, Z))
-        slopes = unit._plain_slopes(left, right, weight)
+        gradient = unit._plain_gradient(left, right, weight)
         # Symmetric weights over all pairs pull as hard on Z as on X.
-        others = slopes if own is not None else unit._plain_slopes(right, left, weight.T)
-        stretch = (slopes.rows * left).sum(axis=0) + (others.rows * (left if own is not None else right)).sum(axis=0)
+        others = gradient if own is not None else unit._plain_gradient(right, left, weight.T)
+        stretch = (gradient.rows * left).sum(axis=0) + (others.rows * (left if own is not None else right)).sum(axis=0)
         name, power = self._scale()
-        return Slopes(slopes.rows * self._factors(X), slopes.parameters | {name: power * stretch})
+        return KernelGradient(gradient.rows * self._factors(X), gradient.parameters | {name: power * stretch})
 
-    def _plain_slopes(self, X: Any, Z: Any, weight: Floats) -> Slopes:
-        return super()._slopes(X, Z, weight, None)
+    def _plain_gradient(self, X: Any, Z: Any, weight: Floats) -> KernelGradient:
+        return super()._gradient(X, Z, weight, None)
 
     def _is_definite(self) -> bool:
         return True

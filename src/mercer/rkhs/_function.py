@@ -13,7 +13,7 @@ from mercer._gram.base import Gram
 from mercer._gram.computed import ComputedGram
 from mercer._points.validation import check_rows, count_rows, distinct_rows, stack_rows, take_rows, to_dense, widened
 from mercer._runtime.parameters import integer
-from mercer._runtime.threads import for_each, free_threads, team
+from mercer._runtime.threads import for_each, free_threads, thread_limit
 from mercer._runtime.types import Flags, Floats, Index, Matrix
 from mercer.kernels._base import Kernel
 from mercer.kernels._external import Precomputed, as_kernel
@@ -22,7 +22,7 @@ from mercer.rkhs._approximation import greedy_span
 #: Outputs that one batch of rows may hold.
 _BATCH_VALUES = 2**20
 #: From values and bounds on their errors, flags the rows whose outcome an error could change.
-Unsure = Callable[[Floats, Floats], Flags]
+AmbiguityTest = Callable[[Floats, Floats], Flags]
 
 
 class Function:
@@ -82,13 +82,13 @@ class Function:
         """Return f at each row of `X`, of shape (n_samples,) or (n_samples, n_outputs)."""
         X = self._kernel._check_input(X)
         self._kernel._check_pairing(X, self._centers)
-        with team():
+        with thread_limit():
             return self._map(X, lambda values: values)
 
     def inner(self, other: "Function") -> float | Floats:
         """Return the RKHS inner product a'Kb: a float, or one for each output."""
         self._check_same_space(other)
-        with team():
+        with thread_limit():
             products = self._weighted_sum(other)
         return products if self._coef.ndim == 2 else float(products[0])
 
@@ -131,17 +131,17 @@ class Function:
         self._kernel._check_pairing(X, self._centers)
         table, n_rows = self._table.tocsc(), count_rows(X)
         result = np.zeros((n_rows, table.shape[1], *getattr(X, "shape", ())[1:]))
-        with team():
+        with thread_limit():
             for output in np.flatnonzero(np.diff(table.indptr)):
                 entries = slice(table.indptr[output], table.indptr[output + 1])
                 centers, coef = take_rows(self._centers, table.indices[entries]), table.data[entries]
                 for rows in np.array_split(
                     np.arange(n_rows), min(n_rows * max(len(coef), 512) // _BATCH_VALUES + 1, n_rows)
                 ):
-                    slopes = self._kernel._slopes(take_rows(X, rows), centers, np.tile(coef, (len(rows), 1)), None)
-                    if slopes.rows is None:
+                    gradient = self._kernel._gradient(take_rows(X, rows), centers, np.tile(coef, (len(rows), 1)), None)
+                    if gradient.rows is None:
                         raise TypeError(f"The kernel {self._kernel!r} has no derivative by its input.")
-                    result[rows, output] = slopes.rows
+                    result[rows, output] = gradient.rows
         return result if self._coef.ndim == 2 else result[:, 0]
 
     def project(self, centers: Any) -> "Function":
@@ -170,8 +170,8 @@ class Function:
 
     def _span(self, centers: Any, count: int) -> tuple[Index, Floats]:
         rows = np.arange(count_rows(centers))
-        with team():
-            gram = self._kernel._gram(centers, rows).against(centers, rows)
+        with thread_limit():
+            gram = self._kernel._gram(centers, rows).cross(centers, rows)
             chosen, coef = greedy_span(gram, self(centers).reshape(len(rows), -1), count)
         return chosen, coef.reshape(len(chosen), *self._coef.shape[1:])
 
@@ -202,7 +202,7 @@ class Function:
 
     def norm(self) -> float | Floats:
         """Return the RKHS norm sqrt(coef' K coef): a float, or one for each output."""
-        with team():
+        with thread_limit():
             norms = np.sqrt(np.maximum(self._squared_norms, 0))
         return norms if self._coef.ndim == 2 else float(norms[0])
 
@@ -241,10 +241,10 @@ class Function:
         if not (table.nnz and other._coef.shape[0]):
             return total
         for rows in self._batches(table.shape[0]):
-            gram = other._gram.against(self._centers, rows)
+            gram = other._gram.cross(self._centers, rows)
             values = other._product(gram, np.arange(len(rows))).reshape(len(rows), -1)
             total += table[rows].multiply(values).sum(axis=0)
-            if terms := gram.dropped_terms():
+            if terms := gram.centering_terms():
                 total += other._sums * (table[rows].T @ terms[0])
         return total + (self._sums * (other._table.T @ terms[1]) if terms else 0.0)
 
@@ -252,14 +252,14 @@ class Function:
         size = min(max(_BATCH_VALUES // len(self._sums) // 64 * 64, 64), 2048)
         return [np.arange(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
-    def _map(self, X: Any, finish: Callable[[Floats], Any], unsure: Unsure | None = None) -> Any:
+    def _map(self, X: Any, finish: Callable[[Floats], Any], is_ambiguous: AmbiguityTest | None = None) -> Any:
         """Evaluate checked rows in batches, and keep only what `finish` makes of each batch.
 
-        With `unsure`, values may be float32 in the rows where it finds that this changes nothing.
+        With `is_ambiguous`, values may be float32 in the rows where it finds that this changes nothing.
         """
         if not self._coef.shape[0]:
             return finish(np.zeros((count_rows(X), *self._coef.shape[1:])))
-        if count_rows(X) == 1 and (line := self._gram.line(X)) and np.isfinite(line[0]).all():
+        if count_rows(X) == 1 and (line := self._gram.single_row(X)) and np.isfinite(line[0]).all():
             by_output, constant = self._for_one_row
             values = by_output @ line[0] + (line[1] * self._sums + constant).reshape(self._coef.shape[1:])
             if np.isfinite(values).all():
@@ -267,14 +267,18 @@ class Function:
 
         def evaluate(gram: Gram) -> Any:
             rows, offset = np.arange(gram.shape[0]), 0.0
-            if terms := gram.dropped_terms():
+            if terms := gram.centering_terms():
                 offset = np.multiply.outer(terms[0], self._sums.reshape(self._coef.shape[1:])) + self._coef.T @ terms[1]
-            if unsure is None or np.prod(gram.shape) * gram.nanoseconds < 2e6 or (rough := gram.rough()) is gram:
+            if (
+                is_ambiguous is None
+                or np.prod(gram.shape) * gram.nanoseconds < 2e6
+                or (rough := gram.as_float32()) is gram
+            ):
                 return finish(self._product(gram, rows) + offset)
-            values, doubt = self._product(rough, rows), self._doubt(rough)
-            close = np.union1d(np.flatnonzero(unsure(values + offset, doubt)), rows[:1])
+            values, error_bound = self._product(rough, rows), self._error_bound(rough)
+            close = np.union1d(np.flatnonzero(is_ambiguous(values + offset, error_bound)), rows[:1])
             exact = self._product(gram, close)
-            if (np.abs(exact - values[close]) > doubt[close] / 2).any():  # the bound is in question
+            if (np.abs(exact - values[close]) > error_bound[close] / 2).any():  # the bound is in question
                 return finish(self._product(gram, rows) + offset)
             values[close] = exact
             return finish(values + offset)
@@ -284,7 +288,7 @@ class Function:
     @cached_property
     def _for_one_row(self) -> tuple[Matrix, Floats | float]:
         """The coefficients by output, and each output's share of the centres' dropped terms."""
-        terms = self._gram.dropped_terms()
+        terms = self._gram.centering_terms()
         return self._coef.T, self._coef.T @ terms[1] if terms else 0.0
 
     def _product(self, gram: Gram, rows: Index) -> Floats:
@@ -300,7 +304,7 @@ class Function:
         scaled = abs(self._table).multiply(self._gram.scale[:, None])
         return np.sqrt(scaled.power(2).sum(axis=0)), scaled.sum(axis=0)
 
-    def _doubt(self, rough: Gram) -> Floats:
+    def _error_bound(self, rough: Gram) -> Floats:
         """Bound each value's float32 error, with one term for scattered errors and one for a shared bias."""
         scattered, shared = (lengths.reshape(self._coef.shape[1:]) for lengths in self._lengths)
         bias = np.finfo(np.float32).eps * rough.scale
@@ -312,7 +316,7 @@ class Function:
         results: list[Any] = [None] * len(batches)
 
         def work(task: int) -> None:
-            gram = columns.against(X, batches[task])
+            gram = columns.cross(X, batches[task])
             try:
                 results[task] = evaluate(gram)
             except FloatingPointError as error:

@@ -10,11 +10,11 @@ import numpy as np
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 
-from mercer._gram.plan import arrange
+from mercer._gram.plan import plan_gram
 from mercer._points.validation import check_items, count_rows, stack_rows, take_rows
 from mercer._points.weights import check_per_row, check_weights
 from mercer._runtime import parameters as p
-from mercer._runtime.threads import team
+from mercer._runtime.threads import thread_limit
 from mercer._runtime.types import Floats
 from mercer._runtime.warn import warn
 from mercer._solvers.limits import Limits
@@ -181,8 +181,8 @@ def minimize(functional: Functional, kernel: Any, *, tol: float = 1e-8, max_iter
     def derivative(values: Floats) -> Floats:
         return np.concatenate([term.at(part, 1) for term, part in zip(terms, np.split(values, cuts), strict=True)])
 
-    with team():
-        gram = arrange(kernel._gram(X, rows), [len(rows)] * 20, [rows], _SPARE_BYTES, 0.0)
+    with thread_limit():
+        gram = plan_gram(kernel._gram(X, rows), [len(rows)] * 20, [rows], _SPARE_BYTES, 0.0)
         try:
             coef, error = minimise(
                 gram, derivative, 2 * functional._norm, Limits(tol, max_iter, spare_bytes=_SPARE_BYTES)

@@ -9,7 +9,7 @@ from typing import Any
 import cloudpickle
 import distributed
 
-from mercer._runtime.threads import check_cancelled, on_exit, team
+from mercer._runtime.threads import check_cancelled, on_exit, thread_limit
 from mercer._runtime.warn import collecting, warn
 
 #: How many times work is sent again before the losses are blamed on the work itself.
@@ -59,7 +59,7 @@ def pack(value: Any) -> bytes:
 
 def on_worker(n_threads: int, function: Callable[..., Any], *arguments: Any) -> bytes:
     """Run a function, and return its result, error and warnings as data. Any other failure is then the cluster's."""
-    with team(n_threads), collecting() as heard:
+    with thread_limit(n_threads), collecting() as heard:
         try:
             return pack((function(*arguments), None, heard))
         except Exception as error:
@@ -82,7 +82,7 @@ def _run(function: Callable[[Any, Any], Any], shared: bytes, task: bytes) -> byt
     )
 
 
-class Crew:
+class WorkerPool:
     """Runs tasks that share some data, which goes to each worker once."""
 
     def __init__(self, shared: Any) -> None:

@@ -15,7 +15,7 @@ import distributed
 import numpy as np
 
 from mercer._devices.dask import cluster
-from mercer._gram.base import Gram, Mirror
+from mercer._gram.base import Gram, GramWrapper
 from mercer._gram.cached import CachedGram
 from mercer._runtime.threads import check_cancelled, on_exit
 from mercer._runtime.types import Floats, Index, Matrix
@@ -70,7 +70,7 @@ class _Shard:
     ) -> Floats:
         """`rows` is None if they are the focus."""
         if view not in self._views:
-            source = _Arriving(self._rows.rough() if view[0] else self._rows, self._n_columns)
+            source = _Arriving(self._rows.as_float32() if view[0] else self._rows, self._n_columns)
             has_cache = view[1] and source.costly
             self._views[view] = (
                 source,
@@ -78,7 +78,7 @@ class _Shard:
             )
         source, gram = self._views[view]
         if rows is None and len(self._focus):
-            gram.focus(self._focus)
+            gram.set_active_rows(self._focus)
         source.receive(columns, points)
         return gram.matmul(self._focus if rows is None else rows.astype(np.intp), columns, coef)
 
@@ -118,7 +118,7 @@ class Shards:
         size = self._gram.shape[0]
         workers = cluster.workers_of(self._client)[:size]
         for number, worker in enumerate(workers):
-            rows = cluster.pack(self._gram.part(np.arange(number, size, len(workers))))
+            rows = cluster.pack(self._gram.subset(np.arange(number, size, len(workers))))
             self._futures.append(data := self._client.scatter(rows, workers=[worker], hash=False))
             self._futures.append(self._client.submit(_Shard, data, size, actor=True, workers=[worker], pure=False))
         made = zip(workers, self._futures[1::2], strict=True)
@@ -131,7 +131,7 @@ class Shards:
         self, view: tuple[bool, float], focus: Index | None, rows: Index, columns: Index, coef: Matrix
     ) -> Floats:
         """Return a product. `view` says whether float32 will do, and how many bytes each worker may cache."""
-        common = cluster.pack((view, columns, self._gram.part(columns), coef))
+        common = cluster.pack((view, columns, self._gram.subset(columns), coef))
         while True:
             try:
                 if not self._actors:
@@ -168,7 +168,7 @@ class Shards:
         return shares, answers
 
 
-class ShardedGram(Mirror):
+class ShardedGram(GramWrapper):
     """The values of `source`, with its large products computed by the workers."""
 
     latency = 4e6
@@ -180,18 +180,17 @@ class ShardedGram(Mirror):
         self.nanoseconds, self._exact, self._cache_bytes = source.nanoseconds, exact, 0.0
         self._focus: Index | None = None
 
-    @property
-    def exact(self) -> Gram:
+    def as_float64(self) -> Gram:
         return self._exact or self
 
-    def rough(self) -> Gram:
-        return self if (twin := self.source.rough()) is self.source else ShardedGram(twin, self)
+    def as_float32(self) -> Gram:
+        return self if (twin := self.source.as_float32()) is self.source else ShardedGram(twin, self)
 
     def with_own_cache(self, cache_bytes: float) -> Gram:
         self._cache_bytes = cache_bytes
         return self
 
-    def focus(self, rows: Index) -> None:
+    def set_active_rows(self, rows: Index) -> None:
         self._focus = rows
 
     def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from mercer._devices.torch.rows import free_bytes, product, upload
 from mercer._devices.torch.values import Values, is_portable, values_of
-from mercer._gram.base import Gram, Mirror
+from mercer._gram.base import Gram, GramWrapper
 from mercer._points.validation import to_dense
 from mercer._runtime.threads import Lock, check_cancelled
 from mercer._runtime.types import Floats, Index, Matrix
@@ -48,7 +48,7 @@ def _has_true_float32(device: torch.device) -> bool:
     return bool(np.abs(error).max() < 1e-3)
 
 
-class TorchGram(Mirror):
+class TorchGram(GramWrapper):
     """The values of `source`, computed on a device. Threads take turns with it."""
 
     latency = 5e5
@@ -60,12 +60,11 @@ class TorchGram(Mirror):
         self._cache_bytes = 0.0
         self._on_host = self.dtype == np.float64 and not _has_float64(device)
 
-    @property
-    def exact(self) -> Gram:
+    def as_float64(self) -> Gram:
         return self._exact or self
 
-    def rough(self) -> Gram:
-        twin = self.source.rough()
+    def as_float32(self) -> Gram:
+        twin = self.source.as_float32()
         return (
             TorchGram(twin, self.device, self) if twin is not self.source and _has_true_float32(self.device) else self
         )

@@ -57,14 +57,16 @@ def values_of(gram: Gram, device: torch.device) -> Values:
 class _Formula(Values):
     def __init__(self, gram: ComputedGram, device: torch.device) -> None:
         self.program, self.points = gram.program, Rows(gram.left.matrix, device)
-        self.norms, self.lifts = (upload(part, device) for part in (gram.arrays[0].norms, gram.arrays[0].lifts))
+        self.norms, self.origin_dots = (
+            upload(part, device) for part in (gram.arrays[0].norms, gram.arrays[0].origin_dots)
+        )
         self.scratch = int(self.program.code[:, 1].max()) + 5
         self.row_size, self.column_size = self.points.length, 2 * self.points.width
 
     def tile(self, rows: Tensor, columns: Tensor) -> Tensor:
         dots = self.points.dots(rows, self.points.take(columns))
         values = self.program.run(
-            lambda: torch.add(dots, self.lifts[rows]).add_(self.lifts[columns, None]),
+            lambda: torch.add(dots, self.origin_dots[rows]).add_(self.origin_dots[columns, None]),
             lambda: self._distances(dots, rows, columns),
             dots.new_zeros(()),
             torch,

@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 
-from mercer._devices import place
+from mercer._devices import to_device
 from mercer._estimators.base import Estimator, fitting
 from mercer._estimators.fitting.monitor import monitoring
 from mercer._estimators.large_input import blocks_of, by_blocks
 from mercer._estimators.pairwise import PAIRWISE_RULES, pairwise_kernel
 from mercer._points.validation import count_rows, take_rows
 from mercer._runtime import parameters as p
-from mercer._runtime.threads import for_each, team
+from mercer._runtime.threads import for_each, thread_limit
 from mercer._runtime.types import Floats
 from mercer._runtime.warn import warn
 from mercer._solvers.spectral.pivoted import pivoted_cholesky
@@ -119,7 +119,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         if not (np.abs(gram.diagonal) < 1e290).all():
             raise ValueError(f"The kernel {self.kernel_!r} is undefined or overflows float64 on X.")
         rank = min(self.n_components, len(rows))
-        pivots = pivoted_cholesky(place(gram, self.device), everything, np.ones(len(rows)), rank, 0.0, random)[1]
+        pivots = pivoted_cholesky(to_device(gram, self.device), everything, np.ones(len(rows)), rank, 0.0, random)[1]
         if not len(pivots) and gram.block(everything[:100], everything[:100]).any():
             raise ValueError(
                 f"The kernel {self.kernel_!r} has no positive k(x, x), so no features have it as their product."
@@ -142,7 +142,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """Return the features of each row. They are float32 if `X` is, and lazy if it is a Dask array."""
         self._check_fitted()
         X = self._check_input(X, False, self.kernel_._check_input)
-        with team(self.n_jobs):
+        with thread_limit(self.n_jobs):
             return self._features(X, np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64)
 
     def _features(self, X: Any, dtype: Any) -> Floats:
@@ -152,7 +152,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
         def work(task: int) -> None:
             rows = np.arange(task * step, min((task + 1) * step, len(features)))
-            values = gram.against(X, rows).block(np.arange(len(rows)), landmarks)
+            values = gram.cross(X, rows).block(np.arange(len(rows)), landmarks)
             if not (finite := np.isfinite(values).all(axis=1)).all():
                 raise ValueError(
                     f"The kernel {self.kernel_!r} overflows or is undefined at row {rows[~finite][0]} of X."

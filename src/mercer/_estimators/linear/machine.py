@@ -15,7 +15,7 @@ from mercer._estimators.large_input import blocks_of, is_dask
 from mercer._points.block_design import BlockDesign
 from mercer._points.blocks import Blocks
 from mercer._points.design import Design
-from mercer._points.points import Frame
+from mercer._points.points import PointLayout
 from mercer._points.validation import to_dense
 from mercer._runtime import parameters as p
 from mercer._runtime.threads import for_each
@@ -76,7 +76,7 @@ class LinearMachine(Estimator):
             if not design.mean_squared_norm < 1e290:
                 raise self._overflow(X)
         else:
-            design = Design(Frame.around(X, order, shift=self._free_intercept).place(X, order), 0.0)
+            design = Design(PointLayout.around(X, order, shift=self._free_intercept).place(X, order), 0.0)
             if not (finite := design.points.arrays.norms < 1e290).all():
                 raise self._overflow(X, f" at row {order[np.argmin(finite)]}")
         design.bias = (
@@ -122,12 +122,12 @@ class LinearMachine(Estimator):
                     "round", lambda: attributes([*solutions[:number], current(), *solutions[number + 1 :]])
                 )
 
-            watch = after_step if monitor.watched else None
+            callback = after_step if monitor.watched else None
             with np.errstate(over="ignore", invalid="ignore"):
                 if columns is None:
-                    solution = solve_l2(design, problem, limits, seed, start, watch)
+                    solution = solve_l2(design, problem, limits, seed, start, callback)
                 else:
-                    solution = solve_l1(columns, problem, limits, start and start[1], watch)
+                    solution = solve_l1(columns, problem, limits, start and start[1], callback)
             solutions[number] = solution
             monitor.report(number, solution.gap, ended=True)
 
@@ -155,14 +155,14 @@ class LinearMachine(Estimator):
         has_dual: bool,
     ) -> dict[str, Any]:
         """Build the fitted attributes. An output without a solution yet is 0."""
-        solved, frame = [solution for solution in solutions if solution is not None], design.points.frame
+        solved, layout = [solution for solution in solutions if solution is not None], design.points.layout
         weights = np.hstack([solution.weights if solution else 0 * solved[0].weights for solution in solutions])
         dual = np.hstack([solution.coef if solution else 0 * solved[0].coef for solution in solutions])
-        intercept = design.bias * weights[-1] - frame.origin @ weights[:-1]
+        intercept = design.bias * weights[-1] - layout.origin @ weights[:-1]
         coef = weights[:-1]
-        if frame.columns is not None:
+        if layout.columns is not None:
             coef = np.zeros((shape[1], weights.shape[1]))
-            coef[frame.columns] = weights[:-2]
+            coef[layout.columns] = weights[:-2]
         used = np.flatnonzero(dual.any(axis=1))
         shown, shown_intercept, shown_dual = arrange(coef, intercept, dual[used])
         return {
@@ -178,11 +178,11 @@ class LinearMachine(Estimator):
         if vars(self).get("_solution") is None or len(self._solution[2]) != shape[1]:
             return None
         rows, dual, coef, intercept = self._solution
-        by_row, frame = np.zeros((max(shape[0], rows.max(initial=0) + 1), dual.shape[1])), design.points.frame
+        by_row, layout = np.zeros((max(shape[0], rows.max(initial=0) + 1), dual.shape[1])), design.points.layout
         by_row[rows] = dual
-        if frame.columns is not None:
-            coef = np.vstack([coef[frame.columns], 0 * intercept])
-        constant = (intercept + frame.origin @ coef) / design.bias if design.bias else 0 * intercept
+        if layout.columns is not None:
+            coef = np.vstack([coef[layout.columns], 0 * intercept])
+        constant = (intercept + layout.origin @ coef) / design.bias if design.bias else 0 * intercept
         return by_row[order], np.vstack([coef, constant])
 
     def _scores(self, X: Any) -> Floats:

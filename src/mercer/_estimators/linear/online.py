@@ -17,7 +17,7 @@ from mercer._points.blocks import Blocks
 from mercer._points.validation import count_rows
 from mercer._points.weights import check_per_row, check_weights
 from mercer._runtime import parameters as p
-from mercer._runtime.threads import team
+from mercer._runtime.threads import thread_limit
 from mercer._runtime.types import Floats, Index
 from mercer._runtime.warn import warn
 from mercer._solvers.linear import online
@@ -303,7 +303,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
         if isinstance(self._learner, LinearLearner):
             scores = self._by_class(self._learner.products(X))
         else:
-            with team(self.n_jobs):
+            with thread_limit(self.n_jobs):
                 scores = self.function_(X).reshape(count_rows(X), -1)
         scores = scores + self.intercept_
         return scores[:, 0] if scores.shape[1] == 1 else rank_last(scores, self._seen | ~self._seen.any())

@@ -124,11 +124,11 @@ class LinearSVC(ClassifierMixin, SparseCoefficients, LinearMachine):
         given_weight = check_weights(sample_weight, len(y))
         margins = check_per_row(1.0 if margin is None else margin, len(y), "margin")
         labels = Labels.encode(y, given_weight, self.class_weight)
-        self.classes_, self._live = labels.classes, labels.live
+        self.classes_, self._has_weight = labels.classes, labels.has_weight
         order = np.flatnonzero(labels.weight)
-        codes, rows, margins = labels.live_codes[order], np.arange(len(order)), margins[order]
+        codes, rows, margins = labels.weighted_codes[order], np.arange(len(order)), margins[order]
         cost, plain_cost = self.C * labels.weight[order], self.C * given_weight[order]
-        binary = labels.live.sum() == 2
+        binary = labels.has_weight.sum() == 2
 
         def state(number: int) -> LinearProblem:
             if self._is_joint:
@@ -142,9 +142,13 @@ class LinearSVC(ClassifierMixin, SparseCoefficients, LinearMachine):
             return LinearProblem(rows, losses, price, self._free_intercept)
 
         def arrange(coef: Floats, intercept: Floats, dual: Floats) -> tuple[Floats, Floats, Floats]:
-            return by_class(coef, labels.live), by_class(intercept[None], labels.live)[0], by_class(dual, labels.live)
+            return (
+                by_class(coef, labels.has_weight),
+                by_class(intercept[None], labels.has_weight)[0],
+                by_class(dual, labels.has_weight),
+            )
 
-        count = 1 if self._is_joint or binary else int(labels.live.sum())
+        count = 1 if self._is_joint or binary else int(labels.has_weight.sum())
         self._train(X, order, state, count, (y, sample_weight), arrange)
         return self
 
@@ -152,7 +156,7 @@ class LinearSVC(ClassifierMixin, SparseCoefficients, LinearMachine):
     def decision_function(self, X: Any) -> Floats:
         """Return a score for each class, or with two classes one that is positive for `classes_[1]`."""
         scores = self._scores(X)
-        return scores[:, 0] if scores.shape[1] == 1 else rank_last(scores, self._live)
+        return scores[:, 0] if scores.shape[1] == 1 else rank_last(scores, self._has_weight)
 
     @by_blocks
     def predict(self, X: Any) -> Any:

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from mercer._estimators.base import Estimator
 from mercer._points.weights import check_per_row
-from mercer._runtime.threads import team
+from mercer._runtime.threads import thread_limit
 from mercer._runtime.types import Floats
 from mercer.kernels import Kernel
 from mercer.rkhs import Function
@@ -34,7 +34,7 @@ class ExpansionRegressor(Estimator):
 
     def _mean(self, X: Any) -> Floats:
         X = self._check_new_input(X)
-        with team(self.n_jobs):
+        with thread_limit(self.n_jobs):
             return self.function_._map(X, lambda values: values + self.intercept_)
 
     def compress(self, n_centers: int) -> Self:
@@ -44,6 +44,6 @@ class ExpansionRegressor(Estimator):
         """
         self._check_fitted()
         model = copy.deepcopy(self)
-        with team(self.n_jobs):
+        with thread_limit(self.n_jobs):
             model.function_ = self.function_.compress(n_centers)
         return model

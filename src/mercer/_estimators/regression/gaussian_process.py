@@ -20,7 +20,7 @@ from mercer._points.blocks import ArrayBlocks
 from mercer._points.validation import count_rows, take_rows
 from mercer._points.weights import check_per_row
 from mercer._runtime import parameters as p
-from mercer._runtime.threads import lend_threads, team
+from mercer._runtime.threads import lend_threads, thread_limit
 from mercer._runtime.types import Floats
 from mercer._runtime.warn import warn
 from mercer._solvers.spectral.gaussian import Posterior
@@ -186,7 +186,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
         if np.shape(theta) != self._free.theta.shape:
             raise ValueError(f"theta has shape {np.shape(theta)}, but the free parameters are {self._free.names}.")
         kernel = as_kernel(self._free.kernel_at(np.asarray(theta, float)))
-        with team(self.n_jobs):
+        with thread_limit(self.n_jobs):
             try:
                 posterior = self._posterior(kernel)
             except (np.linalg.LinAlgError, OverflowError):
@@ -244,7 +244,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
             with lend_threads():
                 return scipy.linalg.solve_triangular(self.L_, values, lower=True, check_finite=False)
 
-        with team(self.n_jobs):
+        with thread_limit(self.n_jobs):
             if return_cov:
                 known = explained(X)
                 return mean, np.multiply.outer(kernel(X) - known.T @ known, scale)

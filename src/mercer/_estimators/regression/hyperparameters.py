@@ -36,9 +36,9 @@ class Hyperparameters:
         }
         return copy.copy(self.kernel).set_params(**changes)
 
-    def gradient(self, kernel: Kernel, slopes: dict[str, Any]) -> Floats:
+    def gradient(self, kernel: Kernel, gradient: dict[str, Any]) -> Floats:
         """Lay out derivatives by name as `theta` is."""
-        return np.concatenate([np.empty(0), *(np.ravel(slopes[name]) for name in self.values)])
+        return np.concatenate([np.empty(0), *(np.ravel(gradient[name]) for name in self.values)])
 
 
 class ForeignHyperparameters(Hyperparameters):
@@ -53,22 +53,22 @@ class ForeignHyperparameters(Hyperparameters):
     def kernel_at(self, theta: Floats) -> Any:
         return self.kernel.clone_with_theta(theta)
 
-    def gradient(self, kernel: Kernel, slopes: dict[str, Any]) -> Floats:
-        return np.concatenate([np.empty(0), *_free_slopes(self.kernel, kernel, slopes, "")])
+    def gradient(self, kernel: Kernel, gradient: dict[str, Any]) -> Floats:
+        return np.concatenate([np.empty(0), *_free_gradient(self.kernel, kernel, gradient, "")])
 
 
-def _free_slopes(theirs: Any, ours: Kernel, slopes: dict[str, Any], prefix: str) -> list[Floats]:
+def _free_gradient(theirs: Any, ours: Kernel, gradient: dict[str, Any], prefix: str) -> list[Floats]:
     if isinstance(ours, Foreign):
-        return [slopes[prefix + "theta"]]
+        return [gradient[prefix + "theta"]]
     if parts := ours._parts():
         return [
             each
             for name, part in parts.items()
-            for each in _free_slopes(getattr(theirs, name), part, slopes, f"{prefix}{name}__")
+            for each in _free_gradient(getattr(theirs, name), part, gradient, f"{prefix}{name}__")
         ]
     names = [name for name in ours.get_params() if name not in ("gamma", "nu")]
     pairs = zip(names, theirs.hyperparameters, strict=True)
-    return [np.ravel(slopes.get(prefix + name, 0.0)) for name, each in pairs if not each.fixed]
+    return [np.ravel(gradient.get(prefix + name, 0.0)) for name, each in pairs if not each.fixed]
 
 
 def hyperparameters_of(kernel: Any, bounds: Any) -> Hyperparameters:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from mercer._devices import place
+from mercer._devices import to_device
 from mercer._estimators.base import fitting
 from mercer._estimators.fitting.monitor import monitoring
 from mercer._estimators.large_input import by_blocks
@@ -64,7 +64,7 @@ class _Ridge(MultiOutputMixin, RegressorMixin, ExpansionRegressor):
                 raise OverflowError
             if isinstance(kernel, Precomputed) or not kernel._is_thread_safe:
                 diagnosis.check_symmetric(gram, order)
-            working = place(gram, self.device)
+            working = to_device(gram, self.device)
             alphas = self._alphas(working, weight, targets, order, (count_rows(X), *shape))
             by_weights = (
                 isinstance(kernel, Linear)
@@ -92,7 +92,7 @@ class _Ridge(MultiOutputMixin, RegressorMixin, ExpansionRegressor):
             self.function_._squared_norms = (columns * (targets - level - alphas * columns / weight[:, None])).sum(
                 axis=0
             )
-        if gram.dropped_terms():  # the function differs from the centred one by a constant
+        if gram.centering_terms():  # the function differs from the centred one by a constant
             centred = targets[0] - level - alphas * coef.reshape(len(order), -1)[0] / weight[0]
             if weights is None:
                 centred = gram.matmul(np.arange(1), np.arange(len(order)), coef).ravel()

@@ -15,9 +15,9 @@ from sklearn.utils.metaestimators import available_if
 
 from mercer._estimators.base import Estimator, fitting
 from mercer._estimators.fitting.monitor import monitoring
-from mercer._estimators.search.distributed import SpreadFolds
-from mercer._estimators.search.folds import Folds, Outcome, with_cell
-from mercer._estimators.search.grid import Cell, Grid, typical_gamma
+from mercer._estimators.search.distributed import DistributedFolds
+from mercer._estimators.search.folds import CandidateScores, Folds, with_candidate
+from mercer._estimators.search.grid import Candidate, Grid, typical_gamma
 from mercer._estimators.svm.svc import SVC
 from mercer._estimators.svm.svr import SVR
 from mercer._points.validation import count_rows
@@ -81,47 +81,52 @@ class _Search(Estimator):
         for fold, (_, test) in enumerate(splits):
             fold_of[test] = fold
         order = np.lexsort((fold_of, np.unique(y, return_inverse=True)[1] if classifies else 0 * rows))
-        outcomes: list[Outcome] = []
-        best: Cell = {}
+        outcomes: list[CandidateScores] = []
+        best: Candidate = {}
 
-        def report(outcome: Outcome) -> None:
-            cell = " ".join(f"{name}={value:.3g}" for name, value in outcome.cell.items())
-            monitor.tick(f"{cell} scores {outcome.table()[0].mean():.4f}")
+        def report(outcome: CandidateScores) -> None:
+            candidate = " ".join(f"{name}={value:.3g}" for name, value in outcome.candidate.items())
+            monitor.tick(f"{candidate} scores {outcome.table()[0].mean():.4f}")
 
         with monitoring(self, 1, X, y, sample_weight) as monitor:
             frame = given if hasattr(given, "iloc") else X
             folds = Folds(model, X, frame, y, weight, extras, splits, order, score, self._deadline, report)
-            runner = SpreadFolds(folds) if self.device == "dask" else folds
-            for cells in grid.batches(best):
-                cells = [cell for cell in cells if all(cell != outcome.cell for outcome in outcomes)]
-                monitor.expect(len(outcomes) + len(cells))
-                outcomes += (done := runner.run(cells))
+            runner = DistributedFolds(folds) if self.device == "dask" else folds
+            for candidates in grid.batches(best):
+                candidates = [
+                    candidate for candidate in candidates if all(candidate != outcome.candidate for outcome in outcomes)
+                ]
+                monitor.expect(len(outcomes) + len(candidates))
+                outcomes += (done := runner.run(candidates))
                 self._tabulate(outcomes)
                 best.update(self.best_params_)
-                if len(done) < len(cells):
+                if len(done) < len(candidates):
                     warn(
                         f"The search stopped at max_time, after {len(outcomes)} cells. It keeps the best of those.",
                         ConvergenceWarning,
                     )
                     break
                 if monitor.step(
-                    "round", lambda: {"best_estimator_": with_cell(model, best).fit(frame, y, weight, **extras)}
+                    "round", lambda: {"best_estimator_": with_candidate(model, best).fit(frame, y, weight, **extras)}
                 ):
                     break
             if not self._refits:
                 return
             began = time.monotonic()
-            self.best_estimator_ = with_cell(model, best).fit(frame, y, weight, **extras)
+            self.best_estimator_ = with_candidate(model, best).fit(frame, y, weight, **extras)
             self.refit_time_, self.n_iter_ = time.monotonic() - began, self.best_estimator_.n_iter_
 
-    def _tabulate(self, outcomes: list[Outcome]) -> None:
+    def _tabulate(self, outcomes: list[CandidateScores]) -> None:
         results: dict[str, Any] = {}
         scores, fit_times, score_times = np.stack([each.table() for each in outcomes], axis=1)
         for name, times in [("fit", fit_times), ("score", score_times)]:
             results |= {f"mean_{name}_time": times.mean(axis=1), f"std_{name}_time": times.std(axis=1)}
-        cells = [dict(each.cell) for each in outcomes]
-        results |= {f"param_{name}": np.ma.MaskedArray([cell[name] for cell in cells], False) for name in cells[0]}
-        results |= {"params": cells} | {f"split{fold}_test_score": column for fold, column in enumerate(scores.T)}
+        candidates = [dict(each.candidate) for each in outcomes]
+        results |= {
+            f"param_{name}": np.ma.MaskedArray([candidate[name] for candidate in candidates], False)
+            for name in candidates[0]
+        }
+        results |= {"params": candidates} | {f"split{fold}_test_score": column for fold, column in enumerate(scores.T)}
         means = scores.mean(axis=1)
         if np.isnan(means).all():
             raise ValueError(f"The scorer {self.scorer_!r} gave NaN for every cell. Do the folds have enough rows?")
@@ -132,7 +137,7 @@ class _Search(Estimator):
             "rank_test_score": ranks,
         }
         self.best_index_ = int(ranks.argmin())
-        self.best_params_, self.best_score_ = cells[self.best_index_], float(means[self.best_index_])
+        self.best_params_, self.best_score_ = candidates[self.best_index_], float(means[self.best_index_])
 
     def _best(self) -> Any:
         if "best_estimator_" not in vars(self):

@@ -11,7 +11,7 @@ from mercer._points.validation import take_rows
 from mercer._runtime.types import Floats
 from mercer.kernels._gradient import squared_distances
 
-Cell = dict[str, float]
+Candidate = dict[str, float]
 _STEP = 4.0
 #: How many times an axis may grow past its first ends.
 _WIDENINGS = 4
@@ -37,7 +37,7 @@ class Grid:
         self.axes[name] = [centre * _STEP**power for power in powers] if given is None else list(given)
         self.automatic += [name] * (given is None)
 
-    def batches(self, best: Cell) -> Iterator[list[Cell]]:
+    def batches(self, best: Candidate) -> Iterator[list[Candidate]]:
         """Yield cells to try. The caller keeps `best` up to date in between."""
         yield _product(self.axes)
         for _ in range(_WIDENINGS):
@@ -54,7 +54,7 @@ class Grid:
             yield _product({name: [v / 2, v, v * 2] if name in self.automatic else [v] for name, v in best.items()})
 
 
-def _product(axes: dict[str, list[float]]) -> list[Cell]:
+def _product(axes: dict[str, list[float]]) -> list[Candidate]:
     """List cells in `GridSearchCV`'s order."""
     names = sorted(axes)
     return [dict(zip(names, values, strict=True)) for values in itertools.product(*(axes[name] for name in names))]

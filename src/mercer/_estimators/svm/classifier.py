@@ -56,7 +56,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         margins = check_per_row(1.0 if margin is None else margin, len(y), "margin")
         labels = Labels.encode(y, given_weight, self.class_weight)
         self.classes_, self.class_weight_ = labels.classes, labels.class_weight
-        self._scheme = scheme_for(self.multi_class, labels.live)
+        self._scheme = scheme_for(self.multi_class, labels.has_weight)
         self._check_feasible(np.bincount(labels.codes, labels.weight))
 
         order = self._rows_with(labels.weight)
@@ -72,7 +72,9 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         def calibrate(solutions: dict[int, Solution]) -> None:
             folds = calibration.deal_folds(members, check_random_state(self.random_state))
             if isinstance(outputs[0], JointProblem):
-                scores = by_class(calibration.joint_scores(training, outputs[0], solutions[0], folds), labels.live)
+                scores = by_class(
+                    calibration.joint_scores(training, outputs[0], solutions[0], folds), labels.has_weight
+                )
                 slopes, offsets = calibration.sigmoids_of(scores, splits, given_weight[order])
             else:
                 slopes, offsets = calibration.fit_sigmoids(
@@ -87,7 +89,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
 
         splits = self._scheme.splits(members)
         if self._is_joint:
-            outputs: list[Problem | float] = [self._joint_problem(labels.live_codes[order], weight, margins)]
+            outputs: list[Problem | float] = [self._joint_problem(labels.weighted_codes[order], weight, margins)]
         else:
             outputs = [split if isinstance(split, float) else problem(*split) for split in splits]
         paired = isinstance(self._scheme, OneVsOne)
@@ -130,7 +132,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         if self.break_ties and len(self.classes_) > 2:
             return self.classes_[self._map(X, lambda values: self._scheme.class_scores(values).argmax(axis=1))]
         winners = functools.partial(self._scheme.winners, precedence=self._precedence)
-        return self.classes_[self._map(X, winners, self._scheme.unsure)]
+        return self.classes_[self._map(X, winners, self._scheme.is_ambiguous)]
 
     @available_if(_wants_probability)
     @by_blocks

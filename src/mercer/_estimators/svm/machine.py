@@ -12,24 +12,24 @@ from sklearn import get_config
 
 from mercer._estimators.base import RULES, Estimator
 from mercer._estimators.fitting.monitor import Monitor, monitoring
-from mercer._gram.shared import RowsOf
+from mercer._gram.shared import SubsetGram
 from mercer._points.blocks import ArrayBlocks, check_in_place
 from mercer._points.validation import count_rows, take_rows
 from mercer._runtime import parameters as p
-from mercer._runtime.threads import team
+from mercer._runtime.threads import thread_limit
 from mercer._runtime.types import Floats, Index, Matrix
 from mercer._solvers.dual.path import Path
 from mercer._solvers.dual.problem import NoMarginError, Problem, Solution, Start
 from mercer._solvers.limits import Limits
 from mercer._training import diagnosis
-from mercer._training.callbacks import Audience
+from mercer._training.callbacks import SolverCallbacks
 from mercer._training.checkpoint import Checkpoint
 from mercer._training.convergence import Convergence, warn_if_short
-from mercer._training.distributed import solve_spread
-from mercer._training.session import Shared, Training
+from mercer._training.distributed import solve_distributed
+from mercer._training.session import SharedGram, Training
 from mercer.kernels import Kernel, Linear
 from mercer.kernels._external import NAMES, Called, Precomputed, as_kernel
-from mercer.rkhs._function import Function, Unsure
+from mercer.rkhs._function import AmbiguityTest, Function
 
 KERNEL_RULES = RULES | {
     "cache_size": p.POSITIVE,
@@ -58,7 +58,7 @@ class KernelMachine(Estimator):
     support_: Index
     n_support_: Index
     # A search sets these on the fits of its folds.
-    _shared: Shared | None = None
+    _shared: SharedGram | None = None
     _known: tuple[Any, Floats] | None = None  # some rows, and their outputs
     _is_quiet_when_late = False
     _path: Path | None = None
@@ -90,7 +90,7 @@ class KernelMachine(Estimator):
             float(self.tol), 2**62 if self.max_iter < 0 else int(self.max_iter), self._deadline, self.shrinking
         )
         if shared := self._shared:
-            exact, stored = (RowsOf(gram, shared.places[order]) for gram in (shared.gram, shared.stored))
+            exact, stored = (SubsetGram(gram, shared.places[order]) for gram in (shared.gram, shared.stored))
             return Training(X, order, kernel, exact, limits, stored)
         gram = kernel._training_gram(X, order, self._may_centre)
         if not (finite := np.abs(gram.diagonal) < 1e290).all():
@@ -160,7 +160,7 @@ class KernelMachine(Estimator):
             except OverflowError:
                 raise self._overflow(training.X) from None
             if self._path:
-                self._path.arrive(self.C, problems, solutions)
+                self._path.record_solutions(self.C, problems, solutions)
             if calibrate:
                 calibrate(dict(zip(numbers, solutions, strict=True)))
             self.__dict__.update(attributes(solutions))
@@ -177,12 +177,18 @@ class KernelMachine(Estimator):
     ) -> list[Solution]:
         if self.checkpoint is None:
             may_spread = self.device == "dask" and not monitor.has_callbacks and len(problems) > 1
-            spread = may_spread and solve_spread(training, problems, starts, parts, self.cache_size * 2**20, monitor)
-            return spread or training.solve_all(problems, starts, Audience(monitor, len(problems), snapshot, None))
+            spread = may_spread and solve_distributed(
+                training, problems, starts, parts, self.cache_size * 2**20, monitor
+            )
+            return spread or training.solve_all(
+                problems, starts, SolverCallbacks(monitor, len(problems), snapshot, None)
+            )
         checkpoint, is_done = Checkpoint(self.checkpoint, self.kernel_, problems), False
         starts = [checkpoint.start(number) or start for number, start in enumerate(starts)]
         try:
-            solutions = training.solve_all(problems, starts, Audience(monitor, len(problems), snapshot, checkpoint))
+            solutions = training.solve_all(
+                problems, starts, SolverCallbacks(monitor, len(problems), snapshot, checkpoint)
+            )
             is_done = all(solution.reason in ("converged", "precision") for solution in solutions)
             return solutions
         finally:
@@ -194,7 +200,7 @@ class KernelMachine(Estimator):
         warn_if_short(self.convergence_, type(self).__name__, self.tol, lambda: self._suspects(training.X))
         if not training.kernel._is_definite():
             support = np.flatnonzero(np.isin(training.order, self.support_))
-            diagnosis.warn_if_indefinite(training.working.exact, support, free_intercept)
+            diagnosis.warn_if_indefinite(training.working.as_float64(), support, free_intercept)
         diagnosis.warn_if_flat(training.gram, training.kernel, lambda: self._suspects(training.X))
 
     def _warm_starts(self, training: Training, outputs: Sequence[Problem | float]) -> list[Floats | None]:
@@ -217,7 +223,7 @@ class KernelMachine(Estimator):
 
     def _read(self, problem: Problem, solution: Solution) -> tuple[float, float]:
         """Return the factor from a solution's coefficients to the model's, and the intercept."""
-        return 1.0, float(solution.levels.sum() / len(solution.levels)) + problem.origin
+        return 1.0, float(solution.multipliers.sum() / len(solution.multipliers)) + problem.origin
 
     def _no_margin(self, training: Training, output: int, problem: Problem) -> str:
         """Explain why a problem has no margin."""
@@ -274,24 +280,26 @@ class KernelMachine(Estimator):
 
     def _finish(self, training: Training, used: Index, attributes: dict[str, Any], squared_norms: Floats) -> None:
         """Add to the intercepts the constant by which the solver's centred function differs from the true one."""
-        if training.gram.dropped_terms() and len(used):
+        if training.gram.centering_terms() and len(used):
             function, row = attributes["function_"], used[:1]
             function._sums = np.zeros(len(squared_norms))  # as the free intercept demands, whatever rounding did
             centred = training.gram.matmul(row, used, function.coef)
             attributes["intercept_"] += (centred - function(take_rows(training.X, training.order[row]))).ravel()
 
     def _map(
-        self, X: Any, finish: Callable[[Floats], Any] = lambda values: values, unsure: Unsure | None = None
+        self, X: Any, finish: Callable[[Floats], Any] = lambda values: values, is_ambiguous: AmbiguityTest | None = None
     ) -> Any:
         """Apply `finish` to the outputs of each batch of rows. See `Function._map`."""
         if self._known and X is self._known[0]:
             return finish(self._known[1].copy())
         X = self._check_new_input(X)
-        with team(self.n_jobs):
+        with thread_limit(self.n_jobs):
             return (self.function_._at_width(X.shape[1]) if self._any_width else self.function_)._map(
                 X,
                 lambda values: finish(values + self.intercept_),
-                (lambda values, doubt: unsure(values + self.intercept_, doubt)) if unsure else None,
+                (lambda values, error_bound: is_ambiguous(values + self.intercept_, error_bound))
+                if is_ambiguous
+                else None,
             )
 
     def _check_new_input(self, X: Any) -> Any:
@@ -315,7 +323,7 @@ class KernelMachine(Estimator):
         Its `function_.approximation_error` is each output's RKHS distance from this model's.
         """
         self._check_fitted()
-        with team(self.n_jobs):
+        with thread_limit(self.n_jobs):
             rows, function = self.function_._compress(n_centers)
         model = copy.deepcopy(self)
         owners = np.repeat(np.arange(len(self.n_support_)), self.n_support_)[rows]

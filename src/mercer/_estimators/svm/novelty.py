@@ -11,7 +11,7 @@ from mercer._estimators.svm.machine import KernelMachine
 from mercer._gram.base import Gram
 from mercer._points.validation import count_rows, take_rows
 from mercer._points.weights import check_weights
-from mercer._runtime.threads import team
+from mercer._runtime.threads import thread_limit
 from mercer._runtime.types import Flags, Floats, Index
 from mercer._solvers.dual.problem import Problem, Solution, unit_for
 from mercer._training.multiclass import near_zero
@@ -79,7 +79,7 @@ class _OneClass(OutlierMixin, KernelMachine):
 
         The flagged rows are then among those at that bound, whose weight is at most a share nu.
         """
-        top, level = solution.extremes[0, 0], solution.levels[0]
+        top, level = solution.extremes[0, 0], solution.multipliers[0]
         slack = 100 * solution.noise + 1e-12 * abs(level) + self._least_slack
         return float(max(level, top) + slack if level < top + slack or np.isinf(top) else level)
 
@@ -184,7 +184,7 @@ class SVDD(_OneClass):
         threshold = attributes["intercept_"][0] + gram.diagonal.mean()
         squared_radius = max(threshold + squared_norms[0], 0.0)
         attributes["_constant"] = threshold - isinstance(self.kernel_, Precomputed) * gram.diagonal.mean()
-        if gram.dropped_terms():
+        if gram.centering_terms():
             wanted = 2 * gram.matmul(used[:1], used, function.coef)[0] - gram.diagonal[used[0]]
             attributes["_constant"] += (
                 wanted - self._closeness(function, take_rows(training.X, training.order[used[:1]]))[0]
@@ -193,7 +193,7 @@ class SVDD(_OneClass):
             float(np.sqrt(squared_radius)),
             np.array([-squared_radius]),
         )
-        norm = function.norm() ** 2 if gram.dropped_terms() else squared_norms[0]
+        norm = function.norm() ** 2 if gram.centering_terms() else squared_norms[0]
         attributes["intercept_"] = np.array([squared_radius - norm])
 
     def _closeness(self, function: Function, X: Any) -> Floats:
@@ -209,7 +209,7 @@ class SVDD(_OneClass):
     def decision_function(self, X: Any) -> Floats:
         """Return the squared radius less each row's squared distance from the centre."""
         X = self._check_new_input(X)
-        with team(self.n_jobs):
+        with thread_limit(self.n_jobs):
             if self.function_.approximation_error is not None:  # its coefficients no longer sum to 1
                 return 2 * self.function_(X) - self.kernel_.diag(X) + self.intercept_
             return self._closeness(self.function_, X) + self._constant

@@ -100,9 +100,9 @@ class NuSVC(KernelClassifier):
 
     def _read(self, problem: Problem, solution: Solution) -> tuple[float, float]:
         """Scale the margin to 1. A fit that was cut short may not have a margin yet."""
-        margin = (solution.levels[1] - solution.levels[0]) / 2
+        margin = (solution.multipliers[1] - solution.multipliers[0]) / 2
         factor = 1 / margin if margin > 0 else 1.0
-        return factor, factor * float(solution.levels.mean())
+        return factor, factor * float(solution.multipliers.mean())
 
     def _no_margin(self, training: Training, output: int, problem: Problem) -> str:
         """Bisect for the least nu that gives a margin within a modest number of steps."""

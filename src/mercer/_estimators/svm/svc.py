@@ -184,21 +184,27 @@ class SVC(KernelClassifier):
     ) -> tuple[Matrix, Floats, Floats, Index]:
         if not isinstance(outputs[0], JointProblem) or (solution := solutions[0]) is None:
             return super()._tabulate(n_rows, outputs, solutions)
-        live, squares = self._scheme.live, np.asarray(solution.squared_norm)
+        has_weight, squares = self._scheme.has_weight, np.asarray(solution.squared_norm)
         # Two classes have opposite functions, so their difference is twice either.
-        squared_norms = 4 * squares[1:] if len(live) == 2 else by_class(squares[None], live)[0]
-        table, intercept = sp.csr_array(by_class(solution.coef, live)), by_class(solution.levels[None], live)[0]
+        squared_norms = 4 * squares[1:] if len(has_weight) == 2 else by_class(squares[None], has_weight)[0]
+        table, intercept = (
+            sp.csr_array(by_class(solution.coef, has_weight)),
+            by_class(solution.multipliers[None], has_weight)[0],
+        )
         return table, intercept, squared_norms, np.array([solution.steps])
 
     def _warm_starts(self, training: Training, outputs: Sequence[Problem | float]) -> list[Floats | None]:
         if not isinstance(outputs[0], JointProblem):
             return super()._warm_starts(training, outputs)
-        live = self._scheme.live
-        if not (self.warm_start and len(vars(self).get("intercept_", ())) == (1 if len(live) == 2 else len(live))):
+        has_weight = self._scheme.has_weight
+        if not (
+            self.warm_start
+            and len(vars(self).get("intercept_", ())) == (1 if len(has_weight) == 2 else len(has_weight))
+        ):
             return [None]
         last = np.zeros((max(count_rows(training.X), self.support_.max(initial=0) + 1), len(self.intercept_)))
         last[self.support_] = self.function_._table.toarray()
-        start = last[training.order] * [-0.5, 0.5] if len(live) == 2 else last[training.order][:, live]
+        start = last[training.order] * [-0.5, 0.5] if len(has_weight) == 2 else last[training.order][:, has_weight]
         balanced = np.abs(start.sum(axis=1)) <= 1e-12 * np.abs(start).sum(axis=1)  # unless it had another form
         return [start * balanced[:, None]]
 

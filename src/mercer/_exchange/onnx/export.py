@@ -91,7 +91,7 @@ def _outputs(graph: Graph, X: Node, model: Any) -> tuple[Node, tuple[int, ...]]:
 
 def _classify(graph: Graph, values: Node, model: Any, classes: Any) -> None:
     scheme, count = getattr(model, "_scheme", None), len(classes)
-    live = scheme.live if scheme else vars(model).get("_live", vars(model).get("_seen"))
+    has_weight = scheme.has_weight if scheme else vars(model).get("_has_weight", vars(model).get("_seen"))
     order = np.arange(count) if model._precedence is None else model._precedence
     if count == 2:
         scores = values.reshape(-1)
@@ -110,9 +110,9 @@ def _classify(graph: Graph, values: Node, model: Any, classes: Any) -> None:
                 + confidence / ((graph("Abs", confidence) + 1) * 3)
             )
             ranking = scores if model.break_ties else graph("Greater", values, 0).real() @ incidence + as_second
-        elif live.any() and not live.all():
-            lowest = graph("ReduceMin", values.take(np.flatnonzero(live)), np.array([1], np.int64)) - 1
-            scores = ranking = graph("Where", live, values, lowest)
+        elif has_weight.any() and not has_weight.all():
+            lowest = graph("ReduceMin", values.take(np.flatnonzero(has_weight)), np.array([1], np.int64)) - 1
+            scores = ranking = graph("Where", has_weight, values, lowest)
         winner = graph("Gather", order.astype(np.int64), graph("ArgMax", ranking.take(order), axis=1, keepdims=0))
     graph.output("label", graph("Gather", classes, winner), classes.dtype)
     graph.output("scores", scores, np.float64, *[count] * (count != 2))
@@ -124,13 +124,13 @@ def _classify(graph: Graph, values: Node, model: Any, classes: Any) -> None:
 
 def _probabilities(graph: Graph, chances: Node, scheme: Any) -> Node:
     """Do what the scheme's `probabilities` does."""
-    if len(scheme.live) != 2 and not isinstance(scheme, OneVsOne):
-        chances = graph("Max", chances, 1e-16) * (scheme.live * 1.0)
+    if len(scheme.has_weight) != 2 and not isinstance(scheme, OneVsOne):
+        chances = graph("Max", chances, 1e-16) * (scheme.has_weight * 1.0)
         return chances / chances.total()
     wins = graph("Min", graph("Max", chances, 1e-7), 1 - 1e-7)
-    if len(scheme.live) == 2:
+    if len(scheme.has_weight) == 2:
         return graph("Concat", wins * -1 + 1, wins, axis=1)
-    count, n_pairs = int(scheme.live.sum()), int(scheme.contested.sum())
+    count, n_pairs = int(scheme.has_weight.sum()), int(scheme.contested.sum())
     wins = wins.take(np.flatnonzero(scheme.contested))
     places = np.full((count, count), 2 * n_pairs)
     places[np.triu_indices(count, 1)] = np.arange(n_pairs)
@@ -143,4 +143,4 @@ def _probabilities(graph: Graph, chances: Node, scheme: Any) -> Node:
         row = system.take([k], 1)
         system = system - (system.take([k], 2) - np.eye(count)[:, [k]]) * (row / row.take([k], 2))
     solved = graph("Max", system.take(count, 2), 1e-16)
-    return (solved / solved.total()) @ np.eye(len(scheme.live))[scheme.live]
+    return (solved / solved.total()) @ np.eye(len(scheme.has_weight))[scheme.has_weight]

@@ -40,7 +40,7 @@ def _read_linear(estimator: LinearMachine, state: Fields) -> None:
 def _read_classifier(estimator: LinearSVC, state: Fields) -> None:
     checks.check_classes(state)
     _read_linear(estimator, state)
-    estimator._live = state["live"]
+    estimator._has_weight = state["live"]
 
 
 def _write_online(estimator: OnlineSVC) -> Fields:
@@ -96,7 +96,7 @@ RECORDS: list[AnyRecord] = [
         LinearSVC,
         Keys(f"penalty multi_class class_weight {_PARAMETERS}", "device"),
         Keys(f"{_REQUIRED} classes_ live", _OPTIONAL),
-        lambda estimator: _write_linear(estimator) | {"live": estimator._live},
+        lambda estimator: _write_linear(estimator) | {"live": estimator._has_weight},
         _read_classifier,
     ),
     estimator_record(

@@ -29,18 +29,18 @@ def _read_machine(estimator: KernelMachine, state: Fields) -> None:
 
 def _write_classifier(estimator: KernelClassifier) -> Fields:
     scheme = estimator._scheme
-    return checks.write_libsvm(estimator) | {"live": scheme.live, "is_one_vs_one": isinstance(scheme, OneVsOne)}
+    return checks.write_libsvm(estimator) | {"live": scheme.has_weight, "is_one_vs_one": isinstance(scheme, OneVsOne)}
 
 
 def _read_classifier(estimator: KernelClassifier, state: Fields) -> None:
     checks.check_classes(state)
     _read_machine(estimator, state)
-    count, live, slopes = len(state["classes_"]), state["live"], state["probA_"]
+    count, has_weight, slopes = len(state["classes_"]), state["live"], state["probA_"]
     n_outputs = count * (count - 1) // 2 if state["is_one_vs_one"] or count == 2 else count
-    need(live.dtype == bool and live.shape == state["n_support_"].shape == (count,), "classes_")
+    need(has_weight.dtype == bool and has_weight.shape == state["n_support_"].shape == (count,), "classes_")
     need(len(state["intercept_"]) == n_outputs, "intercept_")
     need(slopes.shape == state["probB_"].shape and len(slopes) in (0, n_outputs), "probA_")
-    estimator._scheme = scheme_for("ovo" if state["is_one_vs_one"] else "ovr", live)
+    estimator._scheme = scheme_for("ovo" if state["is_one_vs_one"] else "ovr", has_weight)
 
 
 def _read_svdd(estimator: SVDD, state: Fields) -> None:

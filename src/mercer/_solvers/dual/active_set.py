@@ -32,15 +32,15 @@ class ActiveSet:
         #: The residuals that `verify` last computed, and the coefficients and the travel then.
         self._verified: tuple[Flags, Floats, float] | None = None
         self._shares_rows = bool((problem.rows[1:] == problem.rows[:-1]).any())
-        self._roundings = gram.exact.rounding, gram.rounding
+        self._roundings = gram.as_float64().rounding, gram.rounding
         self.is_warm = bool(coef.any())
         if self.is_warm:
-            gram.focus(problem.rows)
+            gram.set_active_rows(problem.rows)
             self._catch_up(gram, self.everything, coef)
 
     def gap(self) -> float:
         """Measure the KKT gap among the active variables."""
-        gap = selection.survey(self.members, self.state, self.extremes)
+        gap = selection.kkt_gap(self.members, self.state, self.extremes)
         if np.isnan(gap):
             raise OverflowError
         return gap
@@ -72,18 +72,18 @@ class ActiveSet:
     def _subtract(self, variables: Index, product: Floats) -> None:
         self.state.residual[slice(None) if variables is self.everything else variables] -= product
 
-    def record(self, chosen: Index, change: Floats, residual: Floats) -> None:
+    def record(self, working_set: Index, change: Floats, residual: Floats) -> None:
         """Spread a block's change to the other active variables. `residual` is the block's from before."""
-        scaled = change * self.scale[chosen]
+        scaled = change * self.scale[working_set]
         self._travel += float(np.vdot(scaled, scaled))
-        if len(chosen) == len(self.members):
+        if len(working_set) == len(self.members):
             return
         if self._rows is None:
             self._rows = self._distinct(self.members)
-        self.gram.focus(self._rows[0])
+        self.gram.set_active_rows(self._rows[0])
         moved = change.nonzero()[0]
-        self.state.residual[chosen] = residual
-        self._subtract(self.members, self._product(self.gram, self._rows, chosen[moved], change[moved]))
+        self.state.residual[working_set] = residual
+        self._subtract(self.members, self._product(self.gram, self._rows, working_set[moved], change[moved]))
 
     def shrink(self) -> None:
         """Drop the variables that are settled at a bound, once there are enough of them."""
@@ -94,9 +94,9 @@ class ActiveSet:
 
     def summary(self) -> tuple[Floats, float, float]:
         """Return the groups' levels, b'Kb and the objective."""
-        levels = np.empty(len(self.extremes))
-        squared_norm, linear = selection.summarise(self.state, self.problem.target, self.extremes, levels)
-        return levels, squared_norm, squared_norm / 2 - linear
+        multipliers = np.empty(len(self.extremes))
+        squared_norm, linear = selection.summarise(self.state, self.problem.target, self.extremes, multipliers)
+        return multipliers, squared_norm, squared_norm / 2 - linear
 
     def restore(self) -> bool:
         """Make every variable active again. Return whether any was not."""
@@ -110,15 +110,15 @@ class ActiveSet:
         """Compute these residuals afresh in float64. Return how far off they were."""
         before = self.state.residual[variables]
         self.state.residual[variables] = self.problem.target[variables]
-        self._catch_up(self.gram.exact, variables, self.state.coef)
+        self._catch_up(self.gram.as_float64(), variables, self.state.coef)
         return np.abs(self.state.residual[variables] - before)
 
     def use_float64(self) -> None:
         """Give up float32 for good."""
-        self.gram, self._dropped, self._travel, self._verified = self.gram.exact, [], 0.0, None
+        self.gram, self._dropped, self._travel, self._verified = self.gram.as_float64(), [], 0.0, None
         self._roundings = self.gram.rounding, self.gram.rounding
         self.restore()
-        self.gram.focus(self.problem.rows)
+        self.gram.set_active_rows(self.problem.rows)
         self.recompute(self.everything)
 
     def _drift(self, change: Floats, travel: float) -> float:
@@ -137,17 +137,17 @@ class ActiveSet:
             self._roundings[1] * drift * self.largest_scale, float(tolerance)
         ):
             return False
-        doubt = self.gram.errors[self.problem.rows]
+        error_bound = self.gram.errors[self.problem.rows]
         if self._verified:
             rows, then, travel = self._verified
-            doubt *= 2 * np.where(rows, self._drift(coef - then, travel), drift)
+            error_bound *= 2 * np.where(rows, self._drift(coef - then, travel), drift)
         else:
-            doubt *= 2 * drift
+            error_bound *= 2 * drift
         checked, found, noise = np.zeros(len(coef), bool), np.empty(len(coef), np.intp), self.noise()[0]
-        while count := selection.find_rivals(self.state, self.extremes, doubt, checked, found):
+        while count := selection.find_uncertain(self.state, self.extremes, error_bound, checked, found):
             errors = self.recompute(found[:count]) - noise
-            if (excess := 4 * (errors / (doubt[found[:count]] + 1e-300)).max()) > 1:
-                doubt *= excess
+            if (excess := 4 * (errors / (error_bound[found[:count]] + 1e-300)).max()) > 1:
+                error_bound *= excess
             self.gap()
         self._verified = checked, coef.copy(), self._travel
         return True

@@ -44,7 +44,7 @@ class _Duals(NamedTuple):
     counts: Index  # the status, the rounds and the steps
     figures: Floats  # the summed squares of the moves, the gap, the noise, b'Kb and target'b
     extremes: Floats
-    levels: Floats
+    multipliers: Floats
 
 
 def solve_batch(
@@ -76,7 +76,7 @@ def solve_batch(
         if status == _SOLVED:
             figures = gap / problems[p].unit, noise, squared_norm / 2 - linear, squared_norm
             ending = steps, "converged", "float64", duals.products[first:last]
-            results.append(Solution(coef, duals.levels[p], duals.extremes[p], *figures, *ending))
+            results.append(Solution(coef, duals.multipliers[p], duals.extremes[p], *figures, *ending))
         else:
             results.append(Start(coef) if status != _FRESH and np.isfinite(coef).all() else starts[p])
     return results
@@ -129,11 +129,11 @@ def _advance(matrix: Floats, rounding: float, duals: _Duals, first: int, last: i
             change = _begin(state, target, duals.products[a:b], duals.totals[first])
             work += _spread(matrix, places, places, change, state.residual, sums)
         while counts[0] == _BEGUN and work < _WORK_PER_CALL:
-            figures[1] = gap = selection.survey(everything, state, extremes)
+            figures[1] = gap = selection.kkt_gap(everything, state, extremes)
             if gap <= duals.tolerance[first]:
                 length, largest_scale, largest_target = selection.magnitudes(everything, state, scale, target)
                 figures[2] = rounding * (2 * largest_target + length * largest_scale)
-                figures[3], figures[4] = selection.summarise(state, target, extremes, duals.levels[first])
+                figures[3], figures[4] = selection.summarise(state, target, extremes, duals.multipliers[first])
                 error = rounding * (math.sqrt(length**2 + figures[0]) * _largest(scale) + largest_target)
                 counts[0] = _SOLVED if is_accurate(error, duals.tolerance[first]) else _HARD
                 for i in everything:
@@ -178,10 +178,10 @@ def _round(
     if not (size and gap > 0 and counts[1] < _MOST_ROUNDS):
         counts[0] = _HARD
         return 0
-    chosen, sources, count = np.empty(size, np.intp), np.empty(size, np.intp), 0
+    working_set, sources, count = np.empty(size, np.intp), np.empty(size, np.intp), 0
     for i in everything:
         if small or marked[i]:
-            chosen[count], sources[count], count = i, places[i], count + 1
+            working_set[count], sources[count], count = i, places[i], count + 1
     width = size // 16 * 16 + 16
     memory, exact = np.empty((size + 8) * width, np.float32), np.zeros((5, width))
     lines = memory[v.to_cache_line(memory) :][: (size + 7) * width].reshape(size + 7, width)
@@ -192,13 +192,13 @@ def _round(
         last = min(first + 32, size)
         read_lines(matrix, sources[first:last], sources[:last], block, everything[first:last], zero)
     reflect(block, zero, size, size)
-    unit = gather(chosen, state, gap, exact, rough)
+    unit = gather(working_set, state, gap, exact, rough)
     budget = 20 * size + 3_000_000 // size + size**2 // 30
     steps, left = take_steps(
         block, size, max(state.n_groups, 1), exact, rough, unit, goal, budget, _EPSILON * _largest(scale) ** 2
     )
     change = exact[4][:size]
-    for k, i in enumerate(chosen):
+    for k, i in enumerate(working_set):
         change[k], state.coef[i] = exact[0, k] - state.coef[i], exact[0, k]
         figures[0] += (scale[i] * change[k]) ** 2
     counts[0], counts[1], counts[2] = _BEGUN if left <= goal else _HARD, counts[1] + 1, counts[2] + steps

@@ -19,18 +19,18 @@ from mercer._solvers.dual.problem import SNAP, State
 _WORK_PER_CALL = 50_000_000
 
 
-def free_places(chosen: Index, state: State) -> Index:
-    """Return the places in `chosen` of the coefficients that are off their bounds."""
-    coef = state.coef[chosen]
-    return np.flatnonzero((state.lower[chosen] < coef) & (coef < state.upper[chosen]))
+def free_places(working_set: Index, state: State) -> Index:
+    """Return the places in `working_set` of the coefficients that are off their bounds."""
+    coef = state.coef[working_set]
+    return np.flatnonzero((state.lower[working_set] < coef) & (coef < state.upper[working_set]))
 
 
-def newton(block: Floats, chosen: Index, state: State, rounding: float) -> None:
+def newton(block: Floats, working_set: Index, state: State, rounding: float) -> None:
     """Take the step, unless the kernel is indefinite on the face."""
-    places = free_places(chosen, state)
+    places = free_places(working_set, state)
     if len(places) <= state.n_groups:
         return
-    free = chosen[places]
+    free = working_set[places]
     member = (state.group[free, None] == np.arange(state.n_groups)).astype(np.float64)
     factor = _factorise(block[np.ix_(places, places)].astype(np.float64, copy=False), member, rounding)
     if factor is None:
@@ -43,7 +43,7 @@ def newton(block: Floats, chosen: Index, state: State, rounding: float) -> None:
     while size:
         check_cancelled()
         size = _descend(factor, sides, face, size, state, False, step, counts)
-    state.residual[chosen] -= (state.coef[free] - before) @ block[places, : len(chosen)]
+    state.residual[working_set] -= (state.coef[free] - before) @ block[places, : len(working_set)]
 
 
 def _factorise(hessian: Floats, member: Floats, rounding: float) -> Floats | None:

@@ -15,7 +15,7 @@ class Path:
         self._C = np.inf
         self._last: list[tuple[Problem, Solution]] = []
 
-    def arrive(self, C: float, problems: list[Problem], solutions: list[Solution]) -> None:
+    def record_solutions(self, C: float, problems: list[Problem], solutions: list[Solution]) -> None:
         """Remember the solutions at this C."""
         self._C, self._last = C, list(zip(problems, solutions, strict=True))
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer._runtime.compiler import brief, helper
+from mercer._runtime.compiler import compiled, helper
 from mercer._runtime.types import Floats, Index
 
 #: A coefficient this close to a bound, for its size, is there but for rounding.
@@ -47,7 +47,7 @@ class Solution:
     """A feasible point, and how good it is. `gap` is in the problem's unit."""
 
     coef: Floats
-    levels: Floats
+    multipliers: Floats
     #: For each group, the largest residual that can rise and the smallest that can fall.
     extremes: Floats
     gap: float
@@ -68,7 +68,7 @@ class Start(NamedTuple):
     products: Floats | None = None
 
 
-@brief
+@compiled(nogil=False)
 def is_accurate(error: float, tolerance: float) -> bool:
     """Return whether float64 residuals with this likely error need no second look."""
     return 200 * error <= tolerance
@@ -98,7 +98,7 @@ def feasible_point(problem: Problem, near: Floats | None) -> Floats:
     return coef
 
 
-@brief
+@compiled(nogil=False)
 def make_feasible(coef: Floats, lower: Floats, upper: Floats, group: Index, totals: Floats) -> None:
     """Do `feasible_point`'s work, in place."""
     for i in range(len(coef)):

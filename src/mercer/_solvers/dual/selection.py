@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mercer._runtime.compiler import brief, helper
+from mercer._runtime.compiler import compiled, helper
 from mercer._runtime.types import Flags, Floats, Index
 from mercer._solvers.dual.problem import State
 
@@ -16,8 +16,8 @@ SMALL = 250
 _MOST_FREE = 1000
 
 
-@brief
-def survey(active: Index, state: State, extremes: Floats) -> float:
+@compiled(nogil=False)
+def kkt_gap(active: Index, state: State, extremes: Floats) -> float:
     """Find each group's largest residual that can rise and smallest that can fall. Return the gap.
 
     The gap is NaN if a residual is not finite.
@@ -39,11 +39,11 @@ def survey(active: Index, state: State, extremes: Floats) -> float:
     return gap if finite else np.nan
 
 
-@brief
-def summarise(state: State, target: Floats, extremes: Floats, levels: Floats) -> tuple[float, float]:
+@compiled(nogil=False)
+def summarise(state: State, target: Floats, extremes: Floats, multipliers: Floats) -> tuple[float, float]:
     """Set each group's level. Return b'Kb and target'b."""
     squared_norm, linear = 0.0, 0.0
-    for g in range(len(levels)):
+    for g in range(len(multipliers)):
         total, count = 0.0, 0
         for i in range(len(target)):
             if state.group[i] == g:
@@ -53,17 +53,17 @@ def summarise(state: State, target: Floats, extremes: Floats, levels: Floats) ->
                     total, count = total + state.residual[i], count + 1
         top, bottom = extremes[g, 0], extremes[g, 1]
         if not state.n_groups:
-            levels[g] = 0.0
+            multipliers[g] = 0.0
         elif count:
-            levels[g] = min(max(total / count, bottom), top)
+            multipliers[g] = min(max(total / count, bottom), top)
         elif math.isfinite(top - bottom):
-            levels[g] = (top + bottom) / 2
+            multipliers[g] = (top + bottom) / 2
         else:  # every coefficient is at the same bound
-            levels[g] = top if math.isfinite(top) else bottom
+            multipliers[g] = top if math.isfinite(top) else bottom
     return squared_norm, linear
 
 
-@brief
+@compiled(nogil=False)
 def magnitudes(active: Index, state: State, scale: Floats, target: Floats) -> tuple[float, float, float]:
     """Return |scale * b|, and the largest scale and target among the active support vectors."""
     squares, largest_scale, largest_target = 0.0, 0.0, 0.0
@@ -76,7 +76,7 @@ def magnitudes(active: Index, state: State, scale: Floats, target: Floats) -> tu
     return math.sqrt(squares), largest_scale, largest_target
 
 
-@brief
+@compiled(nogil=False)
 def count_held(coef: Floats, lower: Floats, upper: Floats) -> tuple[int, int]:
     """Count the coefficients that are not 0, and those of them that are at a bound."""
     used = held = 0
@@ -86,7 +86,7 @@ def count_held(coef: Floats, lower: Floats, upper: Floats) -> tuple[int, int]:
     return used, held
 
 
-@brief
+@compiled(nogil=False)
 def mark_contenders(active: Index, state: State, extremes: Floats, contends: Flags) -> int:
     """Mark and count the variables that are free, or in a violating pair."""
     count = 0
@@ -100,7 +100,7 @@ def mark_contenders(active: Index, state: State, extremes: Floats, contends: Fla
     return count
 
 
-@brief
+@compiled(nogil=False)
 def mark_free_and_near(active: Index, state: State, extremes: Floats, gap: float, marked: Flags) -> int:
     """Mark all free variables, and the others that violate most or soon may. Return how many, or 0 if too many."""
     count = 0
@@ -114,14 +114,14 @@ def mark_free_and_near(active: Index, state: State, extremes: Floats, gap: float
     return count + _mark_violators(active, state, extremes, gap, marked, np.empty(size), np.empty(size, np.intp))
 
 
-@brief
-def find_rivals(state: State, extremes: Floats, doubt: Floats, checked: Flags, found: Index) -> int:
+@compiled(nogil=False)
+def find_uncertain(state: State, extremes: Floats, error_bound: Floats, checked: Flags, found: Index) -> int:
     """List, count and mark as checked the other variables that would be extremes if off by their doubt."""
     count = 0
-    for i in range(len(doubt)):
+    for i in range(len(error_bound)):
         residual, g = state.residual[i], np.uint64(state.group[i])
-        rises = (state.coef[i] < state.upper[i]) & (residual + doubt[i] >= extremes[g, 0])
-        falls = (state.coef[i] > state.lower[i]) & (residual - doubt[i] <= extremes[g, 1])
+        rises = (state.coef[i] < state.upper[i]) & (residual + error_bound[i] >= extremes[g, 0])
+        falls = (state.coef[i] > state.lower[i]) & (residual - error_bound[i] <= extremes[g, 1])
         if (rises | falls) & ~checked[i]:
             found[count], checked[i] = i, True
             count += 1
@@ -134,7 +134,7 @@ def mark_violators(active: Index, state: State, extremes: Floats, count: int, ma
     _mark_violators(active, state, extremes, 0.0, marked, np.empty(size), np.empty(size, np.intp))
 
 
-@brief
+@compiled(nogil=False)
 def _mark_violators(
     active: Index, state: State, extremes: Floats, reach: float, marked: Flags, keys: Floats, members: Index
 ) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 
 from mercer._runtime import vectors as v
 from mercer._runtime.aligned import empty_rows, zero_rows
-from mercer._runtime.compiler import brief, compiled, inlined
+from mercer._runtime.compiler import compiled, inlined
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual.problem import SNAP, State
 
@@ -26,21 +26,21 @@ def empty_block(size: int, dtype: type) -> Floats:
 
 
 def smo(
-    block: Floats, chosen: Index, state: State, gap: float, goal: float, budget: int, least_curvature: float
+    block: Floats, working_set: Index, state: State, gap: float, goal: float, budget: int, least_curvature: float
 ) -> tuple[int, float]:
     """Step until the block's gap, now about `gap`, is at most `goal`. Return the steps and the gap."""
     width = block.shape[1]
     exact, rough = np.zeros((5, width)), zero_rows(6, width, block.dtype)
-    unit = gather(chosen, state, gap, exact, rough)
+    unit = gather(working_set, state, gap, exact, rough)
     steps, gap = take_steps(
-        block, len(chosen), max(state.n_groups, 1), exact, rough, unit, goal, budget, least_curvature
+        block, len(working_set), max(state.n_groups, 1), exact, rough, unit, goal, budget, least_curvature
     )
-    _commit(block, chosen, state.coef, state.residual, exact[0], exact[4])
+    _commit(block, working_set, state.coef, state.residual, exact[0], exact[4])
     return steps, gap
 
 
-@brief
-def gather(chosen: Index, state: State, gap: float, exact: Floats, rough: Floats) -> float:
+@compiled(nogil=False)
+def gather(working_set: Index, state: State, gap: float, exact: Floats, rough: Floats) -> float:
     """Write the block's coefficients, bounds, groups and residuals as rows.
 
     Residuals count from their group's top in a unit near the gap, so that float32 keeps their digits.
@@ -50,17 +50,17 @@ def gather(chosen: Index, state: State, gap: float, exact: Floats, rough: Floats
     coef, residual, lower, upper, group, n_groups = state
     for g in range(max(n_groups, 1)):
         top = -np.inf
-        for i in chosen:
+        for i in working_set:
             if group[i] == g and coef[i] < upper[i] and residual[i] > top:
                 top = residual[i]
         base = top if n_groups and top > -np.inf else 0.0
-        for k in range(len(chosen)):
-            i = chosen[k]
+        for k in range(len(working_set)):
+            i = working_set[k]
             if group[i] == g:
                 exact[0, k], exact[1, k], exact[2, k], exact[3, k] = coef[i], lower[i], upper[i], g
                 rough[0, k] = (residual[i] - base) / unit
     if not n_groups:
-        exact[1, len(chosen)], exact[2, len(chosen)] = -np.inf, np.inf
+        exact[1, len(working_set)], exact[2, len(working_set)] = -np.inf, np.inf
     return unit
 
 
@@ -145,12 +145,12 @@ def take_steps(
 
 
 @compiled
-def _commit(block: Floats, chosen: Index, coef: Floats, residual: Floats, new: Floats, change: Floats) -> None:
+def _commit(block: Floats, working_set: Index, coef: Floats, residual: Floats, new: Floats, change: Floats) -> None:
     """Store a block's new coefficients, and update its residuals in float64."""
-    for k in range(len(chosen)):
-        if new[k] != coef[chosen[k]]:
+    for k in range(len(working_set)):
+        if new[k] != coef[working_set[k]]:
             for at in range(0, len(change), v.lanes(block)):
-                v.accumulate(change, at, v.load(block, k * len(change) + at), new[k] - coef[chosen[k]])
-            coef[chosen[k]] = new[k]
-    for k in range(len(chosen)):
-        residual[chosen[k]] -= change[k]
+                v.accumulate(change, at, v.load(block, k * len(change) + at), new[k] - coef[working_set[k]])
+            coef[working_set[k]] = new[k]
+    for k in range(len(working_set)):
+        residual[working_set[k]] -= change[k]

@@ -20,32 +20,32 @@ from mercer._solvers.dual.newton import free_places, newton
 from mercer._solvers.dual.problem import NoMarginError, Problem, Solution, feasible_point
 from mercer._solvers.dual.selection import DEPTH
 from mercer._solvers.dual.smo import empty_block, smo
-from mercer._solvers.dual.working_set import Chooser
+from mercer._solvers.dual.working_set import WorkingSetSelector
 from mercer._solvers.limits import Limits
 
 #: Called after each round with the gap and a way to get the solution so far. True stops the solve.
-Watch = Callable[[float, Callable[[], Solution]], bool]
+Callback = Callable[[float, Callable[[], Solution]], bool]
 
 #: A margin is lost in rounding once the noise is this share of it.
 _LOST_MARGIN = 1e-3
 
 
 def solve(
-    gram: Gram, problem: Problem, limits: Limits, start: Floats | None = None, watch: Watch | None = None
+    gram: Gram, problem: Problem, limits: Limits, start: Floats | None = None, callback: Callback | None = None
 ) -> Solution:
     """Solve the dual, from near `start` if that is given.
 
     Raises `OverflowError` if kernel values are not finite, and `NoMarginError` if a hard margin or
     one that alone sets the unit is 0.
     """
-    return _Solver(ActiveSet(gram, problem, feasible_point(problem, start)), limits).run(watch)
+    return _Solver(ActiveSet(gram, problem, feasible_point(problem, start)), limits).run(callback)
 
 
 class _Solver:
     def __init__(self, active: ActiveSet, limits: Limits) -> None:
         self.active, self.limits = active, limits
         self.problem, self.state = active.problem, active.state
-        self.chooser = Chooser(active)
+        self.selector = WorkingSetSelector(active)
         self.steps = self.failed_checks = 0
         self.patience = 0  # the SMO steps to allow before a Newton step, if the last block needed one
         self.gap = self.noise = self.working_noise = 0.0
@@ -61,7 +61,7 @@ class _Solver:
     def tolerance(self) -> float:
         return self.limits.tol * self.unit
 
-    def run(self, watch: Watch | None) -> Solution:
+    def run(self, callback: Callback | None) -> Solution:
         stop, polish = None, self.limits.polish
         while True:
             self._measure()
@@ -73,7 +73,7 @@ class _Solver:
                     stop = self.limits.reached(self.steps) or self._review_progress()
                 if not stop:
                     self._round(goal)
-                    stop = self._report(watch) if watch else None
+                    stop = self._report(callback) if callback else None
                 continue
             if self.active.restore():
                 continue
@@ -98,11 +98,11 @@ class _Solver:
         self.noise, self.working_noise = self.active.noise()
         if self.problem.margin is not None:
             extremes = self.active.extremes
-            levels = np.where(np.isfinite(extremes), extremes, extremes[:, ::-1]).mean(axis=1)
-            most = max(float(levels @ self.problem.margin), 0.0) + self.gap
+            multipliers = np.where(np.isfinite(extremes), extremes, extremes[:, ::-1]).mean(axis=1)
+            most = max(float(multipliers @ self.problem.margin), 0.0) + self.gap
             self.unit = max(self.problem.unit, min(most, 1.0))
             # Resolving a margin this thin is like solving with C = 1e7, which takes a large problem very long.
-            slow = self.chooser.rounds > 100 and self.gap > 0.3 * most
+            slow = self.selector.rounds > 100 and self.gap > 0.3 * most
             if not self.rough and not self.problem.unit and most * (1e-6 if slow else _LOST_MARGIN) <= self.noise:
                 if not self.active.restore():
                     raise NoMarginError
@@ -113,79 +113,84 @@ class _Solver:
         elif self.noise > _LOST_MARGIN * self.unit and np.isinf(self.problem.upper.max() - self.problem.lower.min()):
             raise NoMarginError
 
-    def _block(self, chosen: Index) -> Floats:
-        block = empty_block(len(chosen), self.active.gram.dtype)
-        self.active.gram.square(self.problem.rows[chosen], block)
+    def _block(self, working_set: Index) -> Floats:
+        block = empty_block(len(working_set), self.active.gram.dtype)
+        self.active.gram.square(self.problem.rows[working_set], block)
         return block
 
     def _round(self, goal: float) -> None:
         check_cancelled()
         # From a warm start most variables are settled already, and are not worth their square.
         many = len(self.active.members) > (200 if self.active.is_warm and not self.steps else WHOLE)
-        if many and self.limits.shrinking and not self.chooser.takes_all_free:
+        if many and self.limits.shrinking and not self.selector.takes_all_free:
             self.active.shrink()
-        chosen, steps = self.chooser.choose(self.gap), self.steps
-        coef, residual = self.state.coef[chosen], self.state.residual[chosen]
-        whole = len(chosen) == len(self.active.members)
-        if whole or self.chooser.takes_all_free:
+        working_set, steps = self.selector.choose(self.gap), self.steps
+        coef, residual = self.state.coef[working_set], self.state.residual[working_set]
+        whole = len(working_set) == len(self.active.members)
+        if whole or self.selector.takes_all_free:
             goal = 0.99 * goal if whole else max(0.95 * goal, DEPTH * self.gap)
         else:
-            goal = max(0.5 * goal, (0.07 if self.chooser.local else 0.15) * self.gap)
-        stuck = not self._improve(chosen, goal)
-        change = self.state.coef[chosen] - coef
-        gain = float(change @ (residual + self.state.residual[chosen])) / 2
+            goal = max(0.5 * goal, (0.07 if self.selector.use_neighborhood else 0.15) * self.gap)
+        stuck = not self._improve(working_set, goal)
+        change = self.state.coef[working_set] - coef
+        gain = float(change @ (residual + self.state.residual[working_set])) / 2
         self.gained += gain
-        if not (whole or self.chooser.takes_all_free):
-            self.chooser.score(gain, int(np.count_nonzero(change)), self.steps - steps)
-        self.active.record(chosen, change, residual)
+        if not (whole or self.selector.takes_all_free):
+            self.selector.score(gain, int(np.count_nonzero(change)), self.steps - steps)
+        self.active.record(working_set, change, residual)
         if stuck and self.rough:
             self.active.use_float64()
 
-    def _improve(self, chosen: Index, goal: float) -> bool:
+    def _improve(self, working_set: Index, goal: float) -> bool:
         """Alternate SMO and Newton steps, with about equal time for each. Return whether that was enough."""
-        block, size, gap = self._block(chosen), len(chosen), self.gap
-        scale = self.active.largest_scale if size == len(self.active.everything) else self.active.scale[chosen].max()
+        block, size, gap = self._block(working_set), len(working_set), self.gap
+        scale = (
+            self.active.largest_scale if size == len(self.active.everything) else self.active.scale[working_set].max()
+        )
         least_curvature = float(np.finfo(block.dtype).eps) * float(scale) ** 2 or 1e-30
-        budget = self.patience or 4 * size + 200 + len(free_places(chosen, self.state)) ** 3 // (40 * size)
+        budget = self.patience or 4 * size + 200 + len(free_places(working_set, self.state)) ** 3 // (40 * size)
         last = self.steps + 30 * size + 2000
         self.patience = 0
         for _ in range(40):
             budget = min(budget, self.limits.max_steps - self.steps, 100_000_000 // size)
-            steps, gap = smo(block, chosen, self.state, gap, goal, budget, least_curvature)
+            steps, gap = smo(block, working_set, self.state, gap, goal, budget, least_curvature)
             self.steps += steps
             if not gap > goal or self.limits.reached(self.steps):
                 return True
             check_cancelled()
-            newton(block, chosen, self.state, self.active.gram.rounding)
-            budget = self.patience = 100 + len(free_places(chosen, self.state)) ** 3 // (8 * size)
+            newton(block, working_set, self.state, self.active.gram.rounding)
+            budget = self.patience = 100 + len(free_places(working_set, self.state)) ** 3 // (8 * size)
             if self.steps > last:
                 break
         return False
 
-    def _report(self, watch: Watch) -> str | None:
+    def _report(self, callback: Callback) -> str | None:
         self._measure()
-        return "callback" if watch(self.gap / self.unit, lambda: self._solution("callback")) else None
+        return "callback" if callback(self.gap / self.unit, lambda: self._solution("callback")) else None
 
     def _polish(self) -> None:
         if self.rough:
             self.active.use_float64()
-        chosen = free_places(self.active.everything, self.state)
-        if 0 < len(chosen) <= WHOLE:
-            coef, residual = self.state.coef[chosen], self.state.residual[chosen]
-            newton(self._block(chosen), chosen, self.state, self.active.gram.rounding)
-            self.active.record(chosen, self.state.coef[chosen] - coef, residual)
+        working_set = free_places(self.active.everything, self.state)
+        if 0 < len(working_set) <= WHOLE:
+            coef, residual = self.state.coef[working_set], self.state.residual[working_set]
+            newton(self._block(working_set), working_set, self.state, self.active.gram.rounding)
+            self.active.record(working_set, self.state.coef[working_set] - coef, residual)
 
     def _review_progress(self) -> str | None:
         """Answer a gap that will not halve with larger blocks, then float64, then by giving up."""
         since, gap, gained = self.milestone
         if self.gap < gap / 2:
-            self.milestone = self.chooser.rounds, self.gap, self.gained
-        if self.gap < gap / 2 or self.chooser.rounds - since < 10 + 20 * len(self.active.members) // self.chooser.size:
+            self.milestone = self.selector.rounds, self.gap, self.gained
+        if (
+            self.gap < gap / 2
+            or self.selector.rounds - since < 10 + 20 * len(self.active.members) // self.selector.size
+        ):
             return None
-        self.milestone = self.chooser.rounds, self.gap, self.gained
+        self.milestone = self.selector.rounds, self.gap, self.gained
         largest = int(np.clip(math.sqrt(self.limits.spare_bytes / 32), 1024, 4096))
-        if self.chooser.size < min(largest, len(self.active.members)):
-            self.chooser.size = min(2 * self.chooser.size, largest)
+        if self.selector.size < min(largest, len(self.active.members)):
+            self.selector.size = min(2 * self.selector.size, largest)
         elif self.rough:
             self.active.use_float64()
         elif self.gained - gained <= 1e-15 * abs(self.gained):
@@ -195,10 +200,10 @@ class _Solver:
     def _solution(self, reason: str) -> Solution:
         if reason == "precision" and not self.problem.unit and self.gap > 0.3 * self.unit:
             raise NoMarginError
-        levels, squared_norm, objective = self.active.summary()
+        multipliers, squared_norm, objective = self.active.summary()
         return Solution(
             coef=self.state.coef.copy(),
-            levels=levels,
+            multipliers=multipliers,
             extremes=self.active.extremes.copy(),
             gap=self.gap / self.unit,
             noise=self.noise,

@@ -24,7 +24,7 @@ _PER_SEED = 256
 _WHOLE_SHRUNK = 2600
 
 
-class Chooser:
+class WorkingSetSelector:
     """Chooses blocks of about `size` variables, or twice that for a neighbourhood."""
 
     def __init__(self, active: ActiveSet) -> None:
@@ -35,7 +35,7 @@ class Chooser:
         #: Whether blocks take all the free variables. Once there are too many, they never do again.
         self.takes_all_free = bool(active.gram.stored()) and len(active.everything) > selection.SMALL
         self.rounds = 0
-        self.local = self._prefer_local = False
+        self.use_neighborhood = self._prefers_neighborhood = False
         self._last: Index = active.everything[:0]
         self._entered = np.zeros(len(active.everything), np.intp)
         # Where kernel values are cached, moving the same variables again is cheap already.
@@ -54,8 +54,8 @@ class Chooser:
         is_cheap = active.members is not active.everything and active.gram.dtype == np.float32
         if len(active.members) <= max(_WHOLE_SHRUNK if is_cheap else WHOLE, self.size):
             return active.members
-        self.local = self._prefer_local != (self.rounds == self._next_trial)
-        room = self._mark_neighbourhood(marked) if self.local else self._mark_last(marked)
+        self.use_neighborhood = self._prefers_neighborhood != (self.rounds == self._next_trial)
+        room = self._mark_neighbourhood(marked) if self.use_neighborhood else self._mark_last(marked)
         kept = marked.copy()
         if room > 0:
             selection.mark_violators(self.active.members, self.active.state, self.active.extremes, room, marked)
@@ -73,7 +73,7 @@ class Chooser:
             self._rate = (self._rate + rate) / 2
             return
         if rate > self._rate:
-            self._prefer_local, self._rate, self._pause = self.local, rate, 3
+            self._prefers_neighborhood, self._rate, self._pause = self.use_neighborhood, rate, 3
         else:
             self._pause = min(2 * self._pause, 32)
         self._next_trial += self._pause
@@ -91,8 +91,8 @@ class Chooser:
         size = min(2 * self.size, max(self.size, 2048 if active.gram.latency else 1024))
         selection.mark_violators(active.members, active.state, active.extremes, size // _PER_SEED, marked)
         seeds, movable = np.flatnonzero(marked), np.empty(len(active.members), bool)
-        levels = active.summary()[0]
-        selection.mark_contenders(active.members, active.state, np.column_stack([levels, levels]), movable)
+        multipliers = active.summary()[0]
+        selection.mark_contenders(active.members, active.state, np.column_stack([multipliers, multipliers]), movable)
         near = active.members[movable]
         if len(near) > size:
             values = active.gram.block(rows[near], rows[seeds]).T

@@ -19,7 +19,7 @@ from mercer._runtime.compiler import compiled, helper
 from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual.problem import Problem, Solution
-from mercer._solvers.dual.solver import Watch
+from mercer._solvers.dual.solver import Callback
 from mercer._solvers.joint.simplex import project, shrink_into
 from mercer._solvers.limits import Limits
 
@@ -37,12 +37,12 @@ class JointProblem(Problem):
 
 
 def solve_joint(
-    gram: Gram, problem: JointProblem, limits: Limits, start: Floats | None, watch: Watch | None
+    gram: Gram, problem: JointProblem, limits: Limits, start: Floats | None, callback: Callback | None
 ) -> Solution:
     """Solve with a float64 matrix. The solution has a level and a squared norm for each class."""
     coef = np.zeros(problem.target.shape) if start is None else shrink_into(start, problem.lower, problem.upper)
     everything = active = np.arange(len(coef))
-    chosen, tolerance = everything[:0], limits.tol * problem.unit
+    working_set, tolerance = everything[:0], limits.tol * problem.unit
     scale = np.sqrt(gram.scale**2 + problem.constant)
     steps, stop, exact, best, since_best = 0, None, True, math.inf, 0
 
@@ -51,14 +51,14 @@ def solve_joint(
         return gram.matmul(rows, columns[moved], sp.csr_array(change[moved])) + problem.constant * change.sum(axis=0)
 
     def solution(reason: str) -> Solution:
-        squares, levels = (coef * (problem.target - residual)).sum(axis=0), problem.constant * coef.sum(axis=0)
+        squares, multipliers = (coef * (problem.target - residual)).sum(axis=0), problem.constant * coef.sum(axis=0)
         objective = float(squares.sum() / 2 - np.vdot(coef, problem.target))
-        norms = squares - levels * coef.sum(axis=0)
+        norms = squares - multipliers * coef.sum(axis=0)
         return Solution(
-            coef.copy(), levels, np.empty(0), gap / problem.unit, noise, objective, norms, steps, reason, "float64"
+            coef.copy(), multipliers, np.empty(0), gap / problem.unit, noise, objective, norms, steps, reason, "float64"
         )
 
-    gram.focus(active)
+    gram.set_active_rows(active)
     residual = problem.target - product(everything, everything, coef)
     while True:
         check_cancelled()
@@ -74,7 +74,7 @@ def solve_joint(
             residual = problem.target - product(everything, everything, coef)
             continue
         best, since_best = (gap, 0) if gap < best else (best, since_best + 1)
-        if steps and watch and watch(gap / problem.unit, lambda: solution("callback")):
+        if steps and callback and callback(gap / problem.unit, lambda: solution("callback")):
             stop = "callback"
         elif steps or not limits.max_steps:
             stop = limits.reached(steps) or ("precision" if since_best > 100 and gap < 1e3 * noise else None)
@@ -83,9 +83,9 @@ def solve_joint(
         if limits.shrinking and len(active) > _BLOCK and (keep := gaps > -gap / 2).mean() < 0.75:
             active, gaps = active[keep], gaps[keep]
         # Rows of the last block that are still in play get a head start, which damps zigzags.
-        priority = gaps + gap / 2 * (np.isin(active, chosen[: _BLOCK // 2]) & (gaps > 0))
+        priority = gaps + gap / 2 * (np.isin(active, working_set[: _BLOCK // 2]) & (gaps > 0))
         worst = active[np.argsort(-priority, kind="stable")[:_BLOCK]]
-        chosen, rows = worst[np.argsort(np.isin(worst, chosen), kind="stable")], np.sort(worst)
+        working_set, rows = worst[np.argsort(np.isin(worst, working_set), kind="stable")], np.sort(worst)
         block, local = np.empty((len(rows), len(rows))), coef[rows]
         gram.square(rows, block)
         block += problem.constant
@@ -93,7 +93,7 @@ def solve_joint(
         budget = min(limits.max_steps - steps, 100 * len(rows) + 10_000)
         bounds = problem.lower[rows], problem.upper[rows]
         steps += _improve(block, local, residual[rows].T.copy(), *bounds, gap, goal, budget)
-        gram.focus(active)
+        gram.set_active_rows(active)
         residual[active] -= product(active, rows, local - coef[rows])
         coef[rows], exact = local, False
 

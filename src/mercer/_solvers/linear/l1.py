@@ -15,12 +15,12 @@ from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Floats, Index, Matrix
 from mercer._solvers.limits import Limits
 from mercer._solvers.linear.hessian import DIRECT, solve_definite
-from mercer._solvers.linear.l2 import LinearWatch
+from mercer._solvers.linear.l2 import LinearCallback
 from mercer._solvers.linear.problem import LinearProblem, LinearSolution, relative_gap
 
 
 def solve_l1(
-    columns: Matrix, problem: LinearProblem, limits: Limits, start: Floats | None, watch: LinearWatch | None
+    columns: Matrix, problem: LinearProblem, limits: Limits, start: Floats | None, callback: LinearCallback | None
 ) -> LinearSolution:
     """Solve on the problem's rows, given as CSC. A step is a round of passes over the features in play."""
     sign, cost = np.where(problem.losses.upper[:, 0] > 0, 1.0, -1.0), problem.cost
@@ -54,7 +54,7 @@ def solve_l1(
         last, best = objective, min(best, gap)
         if gap <= (aim if steps else limits.tol * (start is not None)) or stalls > 20:
             return solution("precision")
-        if steps and watch and watch(gap, lambda: solution("callback")):
+        if steps and callback and callback(gap, lambda: solution("callback")):
             return solution("callback")
         if (steps or not limits.max_steps) and (reason := limits.reached(steps)):
             return solution(reason)

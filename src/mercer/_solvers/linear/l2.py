@@ -20,7 +20,7 @@ from mercer._solvers.linear.coordinates import descend
 from mercer._solvers.linear.hessian import DIRECT, Hessian
 from mercer._solvers.linear.problem import LinearProblem, LinearSolution, measure, relative_gap, respond
 
-LinearWatch = Callable[[float, Callable[[], LinearSolution]], bool]
+LinearCallback = Callable[[float, Callable[[], LinearSolution]], bool]
 
 
 def solve_l2(
@@ -29,13 +29,13 @@ def solve_l2(
     limits: Limits,
     seed: int = 0,
     start: tuple[Floats, Floats] | None = None,
-    watch: LinearWatch | None = None,
+    callback: LinearCallback | None = None,
 ) -> LinearSolution:
     """Solve to a relative duality gap of `limits.tol`, from feasible coefficients and weights `start`.
 
     A step is a Newton step, or as many visits to rows as there are rows.
     """
-    solver = _Solver(design, problem, limits, watch, start)
+    solver = _Solver(design, problem, limits, callback, start)
     reason = solver.by_coordinates(seed) or solver.by_newton()
     return solver.solution("converged" if solver.gap <= limits.tol else reason)
 
@@ -46,10 +46,10 @@ class _Solver:
         design: Design,
         problem: LinearProblem,
         limits: Limits,
-        watch: LinearWatch | None,
+        callback: LinearCallback | None,
         start: tuple[Floats, Floats] | None,
     ) -> None:
-        self.design, self.problem, self.limits, self.watch = design, problem, limits, watch
+        self.design, self.problem, self.limits, self.callback = design, problem, limits, callback
         self.rows, self.losses = problem.rows, problem.losses
         self.hessian = Hessian(design, self.rows, problem.free_intercept)
         self.aim = max(limits.tol * 1e-5, min(limits.tol, 1e-13)) if limits.polish else limits.tol
@@ -80,7 +80,7 @@ class _Solver:
 
     def _interruption(self) -> str | None:
         check_cancelled()
-        if self.steps and self.watch and self.watch(self.gap, lambda: self.solution("callback")):
+        if self.steps and self.callback and self.callback(self.gap, lambda: self.solution("callback")):
             return "callback"
         return self.limits.reached(math.ceil(self.steps)) if self.steps or not self.limits.max_steps else None
 

@@ -11,7 +11,7 @@ from mercer._solvers.linear.l2 import solve_l2
 from mercer._solvers.linear.problem import LinearProblem, Losses
 
 
-def head_start(
+def linear_warm_start(
     gram: Gram, rows: Index, bounds: tuple[Floats, Floats, Floats], constant: float | None, limits: Limits
 ) -> Floats | None:
     """Return nearly optimal coefficients, or None if this is no such problem.

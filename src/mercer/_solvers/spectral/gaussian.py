@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.linalg
 
-from mercer._devices import place
+from mercer._devices import to_device
 from mercer._points.validation import count_rows, take_rows
 from mercer._runtime.threads import for_each, lend_threads
 from mercer._runtime.types import Floats
@@ -29,7 +29,7 @@ class Posterior:
     def of(cls, kernel: Kernel, X: Any, targets: Floats, noise: Floats, device: str) -> Self:
         """Factorise, with the least jitter that will do. Raises `LinAlgError` if a little will not."""
         rows = np.arange(len(targets))
-        gram = place(kernel._gram(X, rows), device)
+        gram = to_device(kernel._gram(X, rows), device)
         for jitter in np.abs(gram.diagonal).mean() * np.array([0, 1e-12, 1e-10, 1e-8, 1e-6]):
             matrix = scaled_matrix(gram, rows, np.ones((1, 1)))
             matrix.flat[:: len(rows) + 1] += noise + jitter
@@ -61,7 +61,7 @@ class Posterior:
             weight = inverse[some] + inverse[:, some].T
             weight[np.arange(len(rows)), rows] /= 2
             weight = (self.coef[some] @ self.coef.T - self.coef.shape[1] * weight) / 2
-            parts[task] = kernel._slopes(take_rows(X, rows), X, weight, rows).parameters
+            parts[task] = kernel._gradient(take_rows(X, rows), X, weight, rows).parameters
 
         for_each(strip, len(parts))
         return {name: sum(part[name] for part in parts) for name in parts[0]}
