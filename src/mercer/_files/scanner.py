@@ -122,7 +122,8 @@ def scan(text: bytes, first_line: int, name: str, lists: bool = False) -> Lines:
 def _floats(tokens: Any) -> tuple[Floats, int | None]:
     """Convert tokens, or find the first that is not a finite number."""
     try:
-        numbers = tokens.cast(pa.float64()).to_numpy()
+        # Arrow's own `to_numpy` would import pandas.
+        numbers = np.frombuffer(tokens.cast(pa.float64()).buffers()[1], np.float64, len(tokens))
     except (pa.ArrowInvalid, UnicodeDecodeError):
         if len(tokens) == 1:
             return np.empty(0), 0

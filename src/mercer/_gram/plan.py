@@ -4,20 +4,24 @@ import numpy as np
 
 from mercer._gram.base import Gram
 from mercer._gram.cached import CachedGram
+from mercer._gram.shared import GramPool
 from mercer._gram.stored import StoredGram
 from mercer._runtime.types import Index
 
 #: A problem with at most this many variables is solved as one block.
 WHOLE = 1280
+#: Up to this many rows, float32 saves less than checking it costs. It affects only speed.
 _SMALL = 640
+#: Under this tolerance, float32's rounding hides too much of the KKT gap to be of use. It affects only speed.
+_LEAST_FLOAT32_TOL = 1e-5
 
 
 def plan_gram(gram: Gram, sizes: list[int], parts: list[Index], cache_bytes: float, tol: float) -> Gram:
     """Return `gram` as problems with these numbers of rows should use it.
 
-    Each problem's rows are a union of `parts`, or a large share of one.
+    Each problem's rows are a union of `parts`, or a large share of one. A `tol` of 0 asks for float64.
     """
-    if max(sizes) > _SMALL and tol >= 1e-5:  # smaller ones save less than checking float32 costs
+    if max(sizes) > _SMALL and tol >= _LEAST_FLOAT32_TOL:
         gram = gram.as_float32()
     if remote := gram.with_own_cache(cache_bytes):
         return remote
@@ -29,3 +33,16 @@ def plan_gram(gram: Gram, sizes: list[int], parts: list[Index], cache_bytes: flo
     if n_rows**2 * np.dtype(gram.dtype).itemsize <= cache_bytes and n_rows**2 / 2 <= 2 * on_demand:
         return StoredGram.of(gram)
     return gram if max(sizes) <= WHOLE else CachedGram.within(cache_bytes, gram, parts)
+
+
+def plan_shared_gram(gram: Gram, pool: GramPool, cache_bytes: float, tol: float) -> Gram | None:
+    """Return `gram` as the many fits of a search should share it, or None if it has no room.
+
+    Stored float64 values need no second look, so on the host float32 is only for a matrix that needs it to fit.
+    """
+    n_values = gram.shape[0] ** 2
+    if tol >= _LEAST_FLOAT32_TOL and (gram.latency or 8 * n_values > cache_bytes):
+        gram = gram.as_float32()
+    if remote := gram.with_own_cache(cache_bytes):
+        return remote
+    return pool.store(gram) if gram.stored() or np.dtype(gram.dtype).itemsize * n_values <= cache_bytes else None

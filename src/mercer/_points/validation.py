@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import check_array
 
+from mercer._runtime.scikit import as_float_matrix
 from mercer._runtime.types import Index, Matrix
 
 
@@ -23,15 +23,8 @@ def check_rows(X: Any, name: str = "X", *, allow_empty: bool = False) -> Matrix:
             X = X.copy()
             X.sum_duplicates()
     plain = sp.issparse(X) or (type(X) is np.ndarray and X.ndim == 2)
-    if not (plain and all(X.shape) and X.dtype in (np.float64, np.float32)):
-        X = check_array(
-            X,
-            accept_sparse="csr",
-            dtype=[np.float64, np.float32],
-            ensure_all_finite=False,
-            ensure_min_samples=0 if allow_empty else 1,
-            input_name=name,
-        )
+    if not (plain and X.shape[1] and (X.shape[0] or allow_empty) and X.dtype in (np.float64, np.float32)):
+        X = as_float_matrix(X, name, allow_empty)
     _check_finite(X, name)
     return X
 

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
 
-from sklearn.exceptions import ConvergenceWarning
-
+from mercer._runtime.scikit import convergence_warning
 from mercer._runtime.warn import warn
 
 _WORST_LAST = ["converged", "callback", "max_iter", "max_time", "precision"]
@@ -70,4 +69,4 @@ def warn_if_short(convergence: Convergence, name: str, tol: float, suspects: Cal
         message = f"{name} stopped at {limit} {reached}. Raise {limit}, or scale the features."
     else:
         return
-    warn(message, ConvergenceWarning)
+    warn(message, convergence_warning())

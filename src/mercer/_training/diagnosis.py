@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.exceptions import ConvergenceWarning
 
 from mercer._gram.base import Gram
 from mercer._gram.stored import StoredGram
 from mercer._points.statistics import column_sizes, spread_out
+from mercer._runtime.scikit import convergence_warning
 from mercer._runtime.types import Floats, Index
 from mercer._runtime.warn import warn
 
@@ -69,7 +69,7 @@ def warn_if_flat(gram: Gram, kernel: object, suspects: Callable[[], str]) -> Non
     """Warn if the kernel has lost the differences between the rows."""
     if gram.is_flat():
         message = f"In float64 the kernel {kernel!r} has one value for all these rows, so the model is constant."
-        warn(f"{message} {suspects()}", ConvergenceWarning)
+        warn(f"{message} {suspects()}", convergence_warning())
 
 
 def _centred(values: Floats) -> Floats:

@@ -40,6 +40,7 @@ class Kernel:
     _is_numeric = True  # whether it needs its samples as a matrix of numbers
     _needs_originals = False  # whether it needs them as they were given, such as strings or a frame
     _is_thread_safe = True
+    _has_points = True  # whether samples are points that it can pair anew, and not rows of a given matrix
     __array_ufunc__ = None  # NumPy's scalars then defer to the reflected operators
 
     def formula(self, pairs: Any, xp: Any) -> Any:
@@ -152,6 +153,15 @@ class Kernel:
         """Whether the kernel is known to be positive semi-definite, so that fits need not check."""
         return False
 
+    @property
+    def _is_symmetric(self) -> bool:
+        """Whether k(x, z) = k(z, x) by construction, so that fits need not check. A user's function may break it."""
+        return self._is_thread_safe and self._has_points
+
+    def _take_centers(self, X: Any, rows: Index) -> Any:
+        """Return these training rows as a function's centres."""
+        return take_rows(X, rows)
+
     def _resolved(self, X: Any, weight: Floats | None) -> Self:
         """Return a copy in which `gamma="scale"` and `"auto"` are numbers for this training data."""
         self._check_parameters()
@@ -175,7 +185,7 @@ class Kernel:
         """Return the kernel matrix of these rows. See `ComputedGram` for centring."""
         return ComputedGram.over(Program(self._resolved(None, None).formula), X, rows, may_centre)
 
-    def _training_gram(self, X: Any, rows: Index, may_centre: bool) -> Gram:
+    def _mapped_gram(self, X: Any, rows: Index, may_centre: bool) -> Gram:
         """Return `_gram` for a solver alone, which lets a large memory map stay where it is."""
         if ArrayBlocks.suits(X, False) and self._is_traced:
             program = Program(self._resolved(None, None).formula)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mercer._points.validation import count_rows, to_dense
 from mercer._runtime.types import Floats
-from mercer.kernels._external import Precomputed, as_kernel
+from mercer.kernels._external import as_kernel
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def check_kernel(kernel: Any, X: Any, *, tol: float = 1e-10) -> KernelCheck:
     kernel = as_kernel(kernel)
     X = kernel._check_input(X)
     rows = np.arange(count_rows(X))
-    values = to_dense(X) if isinstance(kernel, Precomputed) else kernel._gram(X, rows).block(rows, rows)
+    values = kernel._gram(X, rows).block(rows, rows) if kernel._has_points else to_dense(X)
     if values.shape != (len(rows), len(rows)) or not np.isfinite(values).all():
         raise ValueError(f"The kernel {kernel!r} does not give a finite, square matrix on X.")
     difference = np.abs(values - values.T)

@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import scipy.special
-from sklearn.metrics.pairwise import additive_chi2_kernel, manhattan_distances
 
 from mercer._formula.program import Program
 from mercer._gram.base import Gram
@@ -14,6 +13,7 @@ from mercer._gram.combined import CombinedGram, WhiteGram
 from mercer._gram.computed import ComputedGram
 from mercer._points.validation import check_rows, to_dense
 from mercer._runtime.parameters import GAMMA, NON_NEGATIVE, POSITIVE, POSITIVE_OR_INFINITE
+from mercer._runtime.scikit import chi_squared_distances, manhattan_distances
 from mercer._runtime.types import Floats, Index
 from mercer.kernels._base import ATOM, POWER, Kernel, show
 from mercer.kernels._gradient import KernelGradient, by_distance, squared_distances
@@ -192,7 +192,7 @@ def _manhattan(X: Any, Z: Any) -> Floats:
 
 def chi_squared(X: Any, Z: Any) -> Floats:
     """Return the matrix of chi-squared distances."""
-    return -additive_chi2_kernel(*(to_dense(side).astype(np.float64) for side in (X, Z)))
+    return chi_squared_distances(*(to_dense(side).astype(np.float64) for side in (X, Z)))
 
 
 def _exponential_gradient(distance: Any, slope: Any, gamma: Any, X: Any, Z: Any, weight: Floats) -> KernelGradient:

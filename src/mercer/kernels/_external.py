@@ -65,6 +65,11 @@ class Called(Kernel):
 class Precomputed(Kernel):
     """A sample is its kernel values against the training rows; a centre is a training row's number."""
 
+    _has_points = False
+
+    def _take_centers(self, X: Any, rows: Index) -> Index:
+        return rows
+
     def _text(self) -> tuple[str, int]:
         return "precomputed", ATOM
 

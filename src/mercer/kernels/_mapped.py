@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.preprocessing import normalize
 
 from mercer._gram.base import Gram
 from mercer._points.validation import check_items, check_rows, count_rows, to_dense
 from mercer._runtime.parameters import POSITIVE, Rule, integer
+from mercer._runtime.scikit import unit_rows
 from mercer._runtime.types import Floats, Index, Matrix
 from mercer.kernels._base import ATOM, Kernel, show
 from mercer.kernels._gradient import KernelGradient
@@ -118,7 +118,7 @@ class Cosine(Kernel):
     _is_traced = False
 
     def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
-        return Linear()._gram_through(normalize, X.astype(np.float64, copy=False), rows, may_centre)
+        return Linear()._gram_through(unit_rows, X.astype(np.float64, copy=False), rows, may_centre)
 
     def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
         return Linear().normalized()._gradient(X, Z, weight, own)

@@ -16,7 +16,7 @@ from mercer._runtime.parameters import integer
 from mercer._runtime.threads import for_each, free_threads, thread_limit
 from mercer._runtime.types import Flags, Floats, Index, Matrix
 from mercer.kernels._base import Kernel
-from mercer.kernels._external import Precomputed, as_kernel
+from mercer.kernels._external import as_kernel
 from mercer.rkhs._approximation import greedy_span
 
 #: Outputs that one batch of rows may hold.
@@ -58,6 +58,21 @@ class Function:
         self._coef = _frozen(to_dense(table).ravel() if np.ndim(coef) == 1 else table)
         if table.shape[0] != count_rows(self._centers):
             raise ValueError(f"coef has {table.shape[0]} rows, but there are {count_rows(self._centers)} centers.")
+
+    @classmethod
+    def _fitted(
+        cls, kernel: Kernel, centers: Any, coef: Matrix, sums: Floats | None, squared_norms: Floats | None
+    ) -> "Function":
+        """Return a function with what only its fit knows: each output's exact sum of coefficients, and squared norm.
+
+        The norms are kept only for a precomputed kernel, which has no values to compute them from.
+        """
+        function = cls(kernel, centers, coef)
+        if sums is not None:
+            function._sums = sums
+        if squared_norms is not None and not kernel._has_points:
+            function._squared_norms = squared_norms
+        return function
 
     @property
     def kernel(self) -> Kernel:
@@ -189,7 +204,7 @@ class Function:
         return wider
 
     def _need_points(self, what: str) -> None:
-        if isinstance(self._kernel, Precomputed):
+        if not self._kernel._has_points:
             raise TypeError(f"{what} needs the kernel itself, which a precomputed matrix does not give.")
 
     def _check_same_space(self, other: "Function") -> None:

@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit
-from sklearn.exceptions import ConvergenceWarning
 
 from mercer._gram.plan import plan_gram
 from mercer._points.validation import check_items, count_rows, stack_rows, take_rows
 from mercer._points.weights import check_per_row, check_weights
 from mercer._runtime import parameters as p
+from mercer._runtime.scikit import convergence_warning
 from mercer._runtime.threads import thread_limit
 from mercer._runtime.types import Floats
 from mercer._runtime.warn import warn
 from mercer._solvers.limits import Limits
 from mercer._solvers.representer import minimise
 from mercer.kernels._external import as_kernel
+from mercer.kernels._training import training_gram
 from mercer.rkhs._function import Function
 
 Loss = Callable[[Floats, Floats], Floats]
@@ -182,7 +183,7 @@ def minimize(functional: Functional, kernel: Any, *, tol: float = 1e-8, max_iter
         return np.concatenate([term.at(part, 1) for term, part in zip(terms, np.split(values, cuts), strict=True)])
 
     with thread_limit():
-        gram = plan_gram(kernel._gram(X, rows), [len(rows)] * 20, [rows], _SPARE_BYTES, 0.0)
+        gram = plan_gram(training_gram(kernel, X, rows), [len(rows)] * 20, [rows], _SPARE_BYTES, 0.0)
         try:
             coef, error = minimise(
                 gram, derivative, 2 * functional._norm, Limits(tol, max_iter, spare_bytes=_SPARE_BYTES)
@@ -192,6 +193,6 @@ def minimize(functional: Functional, kernel: Any, *, tol: float = 1e-8, max_iter
     if error > tol:
         warn(
             f"minimize stopped at max_iter with steps of {error:.3g} (tol={tol:g}). Is the loss convex?",
-            ConvergenceWarning,
+            convergence_warning(),
         )
     return Function(kernel, take_rows(X, np.flatnonzero(coef)), coef[coef != 0])

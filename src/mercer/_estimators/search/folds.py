@@ -105,7 +105,7 @@ class Folds:
         kernel = model._given_kernel()
         if any(isinstance(value, str) and value == "scale" for value in kernel.get_params().values()):
             return None
-        gram = kernel._resolved(self.X, self.weight)._training_gram(self.X, self.order, model._may_centre)
+        gram = kernel._resolved(self.X, self.weight)._mapped_gram(self.X, self.order, model._may_centre)
         if not (np.abs(gram.diagonal) < 1e290).all() or (gram.is_linear and len(self.order) >= 2500):
             return None
         working, may_be_rough = to_device(gram, model.device), model.tol >= 1e-5 and not model._is_joint

@@ -92,7 +92,7 @@ class KernelMachine(Estimator):
         if shared := self._shared:
             exact, stored = (SubsetGram(gram, shared.places[order]) for gram in (shared.gram, shared.stored))
             return Training(X, order, kernel, exact, limits, stored)
-        gram = kernel._training_gram(X, order, self._may_centre)
+        gram = kernel._mapped_gram(X, order, self._may_centre)
         if not (finite := np.abs(gram.diagonal) < 1e290).all():
             raise self._overflow(X, f" at row {order[np.argmin(finite)]}")
         if isinstance(kernel, Precomputed) or not kernel._is_thread_safe:

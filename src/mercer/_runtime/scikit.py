@@ -1,0 +1,48 @@
+"""What the layers below the estimators borrow from scikit-learn, each imported only when it is called.
+
+Importing scikit-learn takes over a second and loads pandas. Plain arrays and the usual kernels never come here.
+"""
+
+from mercer._runtime.types import ArrayLike, Floats, Matrix
+
+
+def convergence_warning() -> type[Warning]:
+    """Return the category that users filter on."""
+    from sklearn.exceptions import ConvergenceWarning
+
+    return ConvergenceWarning
+
+
+def as_float_matrix(X: ArrayLike, name: str, allow_empty: bool) -> Matrix:
+    """Convert any input to float rows, with the errors that scikit-learn's users expect."""
+    from sklearn.utils import check_array
+
+    return check_array(
+        X,
+        accept_sparse="csr",
+        dtype=["float64", "float32"],
+        ensure_all_finite=False,
+        ensure_min_samples=0 if allow_empty else 1,
+        input_name=name,
+    )
+
+
+def manhattan_distances(X: Matrix, Z: Matrix) -> Floats:
+    """Return the matrix of sums of |x - z|. Sparse rows must have 32-bit indices."""
+    from sklearn.metrics import pairwise
+
+    return pairwise.manhattan_distances(X, Z)
+
+
+def chi_squared_distances(X: Floats, Z: Floats) -> Floats:
+    """Return the matrix of sums of (x - z)^2 / (x + z)."""
+    from sklearn.metrics import pairwise
+
+    return -pairwise.additive_chi2_kernel(X, Z)
+
+
+def unit_rows(X: Matrix) -> Matrix:
+    """Scale each row to length 1, unless it is 0."""
+    from sklearn.preprocessing import normalize
+
+    return normalize(X)
