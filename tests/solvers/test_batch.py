@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from reference import rbf
 
-from mercer._estimators.svm.svr import tube
 from mercer._gram.stored import StoredGram
 from mercer._runtime.threads import thread_limit
 from mercer._solvers.dual.batch import solve_batch
@@ -12,6 +11,7 @@ from mercer._solvers.dual.path import Path
 from mercer._solvers.dual.problem import Problem, Solution, Start, feasible_point
 from mercer._solvers.dual.solver import solve
 from mercer._solvers.limits import Limits
+from mercer._training.formulations.regression import tube
 
 N = 701
 RNG = np.random.default_rng(0)

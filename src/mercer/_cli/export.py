@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from mercer._cli import terminal
 from mercer._cli.inputs import open_model, table_for
 from mercer._cli.predict import encoded_lots
-from mercer._exchange.libsvm import dump_libsvm_model
+from mercer._exchange.libsvm import dump_libsvm_model, metadata_of
 from mercer._exchange.onnx.export import to_onnx
 from mercer._files.streams import written
 from mercer._files.svmlight import exact, format_rows
@@ -37,7 +37,7 @@ def export(model: str, output: str, format: str | None, encoded: bool, as_json: 
         with written(output) as stream:
             stream.write(content)
     else:
-        dump_libsvm_model(given, output, zero_based=given._is_zero_based)
+        dump_libsvm_model(given, output, zero_based=bool(metadata_of(given).is_zero_based))
     if as_json and output != "-":
         terminal.show([terminal.as_json({"output": output, "format": format, "notes": notes})])
     for note in notes * (not as_json or output == "-"):

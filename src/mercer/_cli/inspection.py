@@ -7,6 +7,7 @@ from typing import Any
 from mercer._cli import terminal
 from mercer._cli.inputs import open_model
 from mercer._estimators.base import Estimator
+from mercer._exchange.libsvm import metadata_of
 from mercer._tabular.model import TableModel
 
 _USES = {
@@ -34,7 +35,7 @@ def describe(model: Any) -> dict[str, Any]:
         return {"model": {"name": type(model).__name__, "formula": repr(model)}}
     parameters, unknown = (
         estimator.get_params(deep=False),
-        not hasattr(estimator, "convergence_") and estimator._any_width,
+        not hasattr(estimator, "convergence_") and metadata_of(estimator).any_width,
     )
     facts = {
         "name": type(model if hasattr(model, "best_estimator_") else estimator).__name__,

@@ -77,7 +77,7 @@ def _over_rows(given: Any, data: str, flags: dict[str, Any]) -> Any:
 
     with table_for(given, data, flags) as table:
         model, lots = encoded_lots(given, table)
-        estimator = getattr(model.estimator_, "best_estimator_", model.estimator_)
+        estimator = vars(model.estimator_).get("best_estimator_", model.estimator_)
         if (width := estimator.n_features_in_) != 1 + hasattr(estimator, "decision_function"):
             raise ValueError(
                 f"Only a classifier of two features or a regressor of one can be drawn over DATA, and this has {width}."

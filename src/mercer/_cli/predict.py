@@ -14,6 +14,7 @@ import numpy as np
 from mercer._cli import terminal
 from mercer._cli.inputs import column_list, open_model, table_for
 from mercer._estimators.fitting.progress import ProgressBar
+from mercer._exchange.libsvm import metadata_of
 from mercer._files.streams import written
 from mercer._files.svmlight import columns_of
 from mercer._runtime.types import Matrix
@@ -36,8 +37,9 @@ def encoded_lots(given: Any, table: Table) -> tuple[TableModel, Iterator[tuple[R
     def lots() -> Iterator[tuple[Rows, Matrix]]:
         for rows in filter(len, table.lots):
             if rows.pairs and not model._encoders:
-                width = None if given._any_width else given.n_features_in_
-                yield rows, columns_of(rows.pairs, table.name, given._is_zero_based, width)[0]
+                metadata = metadata_of(given)
+                width = None if metadata.any_width else given.n_features_in_
+                yield rows, columns_of(rows.pairs, table.name, bool(metadata.is_zero_based), width)[0]
                 continue
             unseen.update(model._count_unseen(rows, places))
             yield rows, model._encode(rows, places)

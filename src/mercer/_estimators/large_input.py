@@ -3,22 +3,23 @@
 import copy
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import numpy as np
 
 from mercer._points.blocks import ArrayBlocks, Blocks, in_block
 from mercer._runtime.threads import thread_limit
+from mercer._runtime.types import ArrayLike, Matrix
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 
 
-def is_dask(X: Any) -> bool:
+def is_dask(X: object) -> bool:
     """Return whether this is a Dask collection, without importing Dask."""
     return hasattr(type(X), "__dask_graph__")
 
 
-def blocks_of(X: Any, even_in_memory: bool) -> Blocks | None:
+def blocks_of(X: ArrayLike, even_in_memory: bool) -> Blocks | None:
     """Return the blocks of a Dask collection, of a large memory map, or perhaps of a very large array."""
     if is_dask(X):
         from mercer._devices.dask.blocks import DaskBlocks
@@ -31,7 +32,7 @@ def by_blocks(method: F) -> F:
     """Let a method of rows return a lazy array for a Dask collection, and go through a memory map without a copy."""
 
     @functools.wraps(method)
-    def wrapper(self: Any, X: Any) -> Any:
+    def wrapper(self: object, X: Matrix) -> object:
         if is_dask(X):
             from mercer._devices.dask.blocks import lazily
 
@@ -52,5 +53,5 @@ def by_blocks(method: F) -> F:
     return cast(F, wrapper)
 
 
-def _call(model: Any, name: str, X: Any) -> Any:
+def _call(model: object, name: str, X: ArrayLike) -> object:
     return getattr(model, name)(X)

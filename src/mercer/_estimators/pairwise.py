@@ -1,30 +1,31 @@
 """The kernel parameters of the estimators that, in scikit-learn, name their kernels as `pairwise_kernels` does."""
 
 import functools
-from typing import Any
 
-from mercer._estimators.svm.machine import KERNEL_RULES
+from mercer._estimators.rules import DICT, RULES
 from mercer._runtime import parameters as p
-from mercer._runtime.types import Floats
+from mercer._runtime.types import Floats, Matrix
 from mercer.kernels import ChiSquared, Cosine, Kernel, Laplacian
 from mercer.kernels._distance import chi_squared
-from mercer.kernels._external import NAMES, as_kernel
+from mercer.kernels._external import NAMES, KernelLike, as_kernel
 from mercer.kernels._foreign import is_foreign
 
 _MORE_NAMES = ("polynomial", "laplacian", "cosine", "chi2", "additive_chi2")
-PAIRWISE_RULES = KERNEL_RULES | {
+PAIRWISE_RULES = RULES | {
     "gamma": p.GAMMA | p.NONE,
     "kernel": p.one_of(*NAMES, *_MORE_NAMES) | p.Rule("a Kernel or a function", callable),
-    "kernel_params": p.Rule("a dict", lambda value: isinstance(value, dict)) | p.NONE,
+    "kernel_params": DICT | p.NONE,
 }
 
 
-def additive_chi2(X: Any, Z: Any) -> Floats:
+def additive_chi2(X: Matrix, Z: Matrix) -> Floats:
     """Return minus the chi-squared distances."""
     return -chi_squared(X, Z)
 
 
-def pairwise_kernel(kernel: Any, gamma: Any, degree: int, coef0: float, params: dict[str, Any] | None) -> Kernel:
+def pairwise_kernel(
+    kernel: KernelLike, gamma: float | str | None, degree: int, coef0: float, params: dict[str, object] | None
+) -> Kernel:
     """Interpret the parameters. `params` go to a function."""
     if isinstance(kernel, str) and kernel in _MORE_NAMES:
         laplacian, chi2 = (

@@ -10,25 +10,26 @@ import json
 import math
 import zipfile
 from collections.abc import Callable
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
-from mercer._exchange.records.record import Keys, UnknownNameError
+from mercer._exchange.records.record import Fields, Keys, UnknownNameError
 from mercer._exchange.values import Packer, Unpacker
 from mercer._files import limits
 from mercer._files.streams import FileFormatError, Source, opened, written
 from mercer._runtime import parameters as p
+from mercer._runtime.types import Array, File
 from mercer._runtime.warn import warn
 from mercer._version import __version__
 
 VERSION = 1
 #: Entry k rewrites the description of version k + 1 as that of the next version.
-_MIGRATIONS: list[Callable[[Any], Any]] = []
+_MIGRATIONS: list[Callable[[Fields], Fields]] = []
 _DESCRIPTION, _DIGEST = "model.json", "model.json.sha256"
 
 
-def save(model: Any, path: Any) -> None:
+def save(model: object, path: File) -> None:
     """Write an estimator, kernel, `Function` or command-line model, as data only.
 
     Parameters
@@ -57,7 +58,7 @@ def save(model: Any, path: Any) -> None:
 
 
 class _Hashed:
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: IO[bytes]) -> None:
         self._stream, self.digest = stream, hashlib.sha256()
 
     def write(self, data: bytes) -> None:
@@ -65,7 +66,7 @@ class _Hashed:
         self._stream.write(data)
 
 
-def load(path: Any, *, max_bytes: int = limits.MODEL_BYTES) -> Any:
+def load(path: File, *, max_bytes: int = limits.MODEL_BYTES) -> Any:
     """Open what `mercer.save` or `mercer fit` wrote, in this release or any earlier one. It runs no code from the file.
 
     Parameters
@@ -105,7 +106,7 @@ def read_archive(source: Source, max_bytes: int = limits.MODEL_BYTES) -> Any:
         ) from error
 
 
-def _description(archive: zipfile.ZipFile, name: str, max_bytes: int) -> dict[str, Any]:
+def _description(archive: zipfile.ZipFile, name: str, max_bytes: int) -> Fields:
     if _DESCRIPTION not in archive.namelist():
         raise FileFormatError(f"{name} is not a mercer model, or is damaged: it has no {_DESCRIPTION}.")
     if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in archive.infolist()):
@@ -147,7 +148,7 @@ def _check(data: bytearray, digest: str | None, name: str) -> None:
         raise ValueError(f"{name} does not match its digest")
 
 
-def _array(data: bytearray) -> Any:
+def _array(data: bytearray) -> Array:
     """Read an .npy file, whose stated shape is trusted only as far as its bytes bear it out."""
     head = io.BytesIO(data[:20_000])
     if np.lib.format.read_magic(head) != (1, 0):

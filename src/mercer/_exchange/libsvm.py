@@ -1,18 +1,55 @@
-"""Open and write the model files of LIBSVM and LIBLINEAR."""
+"""Open and write the model files of LIBSVM and LIBLINEAR, as estimators."""
 
 from typing import Any
 
-from mercer._estimators.linear.machine import LinearMachine
+from mercer._estimators.base import Estimator
 from mercer._estimators.linear.online import OnlineSVC
+from mercer._estimators.linear.svc import LinearSVC
+from mercer._estimators.linear.svr import LinearSVR
+from mercer._estimators.svm.machine import KernelMachine
+from mercer._estimators.svm.novelty import OneClassSVM
+from mercer._estimators.svm.nu_svc import NuSVC
+from mercer._estimators.svm.svc import SVC
+from mercer._estimators.svm.svr import SVR, NuSVR
 from mercer._files.streams import Source, opened, written
 from mercer._files.svmlight import BASE
-from mercer._libsvm.header import ModelText
-from mercer._libsvm.liblinear import read_liblinear, write_liblinear
-from mercer._libsvm.libsvm import TYPES, read_libsvm, write_libsvm
+from mercer._libsvm.liblinear import write_liblinear
+from mercer._libsvm.libsvm import name_and_parameters, write_libsvm
+from mercer._libsvm.model import LiblinearModel, LibsvmMetadata, LibsvmModel
+from mercer._libsvm.text import read_model
 from mercer._runtime import parameters as p
+from mercer._runtime.types import File
+from mercer._training.model import ClassifierModel, LinearClassifierModel
+
+_TYPES: dict[str, type[KernelMachine[Any]]] = {
+    "c_svc": SVC,
+    "nu_svc": NuSVC,
+    "one_class": OneClassSVM,
+    "epsilon_svr": SVR,
+    "nu_svr": NuSVR,
+}
+#: The estimator that scores as each of LIBLINEAR's solvers does. The first solver that fits an estimator is written.
+_SOLVERS: dict[str, tuple[type[Estimator], dict[str, str]]] = {
+    "MCSVM_CS": (LinearSVC, {"multi_class": "crammer_singer"}),
+    "L1R_L2LOSS_SVC": (LinearSVC, {"penalty": "l1"}),
+    "L2R_L1LOSS_SVC_DUAL": (LinearSVC, {"loss": "hinge"}),
+    "L2R_L2LOSS_SVC_DUAL": (LinearSVC, {}),
+    "L2R_L2LOSS_SVC": (LinearSVC, {}),
+    "L2R_LR": (LinearSVC, {}),
+    "L1R_LR": (LinearSVC, {"penalty": "l1"}),
+    "L2R_LR_DUAL": (LinearSVC, {}),
+    "L2R_L2LOSS_SVR": (LinearSVR, {"loss": "squared_epsilon_insensitive"}),
+    "L2R_L2LOSS_SVR_DUAL": (LinearSVR, {"loss": "squared_epsilon_insensitive"}),
+    "L2R_L1LOSS_SVR_DUAL": (LinearSVR, {}),
+}
 
 
-def load_libsvm_model(f: Any, *, n_features: int | None = None, zero_based: bool | str = "auto") -> Any:
+def metadata_of(estimator: object) -> LibsvmMetadata:
+    """Return what an estimator knows from the file of LIBSVM's or LIBLINEAR's that it came from, if any."""
+    return getattr(estimator, "_libsvm", None) or LibsvmMetadata()
+
+
+def load_libsvm_model(f: File, *, n_features: int | None = None, zero_based: bool | str = "auto") -> Estimator:
     """Open a model of LIBSVM or LIBLINEAR as a fitted estimator that predicts as they do.
 
     Parameters
@@ -36,15 +73,43 @@ def load_libsvm_model(f: Any, *, n_features: int | None = None, zero_based: bool
         return read_text_model(source, n_features, zero_based)
 
 
-def read_text_model(source: Source, n_features: int | None, zero_based: bool | str) -> Any:
+def read_text_model(source: Source, n_features: int | None, zero_based: bool | str) -> Estimator:
     """Read a model of either library."""
-    text = ModelText(source)
-    model = read_libsvm(text, n_features, zero_based) if "svm_type" in text else read_liblinear(text, n_features)
-    model._any_width = n_features is None
-    return model
+    found = read_model(source, n_features, zero_based)
+    if isinstance(found, LiblinearModel):
+        kind, settings = _SOLVERS[found.solver_type]
+        estimator = kind(**settings, fit_intercept=found.fit_intercept)
+    else:
+        name, params = name_and_parameters(found.model.kernel)
+        estimator = _TYPES[found.svm_type](kernel="poly" if name == "polynomial" else name, **params)
+        if isinstance(found.model, ClassifierModel):
+            estimator.set_params(probability=bool(len(found.model.prob_a)))
+    estimator.n_features_in_ = found.n_features
+    return estimator._adopt(found.model, found.metadata)
 
 
-def dump_libsvm_model(model: Any, f: Any, *, zero_based: bool = False) -> None:
+def _plain(estimator: object) -> LibsvmModel | LiblinearModel:
+    metadata = metadata_of(estimator)
+    for svm_type, kind in _TYPES.items():
+        if isinstance(estimator, kind):
+            return LibsvmModel(svm_type, estimator._model(), getattr(estimator, "n_features_in_", 0), metadata)
+    if isinstance(estimator, LinearSVC | LinearSVR):
+        model = estimator._model()
+    elif isinstance(estimator, OnlineSVC) and hasattr(estimator, "coef_"):
+        model = LinearClassifierModel(estimator.coef_, estimator.intercept_, estimator.classes_, estimator._has_weight)
+    else:
+        name = type(estimator).__name__
+        raise ValueError(f"Neither LIBSVM nor LIBLINEAR has a model like this {name}. Use mercer.save.")
+    family = LinearSVC if isinstance(model, LinearClassifierModel) else LinearSVR
+    solver = (metadata.extras or {}).get("solver_type") or next(
+        name
+        for name, (each, settings) in _SOLVERS.items()
+        if each is family and all(getattr(estimator, key, None) == value for key, value in settings.items())
+    )
+    return LiblinearModel(str(solver), model, estimator.fit_intercept, metadata)
+
+
+def dump_libsvm_model(model: Estimator, f: File, *, zero_based: bool = False) -> None:
     """Write a fitted model for LIBSVM, or a linear one for LIBLINEAR.
 
     Parameters
@@ -58,16 +123,13 @@ def dump_libsvm_model(model: Any, f: Any, *, zero_based: bool = False) -> None:
         Whether column 0 becomes index 0, which LIBLINEAR does not allow.
     """
     p.BOOLEAN.check("dump_libsvm_model", "zero_based", zero_based)
-    model = getattr(model, "best_estimator_", model)
-    if hasattr(model, "_check_fitted"):
+    model = getattr(model, "__dict__", {}).get("best_estimator_", model)
+    if isinstance(model, Estimator):
         model._check_fitted()
-    is_linear = isinstance(model, LinearMachine) or (isinstance(model, OnlineSVC) and hasattr(model, "coef_"))
-    if not (is_linear or isinstance(model, tuple(TYPES.values()))):
-        raise ValueError(f"Neither LIBSVM nor LIBLINEAR has a model like this {type(model).__name__}. Use mercer.save.")
-    if is_linear and zero_based:
+    if isinstance(plain := _plain(model), LiblinearModel) and zero_based:
         raise ValueError("LIBLINEAR's models are always one-based.")
     with written(f) as stream:
-        if is_linear:
-            write_liblinear(model, stream)
+        if isinstance(plain, LiblinearModel):
+            write_liblinear(plain, stream)
         else:
-            write_libsvm(model, stream, int(not zero_based))
+            write_libsvm(plain, stream, int(not zero_based))

@@ -11,19 +11,20 @@ import numpy as np
 import scipy.sparse as sp
 
 from mercer._exchange import records
-from mercer._exchange.records.record import Keys
+from mercer._exchange.records.record import Fields, Keys
 from mercer._files import limits
 from mercer._points.validation import check_items
+from mercer._runtime.types import Array, Matrix
 
 
 class Packer:
     """Describes values, and collects their `arrays` by name."""
 
     def __init__(self) -> None:
-        self.arrays: dict[str, Any] = {}
+        self.arrays: dict[str, Array] = {}
         self._nesting = 0
 
-    def pack_model(self, model: Any) -> Any:
+    def pack_model(self, model: object) -> object:
         """Describe what `save` was given."""
         if not records.is_model(model):
             raise TypeError(
@@ -31,7 +32,7 @@ class Packer:
             )
         return self._pack(model, type(model).__name__)
 
-    def _pack(self, value: Any, path: str) -> Any:
+    def _pack(self, value: object, path: str) -> object:
         if isinstance(value, np.generic) and not isinstance(value, str):
             return {"type": "scalar", "array": self._array(np.asarray(value), path)}
         if isinstance(value, float) and not math.isfinite(value):
@@ -48,20 +49,20 @@ class Packer:
         self._nesting += (nests := records.nests(name))
         if self._nesting > limits.KERNEL_NESTING:
             raise ValueError(f"A saved kernel may be nested at most {limits.KERNEL_NESTING} deep.")
-        packed = {"type": name}
+        packed: dict[str, object] = {"type": name}
         for key, item in fields.items():
             packed[key] = self._pack(item, f"{path}.{key}" if name not in _PLAIN else path)
         self._nesting -= nests
         return packed
 
-    def _array(self, array: Any, path: str) -> Any:
+    def _array(self, array: Array, path: str) -> object:
         if array.dtype.kind not in "biufUSMm":
             return {"type": "objects", "shape": list(array.shape), "items": self._pack(array.ravel().tolist(), path)}
         self.arrays[name := f"arrays/{len(self.arrays)}.npy"] = np.asarray(array)
         return {"type": "array", "name": name}
 
 
-def _plain_fields(value: Any) -> tuple[str, dict[str, Any]] | None:
+def _plain_fields(value: Any) -> tuple[str, Fields] | None:
     pandas = sys.modules.get("pandas")
     if type(value) is tuple:
         return "tuple", {"items": list(value)}
@@ -89,22 +90,22 @@ def _plain_fields(value: Any) -> tuple[str, dict[str, Any]] | None:
     return None
 
 
-def _objects(shape: list[int], items: list[Any]) -> Any:
+def _objects(shape: list[int], items: list[object]) -> Array:
     return np.fromiter(items, object, len(items)).reshape(shape)
 
 
-def _csr(data: Any, indices: Any, indptr: Any, shape: list[int], is_matrix: bool) -> Any:
+def _csr(data: Array, indices: Array, indptr: Array, shape: list[int], is_matrix: bool) -> Matrix:
     return check_items((sp.csr_matrix if is_matrix else sp.csr_array)((data, indices, indptr), tuple(shape)))
 
 
-def _random_state(state: dict[str, Any]) -> np.random.RandomState:
+def _random_state(state: Fields) -> np.random.RandomState:
     if not 0 <= state["state"]["pos"] <= 624:  # which NumPy does not check
         raise ValueError("a random state is out of range")
     (random := np.random.RandomState()).set_state(state)
     return random
 
 
-def _frame(names: list[Any], columns: list[Any]) -> Any:
+def _frame(names: list[object], columns: list[Array]) -> Any:
     import pandas
 
     return pandas.DataFrame(dict(enumerate(columns))).set_axis(names, axis=1)
@@ -137,16 +138,16 @@ _PLAIN: dict[str, tuple[Keys, Callable[..., object]]] = {
 class Unpacker:
     """Builds values from their descriptions. Only the types listed here and in `records` can come out."""
 
-    def __init__(self, read_array: Callable[[str], Any]) -> None:
+    def __init__(self, read_array: Callable[[str], Array]) -> None:
         self._read_array = read_array
 
-    def unpack_model(self, content: Any) -> Any:
+    def unpack_model(self, content: object) -> object:
         """Build what `load` returns."""
         if not records.is_model(model := self._unpack(content, 0)):
             raise ValueError(f"it holds a {type(model).__name__}")
         return model
 
-    def _unpack(self, packed: Any, nesting: int) -> Any:
+    def _unpack(self, packed: object, nesting: int) -> object:
         if isinstance(packed, list):
             return [self._unpack(item, nesting) for item in packed]
         if not isinstance(packed, dict):

@@ -2,15 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mercer._files import limits
 from mercer._files.scanner import Lines, pieces, scan
 from mercer._files.streams import FileFormatError, Source, quoted
-from mercer._runtime.types import Floats, Index
+from mercer._runtime.types import Array, Floats, Index
 
 _MOST_KEYS = 30
 
@@ -103,7 +103,7 @@ class ModelText:
         return self.body.bare.reshape(n_lines, width)
 
 
-def format_header(entries: dict[str, Any], last: str) -> bytes:
+def format_header(entries: Mapping[str, ArrayLike | None], last: str) -> bytes:
     """Return the lines of the entries that are not None, and then the line `last`."""
     lines = [
         " ".join([key, *([value] if isinstance(value, str) else (f"{each:.17g}" for each in np.ravel(value).tolist()))])
@@ -113,7 +113,7 @@ def format_header(entries: dict[str, Any], last: str) -> bytes:
     return "\n".join([*lines, last, ""]).encode()
 
 
-def integer_labels(classes: Any) -> Index:
+def integer_labels(classes: Array) -> Index:
     """Return the classes as the 32-bit integers that the formats need."""
     if classes.dtype.kind not in "biuf" or (classes % 1 != 0).any() or (np.abs(classes * 1.0) >= 2**31).any():
         raise ValueError(

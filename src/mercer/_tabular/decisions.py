@@ -3,12 +3,11 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from mercer._files.streams import quoted
-from mercer._runtime.types import Flags
+from mercer._runtime.types import Array, Flags
 from mercer._tabular.readers.cells import Column
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|row|no|nr|number|serial)$)|[a-z]I[dD]$|^Unnamed")
@@ -62,7 +61,7 @@ class Target:
 
     task: str
     reason: str
-    y: Any
+    y: Array
     known: Flags
     labels: list[str] | None = None
 
@@ -95,7 +94,7 @@ def read_target(column: Column, task: str | None) -> Target:
     )
 
 
-def _task_of(column: Column, keys: Any) -> tuple[str, str]:
+def _task_of(column: Column, keys: Array) -> tuple[str, str]:
     counts = Counter(key for key in keys if key)
     if len(counts) <= 2 or not column.holds_numbers():
         return "classification", f"it has {len(counts)} labels"

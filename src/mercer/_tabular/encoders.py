@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
 from mercer._files.scanner import Lines
-from mercer._runtime.types import Floats, Index, Matrix
+from mercer._runtime.types import Array, Floats, Index, Matrix
 from mercer._tabular.readers.cells import Column, number
 
 _MOST_CATEGORIES = 500
@@ -71,7 +71,7 @@ class Category:
     categories: list[str]
 
     @classmethod
-    def fit(cls, name: str, keys: Any) -> Self:
+    def fit(cls, name: str, keys: Array) -> Self:
         """Learn from the training rows."""
         counts, spellings = Counter(keys), dict[str, str]()
         for key in sorted(counts, key=lambda key: (-counts[key], key)):
@@ -83,7 +83,7 @@ class Category:
         return len(self.categories)
 
     @cached_property
-    def _places(self) -> dict[Any, int]:
+    def _places(self) -> dict[str | float, int]:
         likenesses = [_likeness(key) for key in self.categories]
         counts = Counter(likenesses)
         loose = {likeness: place for place, likeness in enumerate(likenesses) if counts[likeness] == 1}
@@ -116,7 +116,7 @@ def _shapes(text: str) -> str:
 _ZEROS = str.maketrans("123456789", "0" * 9)
 
 
-def _counter(by_characters: bool, **options: Any) -> Any:
+def _counter(by_characters: bool, **options: object) -> CountVectorizer:
     if by_characters:
         return CountVectorizer(analyzer="char", ngram_range=(2, 4), preprocessor=str.casefold, **options)
     return CountVectorizer(token_pattern=_WORD, preprocessor=_shapes, **options)
@@ -132,7 +132,7 @@ class Text:
     weights: Floats
 
     @classmethod
-    def fit(cls, name: str, texts: Any) -> Self:
+    def fit(cls, name: str, texts: Array) -> Self:
         """Learn from the training rows. A term must occur in two of them."""
         by_characters = sum(" " in text for text in texts) < 0.2 * sum(map(bool, texts))
         analyse = _counter(by_characters).build_analyzer()
@@ -152,7 +152,7 @@ class Text:
         return len(self.terms)
 
     @cached_property
-    def _counter(self) -> Any:
+    def _counter(self) -> CountVectorizer:
         return _counter(self.by_characters, vocabulary=self.terms)
 
     def encode(self, column: Column) -> Matrix:

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+from pandas import DataFrame
 from sklearn.utils.metaestimators import available_if
 
 from mercer._estimators.base import Estimator
 from mercer._files.streams import quoted
-from mercer._runtime.types import Floats, Matrix
+from mercer._runtime.types import Array, Floats, Matrix
 from mercer._runtime.warn import warn
 from mercer._tabular.encoders import Category, Encoder, Number, Pairs, join_features
 from mercer._tabular.readers.cells import Column
@@ -30,7 +31,7 @@ class TableModel:
         What `mercer fit --json` printed.
     """
 
-    estimator_: Any
+    estimator_: Estimator
     _encoders: list[Encoder]
     _columns: list[str]  # all of the training table's, in order
     _target: str | None
@@ -50,7 +51,7 @@ class TableModel:
             raise ValueError("the preprocessing does not fit the estimator")
 
     @classmethod
-    def _around(cls, estimator: Any, is_sparse: bool) -> Self:
+    def _around(cls, estimator: object, is_sparse: bool) -> Self:
         """Take an estimator's features as they are, from columns of its names or else by position.
 
         The pairs of an svmlight file need no encoder.
@@ -85,7 +86,7 @@ class TableModel:
         return f"<{self.estimator_!r} of {len(self._encoders)} columns, with their preprocessing>"
 
     @property
-    def classes_(self) -> Any:
+    def classes_(self) -> Array:
         if self._labels is None:
             raise AttributeError("Only a classifier has classes_.")
         return np.array(self._labels)
@@ -126,21 +127,19 @@ class TableModel:
             {each.name: int((each.places(column) < 0).sum()) for each, column in columns if isinstance(each, Category)}
         )
 
-    def _ask(self, method: str, X: Matrix) -> Any:
+    def _ask(self, method: str, X: Matrix) -> Array:
         """Call the estimator, with the names that it was fitted with."""
         if hasattr(self.estimator_, "feature_names_in_"):
-            import pandas
-
-            X = pandas.DataFrame(X.toarray() if hasattr(X, "toarray") else X, columns=self.estimator_.feature_names_in_)
+            X = DataFrame(X.toarray() if hasattr(X, "toarray") else X, columns=self.estimator_.feature_names_in_)
         return getattr(self.estimator_, method)(X)
 
-    def _predict(self, X: Matrix) -> Any:
+    def _predict(self, X: Matrix) -> Array:
         predicted = self._ask("predict", X)
         return (
             predicted if self._labels is None else self.classes_[np.searchsorted(self.estimator_.classes_, predicted)]
         )
 
-    def transform(self, frame: Any) -> Matrix:
+    def transform(self, frame: DataFrame) -> Matrix:
         """Return the features that `estimator_` takes."""
         if not hasattr(frame, "iloc"):
             raise TypeError(
@@ -161,17 +160,17 @@ class TableModel:
             warn(note)
         return self._encode(rows, places)
 
-    def predict(self, frame: Any) -> Any:
+    def predict(self, frame: DataFrame) -> Array:
         """Return each row's label as it was typed, its estimate, or for a one-class model 1 or -1."""
         return self._predict(self.transform(frame))
 
     @available_if(lambda self: hasattr(self.estimator_, "predict_proba"))
-    def predict_proba(self, frame: Any) -> Floats:
+    def predict_proba(self, frame: DataFrame) -> Floats:
         """Return each row's probability of each of `classes_`."""
         return self._ask("predict_proba", self.transform(frame))
 
     @available_if(lambda self: hasattr(self.estimator_, "decision_function"))
-    def decision_function(self, frame: Any) -> Floats:
+    def decision_function(self, frame: DataFrame) -> Floats:
         """Return the estimator's scores."""
         return self._ask("decision_function", self.transform(frame))
 

@@ -1,30 +1,43 @@
 """Choose an estimator and search its parameters."""
 
+import math
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.model_selection import ParameterGrid
+from sklearn.metrics import check_scoring
 
-import mercer
-from mercer._estimators.search.folds import with_candidate
-from mercer._estimators.search.grid import typical_gamma
-from mercer._runtime.types import Floats, Index, Matrix
-from mercer._runtime.warn import warn
+from mercer._estimators.base import Estimator
+from mercer._estimators.fitting.monitor import ProgressMonitor
+from mercer._estimators.fitting.progress import ProgressBar
+from mercer._estimators.linear.svc import LinearSVC
+from mercer._estimators.linear.svr import LinearSVR
+from mercer._estimators.regression.ridge import KernelRidge
+from mercer._estimators.search.candidates import with_candidate
+from mercer._estimators.search.cross_validation import cross_validate_grid
+from mercer._estimators.search.folds import Dataset
+from mercer._estimators.search.grid import Grid, grid_for, typical_gamma
+from mercer._estimators.search.scoring import held_out_score
+from mercer._estimators.svm.novelty import SVDD, OneClassSVM
+from mercer._estimators.svm.nu_svc import NuSVC
+from mercer._estimators.svm.svc import SVC
+from mercer._estimators.svm.svr import SVR, NuSVR
+from mercer._runtime.types import Array, Floats, Index
+from mercer.kernels import ChiSquared, Cosine, Laplacian, Matern
 
 #: For classification, for regression, and without a target.
-_MODELS = {
-    "svm": ("SVC", "SVR", None),
-    "nu-svm": ("NuSVC", "NuSVR", None),
-    "linear": ("LinearSVC", "LinearSVR", None),
-    "ridge": (None, "KernelRidge", None),
-    "one-class": (None, None, "OneClassSVM"),
-    "svdd": (None, None, "SVDD"),
+_MODELS: dict[str, tuple[type[Estimator] | None, ...]] = {
+    "svm": (SVC, SVR, None),
+    "nu-svm": (NuSVC, NuSVR, None),
+    "linear": (LinearSVC, LinearSVR, None),
+    "ridge": (None, KernelRidge, None),
+    "one-class": (None, None, OneClassSVM),
+    "svdd": (None, None, SVDD),
 }
 _TASKS = ("classification", "regression", "novelty")
-_KERNEL_OBJECTS = {"laplacian": "Laplacian", "matern": "Matern", "cosine": "Cosine", "chi2": "ChiSquared"}
+_KERNEL_OBJECTS = {"laplacian": Laplacian, "matern": Matern, "cosine": Cosine, "chi2": ChiSquared}
 
 
 @dataclass
@@ -44,33 +57,15 @@ class Recipe:
     verbose: bool = False
 
 
-@dataclass
-class Sample:
-    """Encoded rows, with what goes with each."""
-
-    X: Matrix
-    y: Any
-    weight: Floats
-    margin: Floats | None
-
-    def take(self, rows: Index) -> "Sample":
-        """Return some of the rows."""
-        return Sample(self.X[rows], self.y[rows], self.weight[rows], None if self.margin is None else self.margin[rows])
-
-    def fit(self, model: Any) -> Any:
-        """Fit a model on all of the rows."""
-        return model.fit(self.X, self.y, self.weight, **({} if self.margin is None else {"margin": self.margin}))
-
-
-def base_model(recipe: Recipe, task: str, has_margins: bool) -> Any:
+def base_model(recipe: Recipe, task: str, has_margins: bool) -> Estimator:
     """Return the estimator, with every parameter that is not searched."""
-    if (name := _MODELS[recipe.model][_TASKS.index(task)]) is None:
+    if (kind := _MODELS[recipe.model][_TASKS.index(task)]) is None:
         raise ValueError(f"--model {recipe.model} is not for {task}.")
-    if has_margins and name not in ("SVC", "LinearSVC"):
+    if has_margins and kind not in (SVC, LinearSVC):
         raise ValueError("--margin needs a classifier, and --model svm or linear.")
-    model, kernel = getattr(mercer, name)(), recipe.kernel or "rbf"
+    model, kernel = kind(), recipe.kernel or "rbf"
     defaults = {
-        "kernel": getattr(mercer.kernels, _KERNEL_OBJECTS[kernel])() if kernel in _KERNEL_OBJECTS else kernel,
+        "kernel": _KERNEL_OBJECTS[kernel]() if kernel in _KERNEL_OBJECTS else kernel,
         "coef0": float(kernel == "poly"),
         "cache_size": 1000,
         "fit_intercept": True,
@@ -84,18 +79,18 @@ def base_model(recipe: Recipe, task: str, has_margins: bool) -> Any:
         key for key in recipe.axes if key not in known
     ]
     if unknown or (recipe.kernel not in (None, "linear") and "kernel" not in known):
-        raise ValueError(f"{name} has no parameter {[*unknown, 'kernel'][0]!r}. It has {', '.join(known)}.")
+        raise ValueError(f"{kind.__name__} has no parameter {[*unknown, 'kernel'][0]!r}. It has {', '.join(known)}.")
     model.set_params(**{key: value for key, value in defaults.items() if key in known}).set_params(**given)
     if "gamma" in recipe.axes and not _has_gamma(model):
         raise ValueError(f"--gamma is given, but the kernel {kernel} has none.")
     return model
 
 
-def _has_gamma(model: Any) -> bool:
+def _has_gamma(model: Estimator) -> bool:
     return hasattr(model, "kernel") and "gamma" in model._given_kernel().get_params(deep=False)
 
 
-def deal(y: Any, is_classes: bool, random: np.random.Generator) -> Floats:
+def deal(y: Array, is_classes: bool, random: np.random.Generator) -> Floats:
     """Give each row a place in [0, 1), so that any stretch of places is a fair sample of each class."""
     places = np.empty(len(y))
     for rows in [np.flatnonzero(y == label) for label in np.unique(y)] if is_classes else [np.arange(len(y))]:
@@ -103,7 +98,7 @@ def deal(y: Any, is_classes: bool, random: np.random.Generator) -> Floats:
     return places
 
 
-def tune(base: Any, sample: Sample, recipe: Recipe, task: str) -> tuple[Any, dict[str, Any] | None]:
+def tune(base: Estimator, sample: Dataset, recipe: Recipe, task: str) -> tuple[Estimator, dict[str, object] | None]:
     """Return the estimator with its best parameters, unfitted, and an account of the search if there was one."""
     random, is_classes = np.random.default_rng(recipe.seed), task == "classification"
     if len(sample.y) > recipe.search_rows:
@@ -125,18 +120,24 @@ def tune(base: Any, sample: Sample, recipe: Recipe, task: str) -> tuple[Any, dic
             if name != "nu"
         }
         return with_candidate(base, guesses | {name: values[0] for name, values in axes.items()}), None
-    if isinstance(base, mercer.SVC | mercer.SVR) and not any(isinstance(values[0], str) for values in axes.values()):
-        cells, scores = _by_paths(base, sample, axes, splits, recipe)
-    else:
-        cells, scores = _by_cells(base, sample, _automatic_axes(base, sample, is_classes) | axes, splits, recipe)
-    best = int(np.nanargmax(scores))
-    account = {"rows": len(sample.y), "folds": len(splits), "best": cells[best], "score": scores[best]}
-    return with_candidate(base, cells[best]), account | {
-        "cells": [cell | {"score": score} for cell, score in zip(cells, scores, strict=True) if not np.isnan(score)]
+    grid, deadline = _grid(base, sample, axes, is_classes), time.monotonic() + (recipe.max_time or math.inf)
+    for name, values in grid.axes.items():
+        for value in values if isinstance(base, SVC | SVR) else ():  # whose fits on folds skip their checks
+            with_candidate(base, {name: value})._check_parameters()
+    score = held_out_score(check_scoring(base), is_classes, sample.y, sample.weight)
+    with ProgressBar("Search", 1, 0.0) if recipe.verbose else nullcontext() as bar:
+        result = cross_validate_grid(base, sample, splits, grid, score, deadline, ProgressMonitor(bar))
+    scored = zip(result.candidates, result.means.tolist(), strict=True)
+    return with_candidate(base, result.best), {
+        "rows": len(sample.y),
+        "folds": len(splits),
+        "best": result.best,
+        "score": result.best_score,
+        "cells": [candidate | {"score": mean} for candidate, mean in scored if not np.isnan(mean)],
     }
 
 
-def _folds(sample: Sample, count: int, is_classes: bool, random: np.random.Generator) -> list[tuple[Index, Index]]:
+def _folds(sample: Dataset, count: int, is_classes: bool, random: np.random.Generator) -> list[tuple[Index, Index]]:
     """Return the folds, which are none if there are too few rows."""
     count = min(count, len(sample.y) // 2)
     order = random.permutation(len(sample.y))
@@ -145,7 +146,7 @@ def _folds(sample: Sample, count: int, is_classes: bool, random: np.random.Gener
     return splits if count > 1 and all(len(np.unique(sample.y[train])) > is_classes for train, _ in splits) else []
 
 
-def _automatic_axes(base: Any, sample: Sample, is_classes: bool) -> dict[str, list[float]]:
+def _automatic_axes(base: Estimator, sample: Dataset, is_classes: bool) -> dict[str, list[float]]:
     spread, steps = 1.0 if is_classes else float(np.std(sample.y)) or 1.0, 4.0 ** np.arange(-2, 3)
     axes = {
         "C": steps * spread / sample.weight.mean() / (1 if hasattr(base, "kernel") else 16),
@@ -159,43 +160,11 @@ def _automatic_axes(base: Any, sample: Sample, is_classes: bool) -> dict[str, li
     return {name: values.tolist() for name, values in axes.items()}
 
 
-def _by_paths(
-    base: Any, sample: Sample, axes: dict[str, list[float]], splits: Any, recipe: Recipe
-) -> tuple[list[dict[str, float]], list[float]]:
-    kind: Any = mercer.SVCCV if isinstance(base, mercer.SVC) else mercer.SVRCV
-    automatic = _automatic_axes(base, sample, kind is mercer.SVCCV)
-    given = {
-        name: automatic[name]
-        for name in automatic
-        if name == "epsilon" or (name == "gamma" and not isinstance(base.kernel, str))
-    } | axes
-    shared = {name: value for name, value in base.get_params(deep=False).items() if name in kind._get_param_names()}
-    options = {"cv": splits, "max_time": recipe.max_time, "verbose": recipe.verbose}
-    search = kind(**shared | options | {f"{name}s": values for name, values in given.items()})
-    search._refits = False
-    results = sample.fit(search).cv_results_
-    return results["params"], results["mean_test_score"].tolist()
-
-
-def _by_cells(
-    base: Any, sample: Sample, axes: dict[str, list[float]], splits: Any, recipe: Recipe
-) -> tuple[list[dict[str, float]], list[float]]:
-    cells: list[dict[str, float]] = []
-    scores: list[float] = []
-    began, error = time.monotonic(), None
-    for cell in ParameterGrid(axes):
-        if recipe.max_time and time.monotonic() - began > recipe.max_time and not np.isnan(scores).all():
-            warn(f"The search stopped at --max-time, after {len(cells)} cells. It keeps the best of those.")
-            break
-        try:
-            fits = [
-                (sample.take(train).fit(clone(with_candidate(base, cell))), sample.take(test)) for train, test in splits
-            ]
-            scores.append(float(np.mean([model.score(test.X, test.y, test.weight) for model, test in fits])))
-        except ValueError as failure:  # such as a nu that the classes do not allow
-            scores.append(np.nan)
-            error = failure
-        cells.append(cell)
-    if np.isnan(scores).all():
-        raise error or ValueError("No parameters could be scored.")
-    return cells, scores
+def _grid(base: Estimator, sample: Dataset, axes: dict[str, list[float]], is_classes: bool) -> Grid:
+    """Return the user's axes, and the others. An SVM's C and gamma follow the scores, as its fits are cheap."""
+    automatic = _automatic_axes(base, sample, is_classes)
+    if not isinstance(base, SVC | SVR) or any(isinstance(values[0], str) for values in axes.values()):
+        return Grid(automatic | axes)
+    fixed = ["epsilon"] if isinstance(base.kernel, str) else ["epsilon", "gamma"]
+    given = {name: automatic[name] for name in fixed if name in automatic} | axes
+    return grid_for(base, sample.X, sample.y, sample.weight, given)

@@ -3,12 +3,13 @@
 import re
 import time
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.metrics import confusion_matrix, r2_score
 
+from mercer._estimators.base import Estimator
+from mercer._estimators.search.folds import Dataset
 from mercer._files.streams import quoted
 from mercer._points.validation import distinct_rows
 from mercer._runtime.types import Floats, Index
@@ -17,7 +18,7 @@ from mercer._tabular.encoders import Category, Encoder, Number, Pairs, Text
 from mercer._tabular.model import TableModel, encode
 from mercer._tabular.readers.cells import Column
 from mercer._tabular.readers.table import Rows, Table
-from mercer._tabular.tuning import Recipe, Sample, base_model, deal, tune
+from mercer._tabular.tuning import Recipe, base_model, deal, tune
 
 _LEAST_HELD_OUT = 2
 _PLOTTED_ROWS = 500
@@ -76,9 +77,9 @@ def fit_table(table: Table, choices: Choices, recipe: Recipe) -> TableModel:
         raise ValueError(f"{table.name} has {len(used)} rows to learn from, and at least 2 are needed.")
     base, scaling = base_model(recipe, target.task, margin is not None), choices.scale or _scaling(rows)
 
-    def prepare(learnt_from: Index) -> tuple[list[Encoder], Sample]:
+    def prepare(learnt_from: Index) -> tuple[list[Encoder], Dataset]:
         encoders, columns = _fit_encoders(rows, roles, learnt_from, scaling, choices.impute)
-        return encoders, Sample(encode(encoders, columns, rows), target.y, weight, margin)
+        return encoders, Dataset(encode(encoders, columns, rows), target.y, weight, margin)
 
     random = np.random.default_rng(recipe.seed)
     is_held_out = deal(target.y[used], target.task == "classification", random) >= 1 - choices.holdout - 1e-12 * bool(
@@ -111,7 +112,7 @@ def fit_table(table: Table, choices: Choices, recipe: Recipe) -> TableModel:
         "rows": len(rows),
         "rows_used": len(used),
         "notes": notes,
-        "target": table.names[special["target"]] if "target" in special else None,
+        "target": (target_name := table.names[special["target"]] if "target" in special else None),
         "task": target.task,
         "task_reason": target.reason,
         "columns": [
@@ -123,7 +124,7 @@ def fit_table(table: Table, choices: Choices, recipe: Recipe) -> TableModel:
             }
             for name, role in zip(table.names, roles, strict=True)
         ],
-        "features": sample.X.shape[1],
+        "features": sum(encoder.width for encoder in encoders),
         "scale": scaling,
         "impute": choices.impute,
         "search": search,
@@ -132,7 +133,7 @@ def fit_table(table: Table, choices: Choices, recipe: Recipe) -> TableModel:
     }
     typed = [labels[label] for label in final.classes_.tolist()] if labels else None
     spelling = list(choices.missing), rows.columns[0].decimal
-    return TableModel(final, encoders, table.names, report["target"], typed, table.has_header, *spelling, report)
+    return TableModel(final, encoders, table.names, target_name, typed, table.has_header, *spelling, report)
 
 
 def _per_row(column: Column, use: str, target: Target) -> Floats:
@@ -198,10 +199,12 @@ def _fit_encoders(
     return encoders, [column for column, _ in columns]
 
 
-def _score(model: Any, sample: Sample, train: Index, test: Index, task: str, labels: dict[int, str]) -> dict[str, Any]:
+def _score(
+    model: Estimator, sample: Dataset, train: Index, test: Index, task: str, labels: dict[int, str]
+) -> dict[str, object]:
     y, weight, predicted = sample.y[test], sample.weight[test], model.predict(sample.X[test])
     places = distinct_rows(sample.X)[1]
-    scores: dict[str, Any] = {"rows": len(test), "repeats": int(np.isin(places[test], places[train]).sum())}
+    scores: dict[str, object] = {"rows": len(test), "repeats": int(np.isin(places[test], places[train]).sum())}
     if task == "novelty":
         return scores | {"metric": "flagged", "score": float(np.average(predicted < 0, weights=weight))}
     if task == "classification":

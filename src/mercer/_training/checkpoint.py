@@ -5,12 +5,12 @@ import os
 import time
 import zipfile
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from mercer._files.streams import opened, written
 from mercer._runtime.threads import Lock
+from mercer._runtime.types import Floats, Path
 from mercer._solvers.dual.problem import Problem, Solution, Start
 
 _SECONDS_BETWEEN = 5.0
@@ -19,7 +19,7 @@ _SECONDS_BETWEEN = 5.0
 class Checkpoint:
     """Any start leads to the optimum, so the worst that a stale file can cost is time."""
 
-    def __init__(self, path: Any, kernel: object, problems: list[Problem]) -> None:
+    def __init__(self, path: Path, kernel: object, problems: list[Problem]) -> None:
         self._path, self._lock, self._due = os.path.abspath(path), Lock(), 0.0
         digest = hashlib.sha256(type(kernel).__name__.encode() if " at 0x" in repr(kernel) else repr(kernel).encode())
         for problem in problems:
@@ -30,7 +30,7 @@ class Checkpoint:
         self._coef = self._read() if os.path.exists(self._path) else np.full(self._cuts[-1], np.nan)
         self._noted = np.zeros(len(problems))
 
-    def _read(self) -> Any:
+    def _read(self) -> Floats:
         try:
             with opened(self._path) as source, np.load(source.seekable(), allow_pickle=False) as file:
                 if str(file["mercer_checkpoint"]) == self._digest and file["coef"].shape == (self._cuts[-1],):

@@ -59,11 +59,11 @@ class Convergence:
         )
 
 
-def warn_if_short(convergence: Convergence, name: str, tol: float, suspects: Callable[[], str]) -> None:
+def warn_if_short(convergence: Convergence, name: str, tol: float, advice: Callable[[], str]) -> None:
     """Warn unless the fit converged or the user's callback stopped it."""
     reached = f"with a gap of {convergence.gap:.3g} (tol={tol:g})"
     if convergence.reason == "precision":
-        message = f"{name} stopped {reached}: rounding in float64 hides the optimum. {suspects()}"
+        message = f"{name} stopped {reached}: rounding in float64 hides the optimum. {advice()}"
     elif convergence.reason in ("max_iter", "max_time"):
         limit = convergence.reason
         message = f"{name} stopped at {limit} {reached}. Raise {limit}, or scale the features."

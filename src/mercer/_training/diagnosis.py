@@ -1,22 +1,21 @@
 """Find out what is wrong with a kernel matrix or its data, and say so in the user's terms."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from mercer._gram.base import Gram
-from mercer._gram.stored import StoredGram
 from mercer._points.statistics import column_sizes, spread_out
 from mercer._runtime.scikit import convergence_warning
-from mercer._runtime.types import Floats, Index
+from mercer._runtime.types import Array, Floats, Index
 from mercer._runtime.warn import warn
 
-_SAMPLE, _TILE = 128, 512
+#: The support vectors among which a negative eigenvalue is looked for.
+_SAMPLE = 128
 
 
-def column_suspects(X: Any, names: Any) -> str:
+def column_suspects(X: object, names: Array | None) -> str:
     """Name the column whose size or offset costs the most digits, if one stands out."""
     if not (sp.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind == "f" and X.ndim == 2)):
         return ""
@@ -31,23 +30,11 @@ def column_suspects(X: Any, names: Any) -> str:
     )
 
 
-def check_symmetric(gram: Gram, rows: Index) -> None:
-    """Check all of a stored matrix, or a sample of another. `rows` has the user's row numbers."""
-    size = gram.shape[0]
-    whole = isinstance(gram, StoredGram)
-    tiles = np.array_split(np.arange(size), size // _TILE + 1) if whole else [spread_out(size, _SAMPLE)]
-    for number, some in enumerate(tiles):
-        for others in tiles[number:]:
-            values = gram.block(some, others)
-            mirrored = (values if others is some else gram.block(others, some)).T
-            difference = np.abs(values - mirrored)
-            if difference.max() > 1e-4 * max(np.abs(values).max(), np.abs(gram.diagonal).mean()):
-                i, j = np.unravel_index(np.argmax(difference), values.shape)
-                a, b = rows[some[i]], rows[others[j]]
-                raise ValueError(
-                    f"The kernel matrix is not symmetric: K[{a}, {b}] = {values[i, j]:.6g}, but K[{b}, {a}] = "
-                    f"{mirrored[i, j]:.6g}. They may differ by at most 1e-4 of the matrix's size."
-                )
+def advice(X: object, names: Array | None, parameters: dict[str, float]) -> str:
+    """Say which column and which parameters to look at, when a fit is lost in rounding."""
+    columns = column_suspects(X, names)
+    numbers = ", ".join(f"{name}={value:g}" for name, value in parameters.items())
+    return f"{columns}{'Also check' if columns else 'Check'} {numbers}."
 
 
 def warn_if_indefinite(gram: Gram, support: Index, free_intercept: bool) -> None:
@@ -65,11 +52,11 @@ def warn_if_indefinite(gram: Gram, support: Index, free_intercept: bool) -> None
         )
 
 
-def warn_if_flat(gram: Gram, kernel: object, suspects: Callable[[], str]) -> None:
+def warn_if_flat(gram: Gram, kernel: object, advice: Callable[[], str]) -> None:
     """Warn if the kernel has lost the differences between the rows."""
     if gram.is_flat():
         message = f"In float64 the kernel {kernel!r} has one value for all these rows, so the model is constant."
-        warn(f"{message} {suspects()}", convergence_warning())
+        warn(f"{message} {advice()}", convergence_warning())
 
 
 def _centred(values: Floats) -> Floats:

@@ -1,40 +1,34 @@
 """Deal a model's problems out to the workers of a cluster."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from mercer._devices import worker_pool
-from mercer._estimators.fitting.monitor import Monitor
 from mercer._runtime.types import Index
-from mercer._solvers.dual.problem import NoMarginError, Problem, Solution, Start
-from mercer._training.session import Training
+from mercer._solvers.dual.problem import NoMarginError, Problem, Solution
+from mercer._training.callbacks import M, Monitor
+from mercer._training.solving import Solver, Starts, Training, TrainingRows
 
 
-def by_wall(deadline: float) -> float:
+def to_wall_clock(deadline: float) -> float:
     """Put a deadline on the clock that machines share."""
     return deadline - time.monotonic() + time.time()
 
 
-def from_wall(deadline: float) -> float:
+def from_wall_clock(deadline: float) -> float:
     """Put such a deadline on this process's own clock."""
     return deadline - time.time() + time.monotonic()
 
 
 def solve_distributed(
-    training: Training,
-    problems: list[Problem],
-    starts: Sequence[Solution | Start | None],
-    parts: list[Index],
-    cache_bytes: float,
-    monitor: Monitor,
+    training: Training, problems: list[Problem], starts: Starts, parts: list[Index], monitor: Monitor[M]
 ) -> list[Solution] | None:
     """Give each worker a run of the problems, which share its kernel values. Return None if they are too few."""
-    bare = Training(None, training.order, training.kernel, training.gram, training.limits)
-    pool = worker_pool((bare, parts, cache_bytes, by_wall(training.limits.deadline)))
+    options = replace(training.options, device="cpu", deadline=to_wall_clock(training.options.deadline))
+    rows = TrainingRows([], training.order, training.kernel, training.gram, options)  # the matrix has its own points
+    pool = worker_pool((rows, training.solver, parts))
     if len(problems) <= (count := pool.size):
         return None
     work = np.array([len(problem.rows) ** 2 for problem in problems], float)
@@ -49,10 +43,12 @@ def solve_distributed(
     return [solutions[number] for number in range(len(problems))]
 
 
-def _solve_run(shared: Any, task: Any) -> list[Solution]:
-    (training, parts, cache_bytes, deadline), (first, problems, starts) = shared, task
-    training.limits = replace(training.limits, deadline=from_wall(deadline))
-    training.prepare([len(problem.rows) for problem in problems], parts, cache_bytes)
+def _solve_run(
+    shared: tuple[TrainingRows, Solver, list[Index]], task: tuple[int, list[Problem], Starts]
+) -> list[Solution]:
+    (rows, solver, parts), (first, problems, starts) = shared, task
+    rows = replace(rows, options=replace(rows.options, deadline=from_wall_clock(rows.options.deadline)))
+    training = Training.plan(rows, solver, [len(problem.rows) for problem in problems], parts)
     try:
         return training.solve_all(problems, starts)
     except NoMarginError as error:

@@ -6,23 +6,36 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from mercer._runtime.types import Flags, Floats, Index, Matrix
+from mercer._runtime.types import Array, Flags, Floats, Index, Matrix
 from mercer._solvers.platt import couple
-from mercer._training.labels import rank_last
 
-#: The rows of one problem and their signs, or the constant score of a problem with nothing to learn.
-Split = tuple[Index, Floats] | float
+#: The rows of one two-class problem, and their signs.
+Split = tuple[Index, Floats]
 
 
 class Scheme(ABC):
-    """A scheme for classes of which `has_weight` have weight. Rows are sorted by class."""
+    """A way to split classes, of which those flagged in `has_weight` take part. Rows are sorted by class.
 
-    def __init__(self, has_weight: Flags) -> None:
-        self.has_weight = has_weight
+    `tie_order` lists the classes as a LIBSVM file does, and asks for LIBSVM's rule on ties.
+    """
+
+    #: What turns `probB_` into the offset of an output's sigmoid. LIBSVM's is of the earlier class's score.
+    offset_sign = -1.0
+
+    def __init__(self, has_weight: Flags, tie_order: Index | None = None) -> None:
+        self.has_weight, self.tie_order = has_weight, tie_order
+
+    def parts(self, members: list[Index]) -> list[Index]:
+        """Return sets of rows such that each split's rows are a union of some."""
+        return [np.concatenate(members)]
+
+    def heaviest_rival(self, others: Floats) -> float:
+        """Return the most weight that a class meets in one split, given the other classes' weights."""
+        return float(others.sum())
 
     @abstractmethod
-    def splits(self, members: list[Index]) -> list[Split]:
-        """State one split for each output, given each class's rows."""
+    def splits(self, members: list[Index]) -> list[Split | float]:
+        """Given each class's rows, return each output's split, or its constant value if it has nothing to learn."""
 
     @abstractmethod
     def name(self, output: int, classes: list[object]) -> str:
@@ -36,13 +49,13 @@ class Scheme(ABC):
     def probabilities(self, chances: Floats) -> Floats:
         """Turn each output's chance of its positive side into one for each class."""
 
-    def winners(self, values: Floats, precedence: Index | None = None) -> Index:
-        """Turn outputs into class numbers. `precedence` is an order of the classes for LIBSVM's rule on ties."""
+    def winners(self, values: Floats) -> Index:
+        """Turn outputs into class numbers."""
         return self.class_scores(values).argmax(axis=1)
 
     @abstractmethod
     def is_ambiguous(self, values: Floats, error_bound: Floats) -> Flags:
-        """Flag the rows whose winner could change if each output were off by up to its doubt."""
+        """Flag the rows whose winner could change if each output were off by up to its error bound."""
 
     def dual_coef(self, table: Matrix, n_support: Index) -> Floats:
         """Lay out a table of centres by outputs as `dual_coef_`."""
@@ -52,7 +65,9 @@ class Scheme(ABC):
 class Binary(Scheme):
     """Two classes, of which the second is positive."""
 
-    def splits(self, members: list[Index]) -> list[Split]:
+    offset_sign = 1.0
+
+    def splits(self, members: list[Index]) -> list[Split | float]:
         return [(np.concatenate(members), np.repeat([-1.0, 1.0], [len(rows) for rows in members]))]
 
     def name(self, output: int, classes: list[object]) -> str:
@@ -61,8 +76,8 @@ class Binary(Scheme):
     def class_scores(self, values: Floats) -> Floats:
         return values
 
-    def winners(self, values: Floats, precedence: Index | None = None) -> Index:
-        return (values >= 0 if precedence is None or precedence[1] else values > 0).astype(np.intp)
+    def winners(self, values: Floats) -> Index:
+        return (values >= 0 if self.tie_order is None or self.tie_order[1] else values > 0).astype(np.intp)
 
     def is_ambiguous(self, values: Floats, error_bound: Floats) -> Flags:
         return near_zero(values, error_bound)
@@ -74,7 +89,7 @@ class Binary(Scheme):
 class OneVsRest(Scheme):
     """One output for each class, against all the others."""
 
-    def splits(self, members: list[Index]) -> list[Split]:
+    def splits(self, members: list[Index]) -> list[Split | float]:
         rows = np.concatenate(members)
         codes = np.repeat(np.arange(len(members)), [len(rows) for rows in members])
         return [
@@ -99,12 +114,18 @@ class OneVsRest(Scheme):
 class OneVsOne(Scheme):
     """One output for each pair of classes, positive for the earlier one. The pairs vote."""
 
-    def __init__(self, has_weight: Flags) -> None:
-        super().__init__(has_weight)
+    def __init__(self, has_weight: Flags, tie_order: Index | None = None) -> None:
+        super().__init__(has_weight, tie_order)
         self.first, self.second = np.triu_indices(len(has_weight), 1)
         self.contested = has_weight[self.first] & has_weight[self.second]
 
-    def splits(self, members: list[Index]) -> list[Split]:
+    def parts(self, members: list[Index]) -> list[Index]:
+        return [rows for rows in members if len(rows)]
+
+    def heaviest_rival(self, others: Floats) -> float:
+        return float(others.max())
+
+    def splits(self, members: list[Index]) -> list[Split | float]:
         plus = [np.ones(len(rows)) for rows in members]
         minus = [-signs for signs in plus]
         return [
@@ -118,7 +139,7 @@ class OneVsOne(Scheme):
         return f"classes {classes[self.first[output]]!r} and {classes[self.second[output]]!r}"
 
     @cached_property
-    def _incidence(self) -> Matrix:
+    def incidence(self) -> Matrix:
         """Classes by pairs: 1 for a contested pair's first class, and -1 for its second."""
         pairs = np.flatnonzero(self.contested)
         places = np.concatenate([self.first[pairs], self.second[pairs]]), np.tile(pairs, 2)
@@ -128,25 +149,26 @@ class OneVsOne(Scheme):
         incidence[places] = np.repeat([1.0, -1.0], len(pairs))
         return incidence
 
-    def _votes(self, first_wins: Flags) -> Floats:
+    def votes(self, first_wins: Flags) -> Floats:
+        """Count each class's wins, given which pairs go to their first class."""
         as_second = np.where(self.has_weight, np.cumsum(self.has_weight) - 1, -1)
-        return (self._incidence @ first_wins.T).T + as_second
+        return (self.incidence @ first_wins.T).T + as_second
 
-    def winners(self, values: Floats, precedence: Index | None = None) -> Index:
-        if precedence is None:
-            return self._votes(values > 0).argmax(axis=1)
-        rank = np.argsort(precedence)
-        votes = self._votes((values > 0) | ((values == 0) & (rank[self.first] > rank[self.second])))
-        return precedence[votes[:, precedence].argmax(axis=1)]
+    def winners(self, values: Floats) -> Index:
+        if (order := self.tie_order) is None:
+            return self.votes(values > 0).argmax(axis=1)
+        rank = np.argsort(order)
+        votes = self.votes((values > 0) | ((values == 0) & (rank[self.first] > rank[self.second])))
+        return order[votes[:, order].argmax(axis=1)]
 
     def is_ambiguous(self, values: Floats, error_bound: Floats) -> Flags:
-        open_votes = (abs(self._incidence) @ near_zero(values, error_bound).T).T
-        votes = self._votes(values > 0)
+        open_votes = (abs(self.incidence) @ near_zero(values, error_bound).T).T
+        votes = self.votes(values > 0)
         return _overlap(votes - open_votes, votes + open_votes)
 
     def class_scores(self, values: Floats) -> Floats:
-        confidence = (self._incidence @ values.T).T
-        return self._votes(values >= 0) + confidence / (3 * (np.abs(confidence) + 1))
+        confidence = (self.incidence @ values.T).T
+        return self.votes(values >= 0) + confidence / (3 * (np.abs(confidence) + 1))
 
     def probabilities(self, chances: Floats) -> Floats:
         result = np.zeros((len(chances), len(self.has_weight)))
@@ -164,7 +186,7 @@ class OneVsOne(Scheme):
 
 
 def near_zero(values: Floats, error_bound: Floats) -> Flags:
-    """Flag the values whose sign is in doubt."""
+    """Flag the values whose sign is within their error bound."""
     return np.abs(values) <= error_bound
 
 
@@ -173,6 +195,37 @@ def _overlap(least: Floats, most: Floats) -> Flags:
     return (most >= least.max(axis=1, keepdims=True)).sum(axis=1) > 1
 
 
-def scheme_for(multi_class: str, has_weight: Flags) -> Scheme:
+def scheme_for(multi_class: str, has_weight: Flags, tie_order: Index | None = None) -> Scheme:
     """Return the scheme that `multi_class` names. The joint forms score classes as one-vs-rest does."""
-    return (Binary if len(has_weight) == 2 else OneVsOne if multi_class == "ovo" else OneVsRest)(has_weight)
+    return (Binary if len(has_weight) == 2 else OneVsOne if multi_class == "ovo" else OneVsRest)(has_weight, tie_order)
+
+
+def by_class(columns: Floats, has_weight: Flags) -> Floats:
+    """Spread a column for each class with weight over all classes, or reduce two classes to their difference.
+
+    A single column is that difference already.
+    """
+    if len(has_weight) == 2:
+        return columns if columns.shape[1] == 1 else columns[:, 1:] - columns[:, :1]
+    spread = np.zeros((len(columns), len(has_weight)))
+    spread[:, has_weight] = columns * [-1, 1] if columns.shape[1] == 1 else columns
+    return spread
+
+
+def pick_classes(scores: Floats, classes: Array, tie_order: Index | None = None) -> Array:
+    """Return the class with the highest score, or by the sign of a single score.
+
+    With `tie_order`, ties go as in LIBLINEAR: to the earliest of several classes, but to the later of two.
+    """
+    if tie_order is not None and scores.ndim == 2:
+        return classes[tie_order[scores[:, tie_order].argmax(axis=1)]]
+    if tie_order is not None:
+        return classes[np.where(scores == 0, tie_order[1], scores > 0)]
+    return classes[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+
+def rank_last(scores: Floats, has_weight: Flags) -> Floats:
+    """Give the classes that have no weight the lowest score of each row."""
+    if not has_weight.all():
+        scores[:, ~has_weight] = scores[:, has_weight].min(axis=1, keepdims=True) - 1
+    return scores

@@ -3,7 +3,7 @@
 import copy
 import time
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,9 +11,10 @@ import scipy.sparse as sp
 from mercer._devices import to_device
 from mercer._points.design import Rows
 from mercer._points.validation import count_rows, stack_rows, take_rows
-from mercer._runtime.types import Floats, Index
+from mercer._runtime.types import Floats, Index, Matrix, Samples
 from mercer._solvers.linear.online import Iterate, Settings, Stream, kernel_steps, linear_steps
 from mercer.kernels import Kernel
+from mercer.kernels._training import KernelOverflowError, training_gram
 
 _OVERFLOW = "The steps overflow float64. Scale the features, or raise alpha."
 
@@ -21,13 +22,11 @@ _OVERFLOW = "The steps overflow float64. Scale the features, or raise alpha."
 class Learner(ABC):
     """Holds the iterate. `bias` is the constant feature's value, 0 or 1."""
 
-    device = "cpu"
-
     def __init__(self, settings: Settings, bias: float, size: int, n_outputs: int) -> None:
         self.settings, self.bias, self.iterate = settings, bias, Iterate.zero(size, n_outputs)
 
     @abstractmethod
-    def learn(self, X: Any, order: Index, stream: Stream, deadline: float) -> bool:
+    def learn(self, X: Samples, order: Index, stream: Stream, deadline: float, device: str) -> bool:
         """Take a step for each row in `order`. Return whether all were taken before the deadline."""
 
     def copy(self) -> Self:
@@ -54,7 +53,7 @@ class Learner(ABC):
 class LinearLearner(Learner):
     """One weight for each feature and output."""
 
-    def learn(self, X: Any, order: Index, stream: Stream, deadline: float) -> bool:
+    def learn(self, X: Matrix, order: Index, stream: Stream, deadline: float, device: str) -> bool:
         if not self.iterate.clock.flags.writeable or not self.iterate.current.flags.writeable:  # memory-mapped
             self.iterate = self.copy().iterate
         points, scratch = Rows.view(X, self.bias), np.empty((2, self.iterate.current.shape[1]))
@@ -65,7 +64,7 @@ class LinearLearner(Learner):
             linear_steps(points, order[start : start + step], stream, self.settings, self.iterate, scratch)
         return True
 
-    def products(self, X: Any) -> Floats:
+    def products(self, X: Matrix) -> Floats:
         """Return X times the weights, reading only the weights that a few sparse rows need."""
         if not sp.issparse(X) or X.nnz > X.shape[1]:
             return X @ self.weights(slice(-1))
@@ -79,25 +78,28 @@ class KernelLearner(Learner):
     _BATCH = 256
 
     def __init__(
-        self, settings: Settings, bias: float, kernel: Kernel, budget: int | None, X: Any, n_outputs: int
+        self, settings: Settings, bias: float, kernel: Kernel, budget: int | None, X: Samples, n_outputs: int
     ) -> None:
         super().__init__(settings, bias, 0, n_outputs)
         self.kernel, self.budget, self.centres = kernel, budget or 2**62, take_rows(X, np.arange(0))
 
-    def learn(self, X: Any, order: Index, stream: Stream, deadline: float) -> bool:
+    def learn(self, X: Samples, order: Index, stream: Stream, deadline: float, device: str) -> bool:
         for start in range(0, len(order), self._BATCH):
             if start and time.monotonic() > deadline:
                 return False
-            self._learn_batch(X, order[start : start + self._BATCH], stream)
+            self._learn_batch(X, order[start : start + self._BATCH], stream, device)
         return True
 
-    def _learn_batch(self, X: Any, rows: Index, stream: Stream) -> None:
+    def _learn_batch(self, X: Samples, rows: Index, stream: Stream, device: str) -> None:
         count = count_rows(self.centres)
         pool, points = stack_rows(self.centres, take_rows(X, rows)), np.arange(count + len(rows))
-        gram = to_device(self.kernel._gram(pool, points), self.device)
-        values = np.ascontiguousarray(gram.block(points, points[count:]).T)
-        if not np.isfinite(values).all():
-            raise ValueError(f"The kernel {self.kernel!r} is undefined or overflows float64. Scale the features.")
+        try:
+            gram = to_device(training_gram(self.kernel, pool, points), device)
+            values = np.ascontiguousarray(gram.block(points, points[count:]).T)
+            if not np.isfinite(values).all():
+                raise OverflowError
+        except OverflowError:  # whose row numbers would be those of the pool
+            raise KernelOverflowError.of(self.kernel, "Scale the features.") from None
         centres = points[: self.budget].copy()
         iterate = self.iterate.resized(count, len(centres))
         count = kernel_steps(values, gram.diagonal, rows, stream, self.settings, iterate, self.bias, centres, count)

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -76,8 +75,3 @@ def regression_scores(y: Floats, predicted: Floats) -> tuple[float, float]:
     a, b = y - y.mean(), predicted - predicted.mean()
     with np.errstate(all="ignore"):
         return float(np.mean((y - predicted) ** 2)), float((a @ b) ** 2 / ((a @ a) * (b @ b)))
-
-
-def file_order(model: Any) -> Index:
-    """Return a classifier's classes in the order of its file."""
-    return np.arange(len(model.classes_)) if model._precedence is None else model._precedence

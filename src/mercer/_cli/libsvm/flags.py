@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 import click
 
+#: Each flag's value, by its letter.
+Flags = dict[str, Any]
+
 
 class Flag(NamedTuple):
     """What a flag's values are called, their type, the default, and its meaning."""
@@ -67,7 +70,7 @@ def _usage(name: str) -> str:
     return "\n".join(lines)
 
 
-def _value(flag: str, kind: type, text: str) -> Any:
+def _value(flag: str, kind: type, text: str) -> object:
     try:
         value = text if kind is str else float(text)
     except ValueError:
@@ -77,8 +80,8 @@ def _value(flag: str, kind: type, text: str) -> Any:
     return kind(value)
 
 
-def _parse(arguments: list[str], flags: dict[str, Flag]) -> tuple[dict[str, Any], list[str]]:
-    values: dict[str, Any] = {letter: flag.default for letter, flag in flags.items()} | {"w": []}
+def _parse(arguments: list[str], flags: dict[str, Flag]) -> tuple[Flags, list[str]]:
+    values: Flags = {letter: flag.default for letter, flag in flags.items()} | {"w": []}
     while arguments and arguments[0].startswith("-") and arguments[0] != "-":
         given, label = arguments[0], re.fullmatch(r"-w([-+]?[0-9]+)", arguments[0])
         if (flag := flags.get("wLABEL" if label else given[1:])) is None or given == "-wLABEL":

@@ -1,15 +1,16 @@
 """`mercer svm-scale`, and its file of ranges."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from mercer._cli import terminal
 from mercer._cli.libsvm.data import lots_of
-from mercer._cli.libsvm.flags import UsageError
+from mercer._cli.libsvm.flags import Flags, UsageError
 from mercer._files import limits
 from mercer._files.scanner import Lines
 from mercer._files.streams import FileFormatError, opened, quoted, written
@@ -63,7 +64,7 @@ class _Ranges:
         )
 
     def text(self) -> str:
-        rows: list[Any] = [["y"], self.label[:2], self.label[2:]] if self.label else []
+        rows: list[Sequence[str | float]] = [["y"], self.label[:2], self.label[2:]] if self.label else []
         rows += [
             ["x"],
             self.limits,
@@ -74,13 +75,13 @@ class _Ranges:
         )
 
 
-def _scaled(values: Floats, lower: float, upper: float, least: Any, greatest: Any) -> Floats:
+def _scaled(values: Floats, lower: float, upper: float, least: Floats | float, greatest: Floats | float) -> Floats:
     with np.errstate(all="ignore"):
         inside = lower + (upper - lower) * (values - least) / (greatest - least)
     return np.where(values == least, lower, np.where(values == greatest, upper, inside))
 
 
-def run(flags: dict[str, Any], data: str) -> None:
+def run(flags: Flags, data: str) -> None:
     """Write the scaled rows to standard output."""
     if not flags["l"] < flags["u"] or (flags["y"] and not flags["y"][0] < flags["y"][1]):
         raise UsageError("each lower limit must be under its upper limit")

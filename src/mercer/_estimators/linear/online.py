@@ -2,28 +2,39 @@
 
 import copy
 import time
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
+from sklearn.base import (
+    ClassifierMixin,
+)
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from mercer._estimators.base import Estimator, fitting
+from mercer._estimators.base import Attributes, Estimator, fitting
 from mercer._estimators.fitting.monitor import monitoring
 from mercer._estimators.large_input import blocks_of, by_blocks
-from mercer._estimators.svm.machine import KERNEL_RULES
+from mercer._estimators.rules import RULES
+from mercer._estimators.validation import (
+    ClassWeight,
+    check_column,
+    check_labels,
+    check_margins,
+    check_new_input,
+    check_training_input,
+    encode_labels,
+)
 from mercer._points.blocks import Blocks
 from mercer._points.validation import count_rows
-from mercer._points.weights import check_per_row, check_weights
+from mercer._points.weights import check_weights
 from mercer._runtime import parameters as p
 from mercer._runtime.threads import thread_limit
-from mercer._runtime.types import Floats, Index
+from mercer._runtime.types import Array, ArrayLike, Flags, Floats, Index, Matrix, Samples, Seed
 from mercer._runtime.warn import warn
 from mercer._solvers.linear import online
-from mercer._training.labels import Labels, by_class, check_labels, pick_classes, rank_last
+from mercer._training.multiclass import by_class, pick_classes, rank_last
 from mercer._training.online import KernelLearner, LinearLearner
-from mercer.kernels import Linear
+from mercer.kernels import Kernel, Linear
 from mercer.kernels._external import KernelLike, as_kernel
 from mercer.rkhs import Function
 
@@ -41,6 +52,10 @@ _FIXED = (
     "learning_rate",
     "multi_class",
 )
+
+
+def _attributes(learner: LinearLearner | KernelLearner) -> Attributes:
+    return {"_learner": learner}
 
 
 class OnlineSVC(ClassifierMixin, Estimator):
@@ -95,8 +110,10 @@ class OnlineSVC(ClassifierMixin, Estimator):
         As in `SVC`.
     """
 
+    classes_: Array
+    kernel_: Kernel
     _learner: LinearLearner | KernelLearner
-    _rules: ClassVar = KERNEL_RULES | {
+    _rules: ClassVar = RULES | {
         "alpha": p.POSITIVE,
         "average": p.BOOLEAN | p.one_of("auto"),
         "budget": p.integer(1) | p.NONE,
@@ -124,8 +141,8 @@ class OnlineSVC(ClassifierMixin, Estimator):
         average: bool | str = "auto",
         max_iter: int = 10,
         shuffle: bool = True,
-        class_weight: dict[Any, float] | str | None = None,
-        random_state: int | np.random.RandomState | None = None,
+        class_weight: ClassWeight = None,
+        random_state: Seed = None,
         verbose: bool | int = False,
         device: str = "cpu",
         n_jobs: int | None = None,
@@ -154,80 +171,93 @@ class OnlineSVC(ClassifierMixin, Estimator):
         self.warm_start = warm_start
 
     @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, margin: Any = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, margin: ArrayLike | None = None
+    ) -> Self:
         """Make `max_iter` passes over rows `X` with labels `y`. The others are as in `SVC.fit`."""
-        fresh = not (self.warm_start and "_learner" in vars(self))
-        X, y, weight, margins = self._check_batch(X, y, sample_weight, margin, fresh)
+        started, fresh = time.monotonic(), not (self.warm_start and "_learner" in vars(self))
+        rows, y, weight, margins = self._check_batch(X, y, sample_weight, margin, fresh)
         if fresh:
-            labels = Labels.encode(y, weight, self.class_weight)
-            self._begin(X, weight, labels.classes, labels.class_weight)
+            labels = encode_labels(y, weight, self.class_weight)
+            self._begin(rows, weight, labels.classes, labels.class_weight)
         self._learner = self._learner.copy()  # an interrupted fit leaves the last model alone
-        stream, self._learner.device = self._stream(y, weight, margins), self.device
+        stream = self._stream(y, weight, margins)
         random = check_random_state(0 if self.random_state is None else self.random_state)
         order, self.n_iter_ = np.flatnonzero(stream.weight), 0
-        with monitoring(self, self.max_iter, X, y, sample_weight) as monitor:
+        deadline = self._options(started).deadline
+        with monitoring(self, rows, y, sample_weight, _attributes) as monitor:
+            monitor.expect(self.max_iter)
             while self.n_iter_ < self.max_iter:
-                finished = self._pass(X, random.permutation(order) if self.shuffle else order, stream, self._deadline)
+                finished = self._pass(rows, random.permutation(order) if self.shuffle else order, stream, deadline)
                 monitor.tick()
                 self.n_iter_ += 1
-                if not finished or (self.n_iter_ < self.max_iter and time.monotonic() > self._deadline):
+                if not finished or (self.n_iter_ < self.max_iter and time.monotonic() > deadline):
                     warn(
                         f"OnlineSVC stopped at max_time, in pass {self.n_iter_} of {self.max_iter}.", ConvergenceWarning
                     )
                     break
-                if monitor.step("round", lambda: {"_learner": self._learner.copy()}):
+                if monitor.on_round_end(self._learner.copy):
                     break
         return self
 
     @fitting
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, margin: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        margin: ArrayLike | None = None,
+    ) -> Self:
         """Take one step for each row, in order. The first call needs `classes`: all the labels to come."""
         fresh = "_learner" not in vars(self)
-        if classes is not None:
-            classes = np.unique(check_labels(np.asarray(classes).ravel()))
-        if fresh and (classes is None or len(classes) < 2):
+        given = np.empty(0) if classes is None else np.unique(check_labels(np.asarray(classes).ravel()))
+        if fresh and len(given) < 2:
             raise ValueError("The first call to partial_fit needs classes: all the labels to come, at least two.")
-        if not fresh and classes is not None and not np.array_equal(classes, self.classes_):
-            raise ValueError(
-                f"`classes={classes!r}` is not the same as on last call to partial_fit: {self.classes_!r}."
-            )
-        X, y, weight, margins = self._check_batch(X, y, sample_weight, margin, fresh, may_be_empty=True)
+        if not fresh and classes is not None and not np.array_equal(given, self.classes_):
+            raise ValueError(f"`classes={given!r}` is not the same as on last call to partial_fit: {self.classes_!r}.")
+        rows, y, weight, margins = self._check_batch(X, y, sample_weight, margin, fresh, may_be_empty=True)
         if fresh:
             if self.class_weight == "balanced":
                 raise ValueError("class_weight='balanced' needs all the data. Give partial_fit a dict.")
-            self._begin(X, None, classes, Labels.encode(classes, np.ones(len(classes)), self.class_weight).class_weight)
-        stream, self._learner.device = self._stream(y, weight, margins), self.device
-        self._pass(X, np.flatnonzero(stream.weight), stream, np.inf)
+            self._begin(rows, None, given, encode_labels(given, np.ones(len(given)), self.class_weight).class_weight)
+        stream = self._stream(y, weight, margins)
+        self._pass(rows, np.flatnonzero(stream.weight), stream, np.inf)
         self.n_iter_ = 1
         return self
 
-    def _pass(self, X: Any, order: Index, stream: online.Stream, deadline: float) -> bool:
+    def _pass(self, X: Samples | Blocks, order: Index, stream: online.Stream, deadline: float) -> bool:
         """Take a step for each row in `order`. Return whether all were taken before the deadline."""
         if not isinstance(X, Blocks):
-            return self._learner.learn(X, order, stream, deadline)
+            return self._learner.learn(X, order, stream, deadline, self.device)
         for number, (rows, batch) in enumerate(X.batches(order, self.kernel_._check_input)):
             own, is_late = online.Stream(*(part[rows] for part in stream)), number and time.monotonic() > deadline
-            if is_late or not self._learner.learn(batch, np.arange(len(rows)), own, deadline):
+            if is_late or not self._learner.learn(batch, np.arange(len(rows)), own, deadline, self.device):
                 return False
         return True
 
     def _check_batch(
-        self, X: Any, y: Any, sample_weight: Any, margin: Any, fresh: bool, may_be_empty: bool = False
-    ) -> tuple[Any, Any, Floats, Floats]:
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        margin: ArrayLike | None,
+        fresh: bool,
+        may_be_empty: bool = False,
+    ) -> tuple[Samples | Blocks, Array, Floats, Floats]:
         kernel = as_kernel(self.kernel, self.degree, self.gamma, self.coef0)
         given = {name: getattr(self, name) for name in _FIXED} | {"kernel": kernel}
         if fresh:
             self._given = given | {"kernel": copy.copy(kernel)}
         elif changed := [name for name in given if given[name] != self._given[name]]:
             raise ValueError(f"{changed[0]} has changed since the stream began. Call fit, or start a new model.")
-        if blocks := blocks_of(X, even_in_memory=False):
-            self._check_input(blocks.take(np.arange(1)), fresh, kernel._check_input)
-        X = blocks or self._check_input(X, fresh, kernel._check_input)
-        y = self._check_column(y, count_rows(X))
-        margins = check_per_row(1.0 if margin is None else margin, len(y), "margin")
-        return X, y, check_weights(sample_weight, len(y), may_be_empty), margins
+        check, blocks = check_training_input if fresh else check_new_input, blocks_of(X, even_in_memory=False)
+        checked = check(self, blocks.take(np.arange(1)) if blocks else X, kernel._check_input)
+        column = check_column(y, count_rows(blocks or checked), self)
+        margins = check_margins(margin, len(column))
+        return blocks or checked, column, check_weights(sample_weight, len(column), may_be_empty), margins
 
-    def _begin(self, X: Any, weight: Floats | None, classes: Any, class_weight: Floats) -> None:
+    def _begin(self, X: Matrix, weight: Floats | None, classes: Array, class_weight: Floats) -> None:
         """Start from f = 0. Without `weight`, `X` is only the first batch."""
         if isinstance(X, Blocks):
             X, weight = as_kernel(self.kernel)._check_input(X.take(np.arange(1))), None
@@ -252,7 +282,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
         else:
             self._learner = KernelLearner(settings, float(self.fit_intercept), self.kernel_, self.budget, X, n_outputs)
 
-    def _stream(self, y: Any, weight: Floats, margins: Floats) -> online.Stream:
+    def _stream(self, y: Array, weight: Floats, margins: Floats) -> online.Stream:
         try:
             codes = np.minimum(np.searchsorted(self.classes_, y), len(self.classes_) - 1)
             unknown = self.classes_[codes] != y
@@ -269,6 +299,10 @@ class OnlineSVC(ClassifierMixin, Estimator):
 
     def _by_class(self, columns: Floats) -> Floats:
         return by_class(columns, np.ones(len(self.classes_), bool))
+
+    @property
+    def _has_weight(self) -> Flags:
+        return self._seen | ~self._seen.any()
 
     @property
     def t_(self) -> int:
@@ -296,19 +330,19 @@ class OnlineSVC(ClassifierMixin, Estimator):
         return Function(self.kernel_, self._learner.centres, coef[:, 0] if coef.shape[1] == 1 else coef)
 
     @by_blocks
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: ArrayLike) -> Floats:
         """Return a score for each class, or with two classes one that is positive for `classes_[1]`."""
         self._check_fitted()
-        X = self._check_input(X, False, self.kernel_._check_input)
+        rows = check_new_input(self, X, self.kernel_._check_input)
         if isinstance(self._learner, LinearLearner):
-            scores = self._by_class(self._learner.products(X))
+            scores = self._by_class(self._learner.products(rows))
         else:
             with thread_limit(self.n_jobs):
-                scores = self.function_(X).reshape(count_rows(X), -1)
+                scores = self.function_(rows).reshape(count_rows(rows), -1)
         scores = scores + self.intercept_
-        return scores[:, 0] if scores.shape[1] == 1 else rank_last(scores, self._seen | ~self._seen.any())
+        return scores[:, 0] if scores.shape[1] == 1 else rank_last(scores, self._has_weight)
 
     @by_blocks
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: ArrayLike) -> Array:
         """Return the class of each row. Among three or more, one that has had no weight is never predicted."""
         return pick_classes(self.decision_function(X), self.classes_)

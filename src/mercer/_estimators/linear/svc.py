@@ -1,20 +1,30 @@
 """The linear support vector classifier."""
 
-from typing import Any, ClassVar, Self
+import time
+from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
+from sklearn.base import (
+    ClassifierMixin,
+)
 
 from mercer._estimators.base import fitting
 from mercer._estimators.large_input import by_blocks
 from mercer._estimators.linear.machine import LINEAR_RULES, LinearMachine, SparseCoefficients
+from mercer._estimators.validation import (
+    ClassWeight,
+    check_column,
+    check_margins,
+    encode_labels,
+)
+from mercer._libsvm.model import LibsvmMetadata
 from mercer._points.validation import check_rows
-from mercer._points.weights import check_per_row, check_weights
+from mercer._points.weights import check_weights
 from mercer._runtime import parameters as p
-from mercer._runtime.types import Floats
-from mercer._solvers.joint.simplex import JOINT, joint_dual
-from mercer._solvers.linear.problem import LinearProblem, Losses
-from mercer._training.labels import Labels, by_class, pick_classes, rank_last
+from mercer._runtime.types import Array, ArrayLike, Flags, Floats, Seed
+from mercer._solvers.joint.simplex import JOINT
+from mercer._training.formulations.linear import LinearJoint, LinearOneVsRest
+from mercer._training.model import LinearClassifierModel
 
 
 class LinearSVC(ClassifierMixin, SparseCoefficients, LinearMachine):
@@ -62,6 +72,8 @@ class LinearSVC(ClassifierMixin, SparseCoefficients, LinearMachine):
         As in scikit-learn.
     """
 
+    classes_: Array
+    _has_weight: Flags
     _rules: ClassVar = LINEAR_RULES | {
         "loss": p.one_of("hinge", "squared_hinge"),
         "multi_class": p.one_of("ovr", *JOINT),
@@ -79,9 +91,9 @@ class LinearSVC(ClassifierMixin, SparseCoefficients, LinearMachine):
         multi_class: str = "ovr",
         fit_intercept: bool = True,
         intercept_scaling: float = 1,
-        class_weight: dict[Any, float] | str | None = None,
+        class_weight: ClassWeight = None,
         verbose: bool | int = 0,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: Seed = None,
         max_iter: int = 1000,
         penalize_intercept: bool = True,
         device: str = "cpu",
@@ -107,65 +119,58 @@ class LinearSVC(ClassifierMixin, SparseCoefficients, LinearMachine):
         self.max_time = max_time
         self.warm_start = warm_start
 
-    @property
-    def _is_joint(self) -> bool:
-        return self.multi_class in JOINT
-
     @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, margin: Any = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, margin: ArrayLike | None = None
+    ) -> Self:
         """Train on rows `X` with labels `y`. `sample_weight` and `margin` are as in `SVC.fit`."""
-        if (self.penalty, self.loss) == ("l1", "hinge") and not self._is_joint:
+        started, has_l1_penalty = time.monotonic(), self.penalty == "l1" and self.multi_class == "ovr"
+        if has_l1_penalty and self.loss == "hinge":
             raise p.ParameterError(
                 f"Unsupported set of arguments: penalty='l1' cannot take loss='hinge' (dual={self.dual}). "
                 "Use loss='squared_hinge'."
             )
-        X = self._check_training_input(X)
-        y = self._check_column(y, X.shape[0])
-        given_weight = check_weights(sample_weight, len(y))
-        margins = check_per_row(1.0 if margin is None else margin, len(y), "margin")
-        labels = Labels.encode(y, given_weight, self.class_weight)
+        checked = self._check_training_input(X, has_l1_penalty)
+        column = check_column(y, checked.shape[0], self)
+        weight, margins = check_weights(sample_weight, len(column)), check_margins(margin, len(column))
+        labels = encode_labels(column, weight, self.class_weight)
         self.classes_, self._has_weight = labels.classes, labels.has_weight
-        order = np.flatnonzero(labels.weight)
-        codes, rows, margins = labels.weighted_codes[order], np.arange(len(order)), margins[order]
-        cost, plain_cost = self.C * labels.weight[order], self.C * given_weight[order]
-        binary = labels.has_weight.sum() == 2
+        formulation = (
+            LinearJoint(labels, margins, self.C, self._free_intercept, self.multi_class)
+            if self.multi_class in JOINT
+            else LinearOneVsRest(labels, margins, self.C, self._free_intercept, self.loss == "squared_hinge")
+        )
+        return self._train(formulation, checked, column, sample_weight, started, has_l1_penalty)
 
-        def state(number: int) -> LinearProblem:
-            if self._is_joint:
-                losses = Losses(*joint_dual(self.multi_class, codes, cost, margins), np.zeros(len(rows)), 0.0)
-                return LinearProblem(rows, losses, cost, self._free_intercept)
-            sign = np.where(codes == number + binary, 1.0, -1.0)[:, None]
-            price = cost if binary else np.where(codes == number, cost, plain_cost)
-            bound = sign * (price[:, None] if self.loss == "hinge" else np.inf)
-            softness = np.zeros(len(rows)) if self.loss == "hinge" else 1 / (2 * price)
-            losses = Losses(sign * margins[:, None], np.minimum(bound, 0), np.maximum(bound, 0), softness, 0.0)
-            return LinearProblem(rows, losses, price, self._free_intercept)
-
-        def arrange(coef: Floats, intercept: Floats, dual: Floats) -> tuple[Floats, Floats, Floats]:
-            return (
-                by_class(coef, labels.has_weight),
-                by_class(intercept[None], labels.has_weight)[0],
-                by_class(dual, labels.has_weight),
-            )
-
-        count = 1 if self._is_joint or binary else int(labels.has_weight.sum())
-        self._train(X, order, state, count, (y, sample_weight), arrange)
+    def _adopt(self, model: LinearClassifierModel, libsvm: LibsvmMetadata) -> Self:
+        """Become the estimator of a model from LIBLINEAR's file."""
+        self.coef_, self.intercept_, self.n_iter_, self._libsvm = model.coef, model.intercept, 0, libsvm
+        self.classes_, self._has_weight = model.classes, model.has_weight
         return self
 
-    @by_blocks
-    def decision_function(self, X: Any) -> Floats:
-        """Return a score for each class, or with two classes one that is positive for `classes_[1]`."""
-        scores = self._scores(X)
-        return scores[:, 0] if scores.shape[1] == 1 else rank_last(scores, self._has_weight)
+    def _model(self) -> LinearClassifierModel:
+        self._check_fitted()
+        tie_order = self._libsvm.tie_order if self._libsvm else None
+        return LinearClassifierModel(self.coef_, self.intercept_, self.classes_, self._has_weight, tie_order)
 
     @by_blocks
-    def predict(self, X: Any) -> Any:
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """Return a score for each class, or with two classes one that is positive for `classes_[1]`."""
+        return self._model().scores(self._check_new_input(X))
+
+    @by_blocks
+    def predict(self, X: ArrayLike) -> Array:
         """Return the class of each row."""
-        return pick_classes(self.decision_function(X), self.classes_, self._precedence)
+        return self._model().predict(self._check_new_input(X))
 
 
 def l1_min_c(
-    X: Any, y: Any, *, loss: str = "squared_hinge", fit_intercept: bool = True, intercept_scaling: float = 1.0
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    loss: str = "squared_hinge",
+    fit_intercept: bool = True,
+    intercept_scaling: float = 1.0,
 ) -> float:
     """Return the largest C at which an L1-penalised linear classifier is still all zeros.
 
@@ -181,11 +186,12 @@ def l1_min_c(
     p.one_of("squared_hinge", "log").check("l1_min_c", "loss", loss)
     p.BOOLEAN.check("l1_min_c", "fit_intercept", fit_intercept)
     p.POSITIVE.check("l1_min_c", "intercept_scaling", intercept_scaling)
-    X = check_rows(X)
-    y = LinearSVC()._check_column(y, X.shape[0])
-    codes = np.unique(y, return_inverse=True)[1]
+    rows = check_rows(X)
+    codes = np.unique(check_column(y, rows.shape[0], LinearSVC()), return_inverse=True)[1]
     signs = (np.where(codes == code, 1.0, -1.0) for code in range(codes.max() + 1))
-    steepest = max(max(np.abs(X.T @ sign).max(), fit_intercept * intercept_scaling * abs(sign.sum())) for sign in signs)
+    steepest = max(
+        max(np.abs(rows.T @ sign).max(), fit_intercept * intercept_scaling * abs(sign.sum())) for sign in signs
+    )
     if not steepest:
         raise ValueError("Ill-posed l1_min_c: no feature is correlated with y, so every C gives all zeros.")
     return float((0.5 if loss == "squared_hinge" else 2.0) / steepest)

@@ -1,17 +1,24 @@
 """Linear support vector regression."""
 
-from typing import Any, ClassVar, Self
+import time
+from typing import ClassVar, Self
 
-import numpy as np
-from sklearn.base import RegressorMixin
+from sklearn.base import (
+    RegressorMixin,
+)
 
 from mercer._estimators.base import fitting
 from mercer._estimators.large_input import by_blocks
 from mercer._estimators.linear.machine import LINEAR_RULES, LinearMachine
+from mercer._estimators.validation import (
+    check_targets,
+)
+from mercer._libsvm.model import LibsvmMetadata
 from mercer._points.weights import check_weights
 from mercer._runtime import parameters as p
-from mercer._runtime.types import Floats
-from mercer._solvers.linear.problem import LinearProblem, Losses
+from mercer._runtime.types import ArrayLike, Floats, Seed
+from mercer._training.formulations.linear import LinearRegression
+from mercer._training.model import LinearModel
 
 
 class LinearSVR(RegressorMixin, LinearMachine):
@@ -39,7 +46,7 @@ class LinearSVR(RegressorMixin, LinearMachine):
         intercept_scaling: float = 1.0,
         dual: bool | str = "auto",
         verbose: bool | int = 0,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: Seed = None,
         max_iter: int = 1000,
         penalize_intercept: bool = True,
         device: str = "cpu",
@@ -64,21 +71,24 @@ class LinearSVR(RegressorMixin, LinearMachine):
         self.warm_start = warm_start
 
     @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train on rows `X` with targets `y`. A weight of k counts as k copies of the row."""
-        X = self._check_training_input(X)
-        y = self._check_targets(y, X.shape[0])
-        weight = check_weights(sample_weight, len(y))
-        order = np.flatnonzero(weight)
-        cost, squared = self.C * weight[order], self.loss.startswith("squared")
-        origin = float(np.median(y[order])) if self._free_intercept else 0.0
-        bound = (np.full(len(order), np.inf) if squared else cost)[:, None]
-        losses = Losses(y[order, None] - origin, -bound, bound, squared / (2 * cost), float(self.epsilon))
-        problem = LinearProblem(np.arange(len(order)), losses, cost, self._free_intercept)
-        self._train(X, order, lambda _: problem, 1, (y, sample_weight), lambda w, b, dual: (w[:, 0], b + origin, dual))
+        started, checked = time.monotonic(), self._check_training_input(X)
+        targets = check_targets(y, checked.shape[0], self)
+        weight, is_squared = check_weights(sample_weight, len(targets)), self.loss.startswith("squared")
+        formulation = LinearRegression(targets, weight, self.C, self._free_intercept, self.epsilon, is_squared)
+        return self._train(formulation, checked, targets, sample_weight, started)
+
+    def _adopt(self, model: LinearModel, libsvm: LibsvmMetadata) -> Self:
+        """Become the estimator of a model from LIBLINEAR's file."""
+        self.coef_, self.intercept_, self.n_iter_, self._libsvm = model.coef, model.intercept, 0, libsvm
         return self
 
+    def _model(self) -> LinearModel:
+        self._check_fitted()
+        return LinearModel(self.coef_, self.intercept_)
+
     @by_blocks
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: ArrayLike) -> Floats:
         """Return the estimate for each row."""
-        return self._scores(X)
+        return self._model().predict(self._check_new_input(X))

@@ -1,16 +1,14 @@
-"""What ridge regression and Gaussian processes share: several targets, and a mean that is a `Function`."""
+"""What ridge regression and Gaussian processes share: a mean that is a `Function`."""
 
 import copy
-from typing import Any, Self
-
-import numpy as np
-import scipy.sparse as sp
+from typing import Self
 
 from mercer._estimators.base import Estimator
-from mercer._points.weights import check_per_row
+from mercer._estimators.validation import (
+    check_new_input,
+)
 from mercer._runtime.threads import thread_limit
-from mercer._runtime.types import Floats
-from mercer.kernels import Kernel
+from mercer._runtime.types import ArrayLike, Floats
 from mercer.rkhs import Function
 
 
@@ -18,24 +16,13 @@ class ExpansionRegressor(Estimator):
     """A regressor whose estimate is `function_(X) + intercept_`."""
 
     function_: Function
-    intercept_: Any
-    _kernel: Kernel
+    intercept_: Floats | float
 
-    def _check_outputs(self, y: Any, n_rows: int) -> tuple[Floats, tuple[int, ...]]:
-        """Return the targets as columns, and the shape of one row of `y`."""
-        y = None if y is None else y.toarray() if sp.issparse(y) else np.asarray(y)
-        if y is None or y.ndim != 2 or not y.shape[1]:
-            return self._check_targets(y, n_rows)[:, None], ()
-        return np.column_stack([check_per_row(column, n_rows, "y") for column in y.T]), y.shape[1:]
-
-    def _check_new_input(self, X: Any) -> Any:
+    def _mean(self, X: ArrayLike) -> Floats:
         self._check_fitted()
-        return self._check_input(X, False, self._kernel._check_input)
-
-    def _mean(self, X: Any) -> Floats:
-        X = self._check_new_input(X)
+        rows = check_new_input(self, X, self.function_.kernel._check_input)
         with thread_limit(self.n_jobs):
-            return self.function_._map(X, lambda values: values + self.intercept_)
+            return self.function_._map(rows, lambda values: values + self.intercept_)
 
     def compress(self, n_centers: int) -> Self:
         """Return a copy whose estimate has at most `n_centers` centres, and so is faster.

@@ -1,7 +1,7 @@
 """Gaussian process regression."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Literal, Self, overload
 
 import numpy as np
 import scipy.linalg
@@ -9,25 +9,41 @@ import scipy.optimize
 from sklearn.base import MultiOutputMixin, RegressorMixin, clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 
-from mercer._estimators.base import RULES, fitting
+from mercer._estimators.base import fitting
 from mercer._estimators.fitting.monitor import monitoring
 from mercer._estimators.large_input import by_blocks, is_dask
 from mercer._estimators.regression.expansion import ExpansionRegressor
-from mercer._estimators.regression.hyperparameters import hyperparameters_of
+from mercer._estimators.regression.hyperparameters import AnyKernel, Bounds, Hyperparameters, hyperparameters_of
+from mercer._estimators.rules import DICT, RULES
+from mercer._estimators.validation import check_outputs, check_training_input
 from mercer._points.blocks import ArrayBlocks
 from mercer._points.validation import count_rows, take_rows
 from mercer._points.weights import check_per_row
 from mercer._runtime import parameters as p
 from mercer._runtime.threads import lend_threads, thread_limit
-from mercer._runtime.types import Floats
+from mercer._runtime.types import ArrayLike, Floats, Samples, Seed
 from mercer._runtime.warn import warn
-from mercer._solvers.spectral.gaussian import Posterior
+from mercer._training.gaussian import Observations
 from mercer.kernels import Kernel
-from mercer.kernels._external import as_kernel
+from mercer.kernels._external import KernelLike, as_kernel
 from mercer.kernels._foreign import is_foreign
 from mercer.rkhs import Function
+
+
+def _likelihood(
+    free: Hyperparameters, observations: Observations, theta: Floats, with_gradient: bool
+) -> tuple[float, Floats]:
+    """Return the log likelihood at `theta`, and its gradient or else zeros."""
+    kernel, zeros = as_kernel(free.kernel_at(theta)), np.zeros(len(theta))
+    try:
+        posterior = observations.posterior(kernel)
+    except (np.linalg.LinAlgError, OverflowError):
+        return -np.inf, zeros
+    return posterior.likelihood, free.gradient(
+        kernel, observations.gradient(kernel, posterior)
+    ) if with_gradient else zeros
 
 
 class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegressor):
@@ -69,9 +85,18 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
         As in scikit-learn.
     """
 
+    kernel_: AnyKernel
+    X_train_: Samples
+    y_train_: Floats
+    L_: Floats
+    alpha_: Floats
+    theta_: Floats
+    jitter_: float
+    log_marginal_likelihood_value_: float
+    _noise: Floats
     _spread: Floats
     _rules: ClassVar = RULES | {
-        "bounds": p.Rule("a dict", lambda value: isinstance(value, dict)) | p.one_of("fixed") | p.NONE,
+        "bounds": DICT | p.one_of("fixed") | p.NONE,
         "copy_X_train": p.BOOLEAN,
         "kernel": p.Rule("a kernel or a function", callable) | p.NONE,
         "n_restarts_optimizer": p.integer(0),
@@ -82,16 +107,16 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
 
     def __init__(
         self,
-        kernel: Any = None,
+        kernel: AnyKernel | KernelLike | None = None,
         *,
-        alpha: Any = 1e-10,
-        optimizer: str | Callable[..., Any] | None = "fmin_l_bfgs_b",
+        alpha: ArrayLike = 1e-10,
+        optimizer: str | Callable[..., tuple[Floats, float]] | None = "fmin_l_bfgs_b",
         n_restarts_optimizer: int = 0,
         normalize_y: bool = False,
         copy_X_train: bool = True,
         n_targets: int | None = None,
-        random_state: int | np.random.RandomState | None = None,
-        bounds: dict[str, Any] | str | None = None,
+        random_state: Seed = None,
+        bounds: Bounds = None,
         device: str = "cpu",
         n_jobs: int | None = None,
     ) -> None:
@@ -107,7 +132,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
         self.device = device
         self.n_jobs = n_jobs
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.requires_fit = False
         return tags
@@ -117,27 +142,25 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
             raise NotFittedError("This GaussianProcessRegressor is not fitted yet. Call fit first.")
 
     @property
-    def _given(self) -> Any:
+    def _given(self) -> AnyKernel | KernelLike:
         return ConstantKernel() * RBF() if self.kernel is None else self.kernel
 
     def _prior(self) -> Kernel:
         return as_kernel(self._given)
 
     @fitting
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Tune the kernel, and condition on rows `X` with one or several targets `y`."""
-        with monitoring(self, 1, X, y, None):
-            self._device = self.device
-            self._train(X, y)
-            self._device = "cpu"  # the fitted model must work wherever it is taken
+        with monitoring(self, X, y, None):
+            checked = check_training_input(self, X, self._prior()._check_input)
+            self._train(checked, check_outputs(y, count_rows(checked), self))
         return self
 
-    def _train(self, X: Any, y: Any) -> None:
-        X = self._check_input(X, True, self._prior()._check_input)
-        targets, shape = self._check_outputs(y, count_rows(X))
+    def _train(self, X: Samples, y: Floats) -> None:
+        targets, shape = y.reshape(len(y), -1), y.shape[1:]
         if self.n_targets not in (None, targets.shape[1]):
             raise ValueError(f"y has {targets.shape[1]} targets, but n_targets is {self.n_targets}.")
-        self._noise = check_per_row(np.squeeze(self.alpha), len(targets), "alpha")
+        self._noise = check_per_row(np.asarray(self.alpha).squeeze(), len(targets), "alpha")
         if (self._noise < 0).any():
             raise p.ParameterError(f"alpha is a variance, but is negative at row {np.argmin(self._noise)}.")
         mean, spread = targets.mean(axis=0), np.where(np.ptp(targets, axis=0) > 0, targets.std(axis=0), 1.0)
@@ -146,15 +169,11 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
         self.y_train_ = ((targets - mean) / self._spread).reshape(len(targets), *shape)
 
         start = clone(self._given) if is_foreign(self._given) else self._prior()._resolved(X, np.ones(len(targets)))
-        self._free = hyperparameters_of(start, self.bounds)
-        tuned = self.optimizer is not None and len(self._free.theta)
-        self.theta_ = self._optimise() if tuned else self._free.theta
-        self.kernel_ = self._free.kernel_at(self.theta_) if tuned else start
-        self._kernel = as_kernel(self.kernel_)
-        try:
-            posterior = self._posterior(self._kernel)
-        except OverflowError:
-            raise ValueError(f"The kernel {self._kernel!r} is undefined or overflows float64 on X.") from None
+        free, observations = hyperparameters_of(start, self.bounds), self._observations(self.device)
+        tuned = self.optimizer is not None and len(free.theta)
+        self.theta_ = self._optimise(free, observations) if tuned else free.theta
+        self.kernel_ = free.kernel_at(self.theta_) if tuned else start
+        posterior = observations.posterior(kernel := as_kernel(self.kernel_))
         if posterior.jitter:
             warn(f"The kernel matrix is singular in float64, so a jitter of {posterior.jitter:.3g} was added to alpha.")
         self.L_, self.jitter_, self.log_marginal_likelihood_value_ = (
@@ -164,41 +183,35 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
         )
         self.alpha_ = posterior.coef.reshape(self.y_train_.shape)
         shape = shape if targets.shape[1] > 1 else ()
-        self.function_ = Function(self._kernel, X, (posterior.coef * self._spread).reshape(len(targets), *shape))
+        self.function_ = Function(kernel, X, (posterior.coef * self._spread).reshape(len(targets), *shape))
         self.intercept_ = mean.reshape(shape)[()]
 
-    def _posterior(self, kernel: Kernel) -> Posterior:
-        return Posterior.of(
-            kernel, self.X_train_, self.y_train_.reshape(len(self._noise), -1), self._noise, self._device
-        )
+    def _observations(self, device: str) -> Observations:
+        return Observations(self.X_train_, self.y_train_.reshape(len(self._noise), -1), self._noise, device)
 
-    def log_marginal_likelihood(self, theta: Any = None, eval_gradient: bool = False, clone_kernel: bool = True) -> Any:
+    def log_marginal_likelihood(
+        self, theta: ArrayLike | None = None, eval_gradient: bool = False, clone_kernel: bool = True
+    ) -> float | tuple[float, Floats]:
         """Return the training targets' log likelihood at `theta`, and its gradient if asked.
 
         None means the fitted parameters. The model never changes, whatever `clone_kernel` says.
         """
-        if "_free" not in vars(self):
-            self._check_fitted()
+        self._check_fitted()
         if theta is None:
             if eval_gradient:
                 raise ValueError("The gradient needs a theta, such as theta_.")
             return self.log_marginal_likelihood_value_
-        if np.shape(theta) != self._free.theta.shape:
-            raise ValueError(f"theta has shape {np.shape(theta)}, but the free parameters are {self._free.names}.")
-        kernel = as_kernel(self._free.kernel_at(np.asarray(theta, float)))
-        with thread_limit(self.n_jobs):
-            try:
-                posterior = self._posterior(kernel)
-            except (np.linalg.LinAlgError, OverflowError):
-                return (-np.inf, np.zeros(len(theta))) if eval_gradient else -np.inf
-            if not eval_gradient:
-                return posterior.likelihood
-            return posterior.likelihood, self._free.gradient(kernel, posterior.gradient(kernel, self.X_train_))
+        free, values = hyperparameters_of(self.kernel_, self.bounds), np.asarray(theta, float)
+        if values.shape != free.theta.shape:
+            raise ValueError(f"theta has shape {values.shape}, but the free parameters are {free.names}.")
+        with thread_limit(self.n_jobs):  # and on the host, since a fitted model must work wherever it is taken
+            likelihood, gradient = _likelihood(free, self._observations("cpu"), values, eval_gradient)
+        return (likelihood, gradient) if eval_gradient else likelihood
 
-    def _optimise(self) -> Floats:
-        def loss(theta: Floats, eval_gradient: bool = True) -> Any:
-            result = self.log_marginal_likelihood(theta, eval_gradient)
-            return (-result[0], -result[1]) if eval_gradient else -result
+    def _optimise(self, free: Hyperparameters, observations: Observations) -> Floats:
+        def loss(theta: Floats, eval_gradient: bool = True) -> float | tuple[float, Floats]:
+            likelihood, gradient = _likelihood(free, observations, np.asarray(theta, float), eval_gradient)
+            return (-likelihood, -gradient) if eval_gradient else -likelihood
 
         def run(start: Floats) -> tuple[Floats, float]:
             if callable(self.optimizer):
@@ -208,19 +221,25 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
                 warn(f"The likelihood's optimiser stopped early: {result.message} Scale X and y.", ConvergenceWarning)
             return result.x, result.fun
 
-        bounds, random = self._free.bounds, check_random_state(self.random_state)
+        bounds, random = free.bounds, check_random_state(self.random_state)
         if self.n_restarts_optimizer and not np.isfinite(bounds).all():
             raise p.ParameterError("n_restarts_optimizer needs finite bounds to draw from.")
-        starts = [self._free.theta, *(random.uniform(*bounds.T) for _ in range(self.n_restarts_optimizer))]
+        starts = [free.theta, *(random.uniform(*bounds.T) for _ in range(self.n_restarts_optimizer))]
         theta = np.asarray(min(map(run, starts), key=lambda result: result[1])[0])
         for place, side in zip(
             *np.nonzero(np.isclose(theta[:, None], bounds) & (bounds[:, :1] < bounds[:, 1:])), strict=True
         ):
             which, bound = ("lower", "upper")[side], np.exp(bounds[place, side])
-            warn(f"{self._free.names[place]} ended at its {which} bound, {bound:.3g}. Widen it.", ConvergenceWarning)
+            warn(f"{free.names[place]} ended at its {which} bound, {bound:.3g}. Widen it.", ConvergenceWarning)
         return theta
 
-    def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
+    @overload
+    def predict(self, X: ArrayLike, return_std: Literal[False] = ..., return_cov: Literal[False] = ...) -> Floats: ...
+    @overload
+    def predict(self, X: ArrayLike, return_std: bool = ..., return_cov: bool = ...) -> tuple[Floats, Floats]: ...
+    def predict(
+        self, X: ArrayLike, return_std: bool = False, return_cov: bool = False
+    ) -> Floats | tuple[Floats, Floats]:
         """Return the posterior mean, and its standard deviation or covariance if asked; unfitted, the prior's.
 
         With several targets, each result has a last axis for them.
@@ -230,14 +249,16 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
         if not return_cov and (is_dask(X) or ArrayBlocks.suits(X, even_in_memory=False)):
             return (self._means(X), self._deviations(X)) if return_std else self._means(X)
         fitted = "function_" in vars(self)
-        kernel, spread = (self._kernel, self._spread) if fitted else (self._prior(), np.ones(self.n_targets or 1))
+        kernel, spread = (
+            (self.function_.kernel, self._spread) if fitted else (self._prior(), np.ones(self.n_targets or 1))
+        )
         scale = spread**2 if len(spread) > 1 else spread[0] ** 2
         mean = self._mean(X) if fitted else np.zeros((count_rows(kernel._check_input(X)), *np.shape(scale)))
         if not (return_std or return_cov):
             return mean
-        X = kernel._check_input(X)
+        checked = kernel._check_input(X)
 
-        def explained(X: Any) -> Floats:
+        def explained(X: Samples) -> Floats:
             if not fitted:
                 return np.zeros((0, count_rows(X)))
             values = kernel(X, self.X_train_).T
@@ -246,21 +267,21 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
 
         with thread_limit(self.n_jobs):
             if return_cov:
-                known = explained(X)
-                return mean, np.multiply.outer(kernel(X) - known.T @ known, scale)
+                known = explained(checked)
+                return mean, np.multiply.outer(kernel(checked) - known.T @ known, scale)
             batches = np.array_split(np.arange(len(mean)), len(mean) // 2048 + 1)
-            known = np.concatenate([(explained(take_rows(X, rows)) ** 2).sum(axis=0) for rows in batches])
-            return mean, np.sqrt(np.multiply.outer(np.maximum(kernel.diag(X) - known, 0), scale))
+            known = np.concatenate([(explained(take_rows(checked, rows)) ** 2).sum(axis=0) for rows in batches])
+            return mean, np.sqrt(np.multiply.outer(np.maximum(kernel.diag(checked) - known, 0), scale))
 
     @by_blocks
-    def _means(self, X: Any) -> Floats:
+    def _means(self, X: ArrayLike) -> Floats:
         return self.predict(X)
 
     @by_blocks
-    def _deviations(self, X: Any) -> Floats:
+    def _deviations(self, X: ArrayLike) -> Floats:
         return self.predict(X, return_std=True)[1]
 
-    def sample_y(self, X: Any, n_samples: int = 1, random_state: int | np.random.RandomState | None = 0) -> Floats:
+    def sample_y(self, X: ArrayLike, n_samples: int = 1, random_state: Seed = 0) -> Floats:
         """Draw functions at `X`, of shape (n_rows, n_samples) or (n_rows, n_targets, n_samples)."""
         random, (mean, covariance) = check_random_state(random_state), self.predict(X, return_cov=True)
         if mean.ndim == 1:

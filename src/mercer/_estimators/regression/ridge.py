@@ -1,36 +1,43 @@
 """Kernel ridge regression."""
 
 import time
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import (
+    MultiOutputMixin,
+    RegressorMixin,
+)
 
-from mercer._devices import to_device
 from mercer._estimators.base import fitting
 from mercer._estimators.fitting.monitor import monitoring
 from mercer._estimators.large_input import by_blocks
 from mercer._estimators.pairwise import PAIRWISE_RULES, pairwise_kernel
 from mercer._estimators.regression.expansion import ExpansionRegressor
-from mercer._gram.base import Gram
-from mercer._gram.computed import ComputedGram
-from mercer._points.design import Design
+from mercer._estimators.validation import (
+    check_outputs,
+    check_training_input,
+)
 from mercer._points.validation import count_rows, take_rows
 from mercer._points.weights import check_weights
 from mercer._runtime import parameters as p
-from mercer._runtime.threads import lend_threads
-from mercer._runtime.types import Floats, Index
-from mercer._solvers.limits import Limits
-from mercer._solvers.linear.hessian import solve_definite
-from mercer._solvers.spectral.ridge import RidgeSolution, leave_one_out, solve_ridge
-from mercer._training import diagnosis
-from mercer._training.convergence import Convergence, warn_if_short
-from mercer.kernels import Kernel, Linear
-from mercer.kernels._external import KernelLike, Precomputed
-from mercer.rkhs import Function
+from mercer._runtime.types import ArrayLike, Floats, Matrix
+from mercer._training.convergence import Convergence
+from mercer._training.options import Options
+from mercer._training.ridge import RidgeModel, RidgeTraining
+from mercer.kernels import Kernel
+from mercer.kernels._external import KernelLike
 
 
 class _Ridge(MultiOutputMixin, RegressorMixin, ExpansionRegressor):
+    kernel_: Kernel
+    X_fit_: Matrix
+    dual_coef_: Floats
+    solver_: str
+    n_iter_: int
+    convergence_: Convergence
     _rules: ClassVar = PAIRWISE_RULES | {
         "alpha": p.NON_NEGATIVE | p.list_of(p.NON_NEGATIVE),
         "alphas": p.list_of(p.POSITIVE),
@@ -40,115 +47,27 @@ class _Ridge(MultiOutputMixin, RegressorMixin, ExpansionRegressor):
     def _given_kernel(self) -> Kernel:
         return pairwise_kernel(self.kernel, self.gamma, self.degree, self.coef0, self.kernel_params)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, limits: Limits, solver: str) -> None:
-        with monitoring(self, 1, X, y, sample_weight):
-            self._train(X, y, sample_weight, limits, solver)
-
-    def _train(self, X: Any, y: Any, sample_weight: Any, limits: Limits, solver: str) -> None:
-        kernel = self._given_kernel()
-        X = self._check_input(X, True, kernel._check_input)
-        targets, shape = self._check_outputs(y, count_rows(X))
+    def _training(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> RidgeTraining:
+        """Check the input, and set up its kernel matrix."""
+        started, kernel = time.monotonic(), self._given_kernel()
+        checked = check_training_input(self, X, kernel._check_input)
+        targets = check_outputs(y, count_rows(checked), self)
         weight = check_weights(sample_weight, len(targets))
-        self._kernel = self.kernel_ = kernel._resolved(X, weight)
-        order = np.flatnonzero(weight)
-        gram, weight = self._kernel._gram(X, order, self.fit_intercept), weight[order]
-        origin = weight @ targets[order] / weight.sum() * self.fit_intercept
-        targets = targets[order] - origin
+        return RidgeTraining(kernel, checked, targets, weight, self.fit_intercept, self._options(started))
 
-        def suspects() -> str:
-            columns = diagnosis.column_suspects(X, getattr(self, "feature_names_in_", None))
-            return f"{columns}The kernel matrix is singular or indefinite at this alpha: raise alpha."
-
-        try:
-            if not (np.abs(gram.diagonal) < 1e290).all():
-                raise OverflowError
-            if isinstance(kernel, Precomputed) or not kernel._is_thread_safe:
-                diagnosis.check_symmetric(gram, order)
-            working = to_device(gram, self.device)
-            alphas = self._alphas(working, weight, targets, order, (count_rows(X), *shape))
-            by_weights = (
-                isinstance(kernel, Linear)
-                and solver == "auto"
-                and bool(alphas.all())
-                and X.shape[1] <= min(len(order), 8000)
-            )
-            coef, level, weights, solutions = _solve(
-                gram if by_weights else working, weight, targets, alphas, self.fit_intercept, by_weights, limits, solver
-            )
-        except OverflowError:
-            raise ValueError(f"The kernel {self._kernel!r} is undefined or overflows float64. {suspects()}") from None
-
-        self.X_fit_ = np.empty((0, 0)) if isinstance(kernel, Precomputed) else take_rows(X, np.arange(count_rows(X)))
-        self.dual_coef_ = np.zeros((count_rows(X), *shape))
-        self.dual_coef_[order] = coef = coef.reshape(len(order), *shape)
-        if weights is not None:  # the weight vectors themselves as centres: exact even for a tiny alpha
-            self.function_ = Function(kernel, weights.T, np.eye(len(alphas)).reshape(len(alphas), *shape))
-        else:
-            self.function_ = Function(
-                self._kernel, order if isinstance(kernel, Precomputed) else take_rows(X, order), coef
-            )
-        if isinstance(kernel, Precomputed):
-            columns = coef.reshape(len(order), -1)
-            self.function_._squared_norms = (columns * (targets - level - alphas * columns / weight[:, None])).sum(
-                axis=0
-            )
-        if gram.centering_terms():  # the function differs from the centred one by a constant
-            centred = targets[0] - level - alphas * coef.reshape(len(order), -1)[0] / weight[0]
-            if weights is None:
-                centred = gram.matmul(np.arange(1), np.arange(len(order)), coef).ravel()
-            level = level + centred - self.function_(take_rows(X, order[:1])).ravel()
-        self.intercept_ = (origin + level).reshape(shape)[()]
-        self.solver_ = "weights" if by_weights else solutions[-1].method
-        self.n_iter_ = max(solution.steps for solution in solutions)
-        self.convergence_ = Convergence._of(solutions, time.monotonic() - self._started)
-        warn_if_short(self.convergence_, type(self).__name__, limits.tol, suspects)
-
-    def _alphas(self, gram: Gram, weight: Floats, targets: Floats, order: Index, shape: tuple[int, ...]) -> Floats:
-        """Return each target's alpha."""
-        raise NotImplementedError
+    def _adopt(self, model: RidgeModel, training: RidgeTraining) -> Self:
+        self.kernel_, self.function_, self.intercept_ = training.kernel, model.function, model.intercept
+        self.X_fit_ = (
+            take_rows(training.X, np.arange(training.shape[0])) if self.kernel_._has_points else np.empty((0, 0))
+        )
+        self.dual_coef_, self.solver_, self.n_iter_ = model.dual_coef, model.method, model.steps
+        self.convergence_ = model.convergence
+        return self
 
     @by_blocks
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: ArrayLike) -> Floats:
         """Return the estimate for each row, of shape (n_samples,) or (n_samples, n_targets)."""
         return self._mean(X)
-
-
-def _solve(
-    gram: Gram,
-    weight: Floats,
-    targets: Floats,
-    alphas: Floats,
-    intercept: bool,
-    by_weights: bool,
-    limits: Limits,
-    solver: str,
-) -> tuple[Floats, Floats, Floats | None, list[RidgeSolution]]:
-    """Return the coefficients, the intercepts, the weight vectors if `by_weights`, and how each solve went."""
-    rows, coef, level, solutions = np.arange(len(weight)), np.empty(targets.shape), np.zeros(len(alphas)), []
-    if by_weights:
-        assert isinstance(gram, ComputedGram)
-        design = Design(gram.left, float(intercept))
-        with lend_threads():
-            products, weights = design.outer_sum(rows, weight), design.transposed_times(rows, weight[:, None] * targets)
-        penalised = np.append(np.ones(design.width - 1), not intercept)
-        for alpha in np.unique(alphas):
-            diagonal = products.diagonal() + alpha * penalised
-            weights[:, alphas == alpha] = solve_definite(products.copy(), diagonal, weights[:, alphas == alpha])
-        coef = weight[:, None] * (targets - design.times(rows, weights)) / alphas
-        objective = -float((coef * targets).sum()) / 2
-        return coef, weights[-1], weights[:-1], [RidgeSolution(coef, "weights", 0.0, 1, objective=objective)]
-    for alpha in np.unique(alphas):
-        same = alphas == alpha
-        sides = np.c_[targets[:, same], np.ones((len(rows), int(intercept)))]
-        solution = solve_ridge(gram, rows, weight, sides, float(alpha), limits, solver)
-        coef[:, same] = solution.coef[:, : same.sum()]
-        if intercept:  # the multiple of the solution for 1 that makes the coefficients sum to 0
-            level[same] = coef[:, same].sum(axis=0) / solution.coef[:, -1].sum()
-            coef[:, same] -= np.outer(solution.coef[:, -1], level[same])
-            coef[:, same] -= coef[:, same].mean(axis=0)
-        solution.objective = -float((coef * targets)[:, same].sum()) / 2
-        solutions.append(solution)
-    return coef, level, None, solutions
 
 
 class KernelRidge(_Ridge):
@@ -194,13 +113,13 @@ class KernelRidge(_Ridge):
 
     def __init__(
         self,
-        alpha: Any = 1,
+        alpha: float | Sequence[float] | Floats = 1,
         *,
         kernel: KernelLike = "linear",
         gamma: float | str | None = None,
         degree: int = 3,
         coef0: float = 1,
-        kernel_params: dict[str, Any] | None = None,
+        kernel_params: dict[str, object] | None = None,
         fit_intercept: bool = False,
         solver: str = "auto",
         tol: float = 1e-6,
@@ -226,22 +145,14 @@ class KernelRidge(_Ridge):
         self.max_time = max_time
 
     @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train on rows `X` with one or several targets `y`. A weight of k counts as k copies of the row."""
-        max_steps = 2**62 if self.max_iter < 0 else self.max_iter
-        self._fit(
-            X,
-            y,
-            sample_weight,
-            Limits(self.tol, max_steps, self._deadline, spare_bytes=self.cache_size * 2**20),
-            self.solver,
-        )
-        return self
-
-    def _alphas(self, gram: Gram, weight: Floats, targets: Floats, order: Index, shape: tuple[int, ...]) -> Floats:
-        if np.size(self.alpha) not in (1, targets.shape[1]):
-            raise ValueError(f"alpha has {np.size(self.alpha)} values, but y has {targets.shape[1]} targets.")
-        return np.broadcast_to(np.asarray(self.alpha, float), targets.shape[1])
+        with monitoring(self, X, y, sample_weight):
+            training = self._training(X, y, sample_weight)
+            if np.size(self.alpha) not in (1, n_targets := training.targets.shape[1]):
+                raise ValueError(f"alpha has {np.size(self.alpha)} values, but y has {n_targets} targets.")
+            alphas = np.broadcast_to(np.asarray(self.alpha, float), n_targets)
+            return self._adopt(training.solve(alphas, self.solver), training)
 
 
 class KernelRidgeCV(_Ridge):
@@ -267,13 +178,13 @@ class KernelRidgeCV(_Ridge):
 
     def __init__(
         self,
-        alphas: Any = (0.1, 1.0, 10.0),
+        alphas: Sequence[float] | Floats = (0.1, 1.0, 10.0),
         *,
         kernel: KernelLike = "linear",
         gamma: float | str | None = None,
         degree: int = 3,
         coef0: float = 1,
-        kernel_params: dict[str, Any] | None = None,
+        kernel_params: dict[str, object] | None = None,
         fit_intercept: bool = False,
         device: str = "cpu",
         n_jobs: int | None = None,
@@ -288,18 +199,17 @@ class KernelRidgeCV(_Ridge):
         self.device = device
         self.n_jobs = n_jobs
 
-    @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Choose alpha, and train on all rows `X` with one or several targets `y`."""
-        self._fit(X, y, sample_weight, Limits(1e-10, spare_bytes=2.0**60), "auto")
-        return self
+    def _options(self, started: float) -> Options:
+        return replace(super()._options(started), tol=1e-10, cache_bytes=2.0**60)
 
-    def _alphas(self, gram: Gram, weight: Floats, targets: Floats, order: Index, shape: tuple[int, ...]) -> Floats:
-        if len(order) < 2:
-            raise ValueError("Leaving one out needs two rows, but X has 1 sample with weight.")
-        errors = leave_one_out(gram, weight, targets, np.asarray(self.alphas, float), self.fit_intercept) ** 2
-        means = weight @ errors.mean(axis=1) / weight.sum()
-        self.alpha_, self.best_score_ = float(self.alphas[np.nanargmin(means)]), -float(np.nanmin(means))
-        self.cv_results_ = np.full((*shape, len(means)), np.nan)
-        self.cv_results_[order] = errors.reshape(len(order), *shape[1:], -1)
-        return np.full(targets.shape[1], self.alpha_)
+    @fitting
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Choose alpha, and train on all rows `X` with one or several targets `y`."""
+        with monitoring(self, X, y, sample_weight):
+            training = self._training(X, y, sample_weight)
+            errors, weight = training.held_out_errors(np.asarray(self.alphas, float)), training.weight
+            means = weight @ errors.mean(axis=1) / weight.sum()
+            self.alpha_, self.best_score_ = float(self.alphas[int(np.nanargmin(means))]), -float(np.nanmin(means))
+            self.cv_results_ = np.full((*training.shape, len(means)), np.nan)
+            self.cv_results_[training.order] = errors.reshape(len(weight), *training.shape[1:], -1)
+            return self._adopt(training.solve(np.full(errors.shape[1], self.alpha_), "auto"), training)

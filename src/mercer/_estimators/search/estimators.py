@@ -1,31 +1,39 @@
 """Support vector machines that choose their own C and gamma by cross-validation."""
 
-import functools
-import inspect
 import time
-from typing import Any, ClassVar, Self
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
 import numpy as np
-from scipy.stats import rankdata
-from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.base import (
+    ClassifierMixin,
+    RegressorMixin,
+    is_classifier,
+)
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
-from sklearn.utils.metaestimators import available_if
+from sklearn.model_selection import BaseCrossValidator, check_cv
 
-from mercer._estimators.base import Estimator, fitting
+from mercer._estimators.base import Attributes, Estimator, fitting, only_if
 from mercer._estimators.fitting.monitor import monitoring
-from mercer._estimators.search.distributed import DistributedFolds
-from mercer._estimators.search.folds import CandidateScores, Folds, with_candidate
-from mercer._estimators.search.grid import Candidate, Grid, typical_gamma
+from mercer._estimators.search.candidates import Candidate, with_candidate
+from mercer._estimators.search.cross_validation import SearchResult, cross_validate_grid
+from mercer._estimators.search.folds import Dataset
+from mercer._estimators.search.grid import grid_for
+from mercer._estimators.search.scoring import Scorer, held_out_score
 from mercer._estimators.svm.svc import SVC
 from mercer._estimators.svm.svr import SVR
-from mercer._points.validation import count_rows
+from mercer._estimators.validation import (
+    ClassWeight,
+    check_column,
+    check_labels,
+    check_margins,
+    check_targets,
+    check_training_input,
+)
+from mercer._points.validation import check_items, count_rows
 from mercer._points.weights import check_weights
 from mercer._runtime import parameters as p
-from mercer._runtime.types import Floats, Index
-from mercer._runtime.warn import warn
-from mercer._training.labels import check_labels
+from mercer._runtime.types import Array, ArrayLike, Floats, Seed
 from mercer.kernels._external import KernelLike
 
 _SEARCH_RULES = {
@@ -36,133 +44,78 @@ _SEARCH_RULES = {
 }
 
 
-class _Search(Estimator):
-    _base: ClassVar[Any]
-    best_estimator_: Any
-    _refits = True  # unless the caller wants only the scores
+B = TypeVar("B", SVC, SVR)
+Axis: TypeAlias = Sequence[float] | Floats | None
+Splitter: TypeAlias = int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]] | None
 
-    def _model(self) -> Any:
+
+class _Search(Estimator, Generic[B]):
+    """A search over the parameters of the estimator `_base`."""
+
+    _base: type[B]
+    best_estimator_: B
+    best_index_: int
+    best_params_: Candidate
+    best_score_: float
+    cv_results_: dict[str, Any]
+
+    def _unfitted(self) -> B:
         """Return the base model with this search's other parameters."""
-        names = self._base._get_param_names()
-        return self._base(
-            **{name: getattr(self, name) for name in names if name in vars(self)} | {"max_time": None, "verbose": False}
-        )
+        shared = {name: getattr(self, name) for name in self._base._get_param_names() if name in vars(self)}
+        return self._base(**shared).set_params(max_time=None, verbose=False)
 
-    def _axes(self, grid: Grid, y: Any, weight: Floats) -> None:
-        """Add the axes other than gamma."""
-        raise NotImplementedError
-
-    def _search(self, X: Any, y: Any, sample_weight: Any, groups: Any, extras: dict[str, Any]) -> None:
-        model, given = self._model(), X
-        kernel = model._given_kernel()
-        X = self._check_input(X, True, model._check_rows)
-        classifies = is_classifier(self)
-        y = check_labels(self._check_column(y, count_rows(X))) if classifies else self._check_targets(y, count_rows(X))
-        weight, grid = check_weights(sample_weight, len(y)), Grid()
-        self._axes(grid, y, weight)
-        if self.gammas is not None and "gamma" not in kernel.get_params(deep=False):
-            raise p.ParameterError(f"gammas is given, but the kernel {kernel!r} has no gamma of its own.")
-        if self.gammas is not None or (isinstance(self.kernel, str) and "gamma" in kernel.get_params()):
-            grid.add("gamma", self.gammas, 1.0 if self.gammas is not None else typical_gamma(X, weight), range(-2, 2))
-        rows = np.arange(len(y))
-        splits = [
-            (rows[train], rows[test]) for train, test in check_cv(self.cv, y, classifier=classifies).split(X, y, groups)
-        ]
+    def _search(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None,
+        margin: ArrayLike | None,
+        axes: dict[str, Axis],
+    ) -> Self:
+        started, model, classifies = time.monotonic(), self._unfitted(), is_classifier(self)
+        checked = check_training_input(self, X, model._check_rows)
+        n_rows = count_rows(checked)
+        y = check_labels(check_column(y, n_rows, self)) if classifies else check_targets(y, n_rows, self)
+        weight, rows = check_weights(sample_weight, n_rows), np.arange(n_rows)
+        margins = None if margin is None else check_margins(margin, n_rows)
+        data = Dataset(check_items(X) if hasattr(X, "iloc") else checked, y, weight, margins)
+        grid = grid_for(model, checked, y, weight, axes)
+        splitter = check_cv(self.cv, y, classifier=classifies)
+        splits = [(rows[train], rows[test]) for train, test in splitter.split(checked, y, groups)]
         if not splits or not all(len(train) and len(test) for train, test in splits):
             raise ValueError("cv must give at least one split, and each must have training and test rows.")
         self.n_splits_, self.scorer_ = len(splits), check_scoring(model, self.scoring)
-        weighted = sample_weight is not None and _takes_weights(self.scorer_)
-        if sample_weight is not None and not weighted:
-            warn(f"The scorer {self.scorer_!r} takes no sample_weight, so the scores are unweighted.")
-
         is_accuracy = classifies and self.scoring in (None, "accuracy")
-        score = functools.partial(_score, None if is_accuracy else self.scorer_, y, weight if weighted else None)
-        fold_of = np.zeros(len(y), np.intp)
-        for fold, (_, test) in enumerate(splits):
-            fold_of[test] = fold
-        order = np.lexsort((fold_of, np.unique(y, return_inverse=True)[1] if classifies else 0 * rows))
-        outcomes: list[CandidateScores] = []
-        best: Candidate = {}
+        score = held_out_score(self.scorer_, is_accuracy, y, None if sample_weight is None else weight)
 
-        def report(outcome: CandidateScores) -> None:
-            candidate = " ".join(f"{name}={value:.3g}" for name, value in outcome.candidate.items())
-            monitor.tick(f"{candidate} scores {outcome.table()[0].mean():.4f}")
+        def attributes(result: SearchResult) -> Attributes:
+            began, best = time.monotonic(), data.fit(with_candidate(model, result.best))
+            return {
+                "cv_results_": result.table,
+                "best_index_": result.best_index,
+                "best_params_": result.best,
+                "best_score_": result.best_score,
+                "best_estimator_": best,
+                "refit_time_": time.monotonic() - began,
+                "n_iter_": best.n_iter_,
+            }
 
-        with monitoring(self, 1, X, y, sample_weight) as monitor:
-            frame = given if hasattr(given, "iloc") else X
-            folds = Folds(model, X, frame, y, weight, extras, splits, order, score, self._deadline, report)
-            runner = DistributedFolds(folds) if self.device == "dask" else folds
-            for candidates in grid.batches(best):
-                candidates = [
-                    candidate for candidate in candidates if all(candidate != outcome.candidate for outcome in outcomes)
-                ]
-                monitor.expect(len(outcomes) + len(candidates))
-                outcomes += (done := runner.run(candidates))
-                self._tabulate(outcomes)
-                best.update(self.best_params_)
-                if len(done) < len(candidates):
-                    warn(
-                        f"The search stopped at max_time, after {len(outcomes)} cells. It keeps the best of those.",
-                        ConvergenceWarning,
-                    )
-                    break
-                if monitor.step(
-                    "round", lambda: {"best_estimator_": with_candidate(model, best).fit(frame, y, weight, **extras)}
-                ):
-                    break
-            if not self._refits:
-                return
-            began = time.monotonic()
-            self.best_estimator_ = with_candidate(model, best).fit(frame, y, weight, **extras)
-            self.refit_time_, self.n_iter_ = time.monotonic() - began, self.best_estimator_.n_iter_
+        with monitoring(self, checked, y, sample_weight, attributes) as monitor:
+            result = cross_validate_grid(model, data, splits, grid, score, self._options(started).deadline, monitor)
+            self.__dict__.update(attributes(result))
+        return self
 
-    def _tabulate(self, outcomes: list[CandidateScores]) -> None:
-        results: dict[str, Any] = {}
-        scores, fit_times, score_times = np.stack([each.table() for each in outcomes], axis=1)
-        for name, times in [("fit", fit_times), ("score", score_times)]:
-            results |= {f"mean_{name}_time": times.mean(axis=1), f"std_{name}_time": times.std(axis=1)}
-        candidates = [dict(each.candidate) for each in outcomes]
-        results |= {
-            f"param_{name}": np.ma.MaskedArray([candidate[name] for candidate in candidates], False)
-            for name in candidates[0]
-        }
-        results |= {"params": candidates} | {f"split{fold}_test_score": column for fold, column in enumerate(scores.T)}
-        means = scores.mean(axis=1)
-        if np.isnan(means).all():
-            raise ValueError(f"The scorer {self.scorer_!r} gave NaN for every cell. Do the folds have enough rows?")
-        ranks = rankdata(-np.where(np.isnan(means), -np.inf, means), method="min").astype(np.int32)
-        self.cv_results_ = results | {
-            "mean_test_score": means,
-            "std_test_score": scores.std(axis=1),
-            "rank_test_score": ranks,
-        }
-        self.best_index_ = int(ranks.argmin())
-        self.best_params_, self.best_score_ = candidates[self.best_index_], float(means[self.best_index_])
-
-    def _best(self) -> Any:
-        if "best_estimator_" not in vars(self):
-            self._check_fitted()
+    def _best(self) -> B:
+        self._check_fitted()
         return self.best_estimator_
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: ArrayLike) -> Array:
         """Predict with the best model."""
         return self._best().predict(X)
 
 
-def _score(scorer: Any, y: Any, weight: Floats | None, model: Any, held_out: Any, test: Index) -> float:
-    """Score held-out rows. Accuracy needs no scorer, whose checks take longer than many a fit."""
-    if scorer is None:
-        return float(np.average(model.predict(held_out) == y[test], weights=None if weight is None else weight[test]))
-    return float(scorer(model, held_out, y[test], **({} if weight is None else {"sample_weight": weight[test]})))
-
-
-def _takes_weights(scorer: Any) -> bool:
-    if hasattr(scorer, "_accept_sample_weight"):  # scikit-learn's own scorers pass it on to a metric
-        return bool(scorer._accept_sample_weight())
-    return "sample_weight" in inspect.signature(scorer).parameters
-
-
-class SVCCV(ClassifierMixin, _Search):
+class SVCCV(ClassifierMixin, _Search[SVC]):
     """`SVC` with the C and gamma that score best in cross-validation.
 
     The scores are those of `GridSearchCV`, but folds and Cs share one kernel matrix and start from
@@ -201,10 +154,10 @@ class SVCCV(ClassifierMixin, _Search):
     def __init__(
         self,
         *,
-        Cs: Any = None,
-        gammas: Any = None,
-        cv: Any = 5,
-        scoring: Any = None,
+        Cs: Axis = None,
+        gammas: Axis = None,
+        cv: Splitter = 5,
+        scoring: str | Scorer | None = None,
         kernel: KernelLike = "rbf",
         degree: int = 3,
         coef0: float = 0.0,
@@ -212,12 +165,12 @@ class SVCCV(ClassifierMixin, _Search):
         probability: bool = False,
         tol: float = 1e-3,
         cache_size: float = 200,
-        class_weight: dict[Any, float] | str | None = None,
+        class_weight: ClassWeight = None,
         verbose: bool | int = False,
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: Seed = None,
         multi_class: str = "ovo",
         fit_intercept: bool = True,
         device: str = "cpu",
@@ -248,34 +201,37 @@ class SVCCV(ClassifierMixin, _Search):
         self.max_time = max_time
 
     @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, margin: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        margin: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Search, and train the best model. Weights apply to fits and to scores; `groups` goes to `cv`."""
-        self._search(X, y, sample_weight, groups, {"margin": margin})
-        return self
-
-    def _axes(self, grid: Grid, y: Any, weight: Floats) -> None:
-        grid.add("C", self.Cs, 1 / float(weight[weight > 0].mean()), range(-1, 4))
+        return self._search(X, y, sample_weight, groups, margin, {"C": self.Cs, "gamma": self.gammas})
 
     @property
-    def classes_(self) -> Any:
+    def classes_(self) -> Array:
         return self._best().classes_
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: ArrayLike) -> Floats:
         """Score with the best model."""
         return self._best().decision_function(X)
 
-    @available_if(lambda self: self.probability)
-    def predict_proba(self, X: Any) -> Floats:
+    @only_if(lambda self: self.probability)
+    def predict_proba(self, X: ArrayLike) -> Floats:
         """Return the best model's probabilities. Needs `probability=True`."""
         return self._best().predict_proba(X)
 
-    @available_if(lambda self: self.probability)
-    def predict_log_proba(self, X: Any) -> Floats:
+    @only_if(lambda self: self.probability)
+    def predict_log_proba(self, X: ArrayLike) -> Floats:
         """Return the logarithm of `predict_proba`."""
         return self._best().predict_log_proba(X)
 
 
-class SVRCV(RegressorMixin, _Search):
+class SVRCV(RegressorMixin, _Search[SVR]):
     """`SVR` with the C, gamma and epsilon that score best in cross-validation.
 
     Parameters
@@ -294,11 +250,11 @@ class SVRCV(RegressorMixin, _Search):
     def __init__(
         self,
         *,
-        Cs: Any = None,
-        gammas: Any = None,
-        epsilons: Any = None,
-        cv: Any = 5,
-        scoring: Any = None,
+        Cs: Axis = None,
+        gammas: Axis = None,
+        epsilons: Axis = None,
+        cv: Splitter = 5,
+        scoring: str | Scorer | None = None,
         kernel: KernelLike = "rbf",
         degree: int = 3,
         coef0: float = 0.0,
@@ -329,12 +285,9 @@ class SVRCV(RegressorMixin, _Search):
         self.max_time = max_time
 
     @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Self:
         """Search, and train the best model. Weights apply to fits and to scores; `groups` goes to `cv`."""
-        self._search(X, y, sample_weight, groups, {})
-        return self
-
-    def _axes(self, grid: Grid, y: Any, weight: Floats) -> None:
-        spread = float(np.sqrt(np.cov(y, aweights=weight, bias=True))) or 1.0
-        grid.add("C", self.Cs, spread / float(weight[weight > 0].mean()), range(-1, 3))
-        grid.add("epsilon", self.epsilons, spread / 10, range(-1, 2))
+        axes = {"C": self.Cs, "epsilon": self.epsilons, "gamma": self.gammas}
+        return self._search(X, y, sample_weight, groups, None, axes)

@@ -1,23 +1,25 @@
-"""The cells of a search: the user's grid, or one that follows the data and the scores."""
+"""The candidates of a search: the user's grid, or one that follows the data and the scores."""
 
 import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
+from mercer._estimators.search.candidates import Candidate
+from mercer._estimators.svm.svc import SVC
+from mercer._estimators.svm.svr import SVR
 from mercer._points.statistics import spread_out
 from mercer._points.validation import take_rows
-from mercer._runtime.types import Floats
+from mercer._runtime.parameters import ParameterError
+from mercer._runtime.types import Array, Floats, Samples
 from mercer.kernels._gradient import squared_distances
 
-Candidate = dict[str, float]
 _STEP = 4.0
 #: How many times an axis may grow past its first ends.
 _WIDENINGS = 4
 
 
-def typical_gamma(X: Any, weight: Floats) -> float:
+def typical_gamma(X: Samples, weight: Floats) -> float:
     """Return one over the median squared distance between distinct rows."""
     rows = np.flatnonzero(weight)
     sample = take_rows(X, rows[spread_out(len(rows), 300)])
@@ -26,19 +28,19 @@ def typical_gamma(X: Any, weight: Floats) -> float:
 
 
 class Grid:
-    """Axes by name. A `centre` starts an automatic axis, at these powers of 4 times it."""
+    """The values of each parameter, by name."""
 
-    def __init__(self) -> None:
-        self.axes: dict[str, list[float]] = {}
+    def __init__(self, axes: Mapping[str, Iterable[float]]) -> None:
+        self.axes = {name: list(values) for name, values in axes.items()}
         self.automatic: list[str] = []
 
-    def add(self, name: str, given: Any, centre: float, powers: range) -> None:
-        """Add the user's values, or an automatic axis if there are none."""
-        self.axes[name] = [centre * _STEP**power for power in powers] if given is None else list(given)
-        self.automatic += [name] * (given is None)
+    def add_automatic(self, name: str, centre: float, powers: range) -> None:
+        """Add an axis that starts at these powers of 4 times `centre`, and follows the scores."""
+        self.axes[name] = [centre * _STEP**power for power in powers]
+        self.automatic.append(name)
 
     def batches(self, best: Candidate) -> Iterator[list[Candidate]]:
-        """Yield cells to try. The caller keeps `best` up to date in between."""
+        """Yield candidates to try. The caller keeps `best` up to date in between."""
         yield _product(self.axes)
         for _ in range(_WIDENINGS):
             near, grown = {name: [value] for name, value in best.items()}, False
@@ -54,7 +56,25 @@ class Grid:
             yield _product({name: [v / 2, v, v * 2] if name in self.automatic else [v] for name, v in best.items()})
 
 
+def grid_for(
+    model: SVC | SVR, X: Samples, y: Array, weight: Floats, given: Mapping[str, Iterable[float] | None]
+) -> Grid:
+    """Return the grid of the given axes, with automatic ones for an SVM's other parameters."""
+    grid, kernel = Grid({name: values for name, values in given.items() if values is not None}), model._given_kernel()
+    if "gamma" in grid.axes and "gamma" not in kernel.get_params(deep=False):
+        raise ParameterError(f"gammas is given, but the kernel {kernel!r} has no gamma of its own.")
+    is_regression = isinstance(model, SVR)
+    spread = (float(np.sqrt(np.cov(y, aweights=weight, bias=True))) or 1.0) if is_regression else 1.0
+    if "C" not in grid.axes:
+        grid.add_automatic("C", spread / float(weight[weight > 0].mean()), range(-1, 3 if is_regression else 4))
+    if "epsilon" not in grid.axes and is_regression:
+        grid.add_automatic("epsilon", spread / 10, range(-1, 2))
+    if "gamma" not in grid.axes and isinstance(model.kernel, str) and "gamma" in kernel.get_params():
+        grid.add_automatic("gamma", typical_gamma(X, weight), range(-2, 2))
+    return grid
+
+
 def _product(axes: dict[str, list[float]]) -> list[Candidate]:
-    """List cells in `GridSearchCV`'s order."""
+    """List candidates in `GridSearchCV`'s order."""
     names = sorted(axes)
     return [dict(zip(names, values, strict=True)) for values in itertools.product(*(axes[name] for name in names))]

@@ -1,27 +1,30 @@
 """Models of one class, which flag the rows that do not belong to it."""
 
-from typing import Any, Self
+import time
+from abc import abstractmethod
+from typing import Self
 
 import numpy as np
-from sklearn.base import OutlierMixin
+from sklearn.base import (
+    OutlierMixin,
+)
 
-from mercer._estimators.base import fitting
+from mercer._estimators.base import Attributes, fitting
 from mercer._estimators.large_input import by_blocks
 from mercer._estimators.svm.machine import KernelMachine
-from mercer._gram.base import Gram
-from mercer._points.validation import count_rows, take_rows
+from mercer._points.validation import count_rows
 from mercer._points.weights import check_weights
 from mercer._runtime.threads import thread_limit
-from mercer._runtime.types import Flags, Floats, Index
-from mercer._solvers.dual.problem import Problem, Solution, unit_for
-from mercer._training.multiclass import near_zero
-from mercer._training.session import Training
-from mercer.kernels._external import KernelLike, Precomputed
-from mercer.rkhs import Function
+from mercer._runtime.types import ArrayLike, Floats, Index, Path
+from mercer._training.formulations.base import Formulation, K
+from mercer._training.formulations.novelty import Ball, Hyperplane
+from mercer._training.model import BallModel, OneClassModel
+from mercer.kernels._external import KernelLike
 
 
-class _OneClass(OutlierMixin, KernelMachine):
+class _OneClass(OutlierMixin, KernelMachine[K]):
     offset_: Floats
+    n_iter_: int
 
     def __init__(
         self,
@@ -40,7 +43,7 @@ class _OneClass(OutlierMixin, KernelMachine):
         n_jobs: int | None = None,
         max_time: float | None = None,
         warm_start: bool = False,
-        checkpoint: Any = None,
+        checkpoint: Path | None = None,
     ) -> None:
         self.kernel = kernel
         self.degree = degree
@@ -58,46 +61,31 @@ class _OneClass(OutlierMixin, KernelMachine):
         self.warm_start = warm_start
         self.checkpoint = checkpoint
 
-    def _fit(self, X: Any, sample_weight: Any) -> None:
-        X = self._check_training_input(X)
-        weight = check_weights(sample_weight, count_rows(X))
-        order = np.flatnonzero(weight)
-        training = self._begin(X, weight, order)
-        weight, rows, total = weight[order], np.arange(len(order)), float(self.nu * weight.sum())
-        unit = unit_for(total * np.abs(training.gram.diagonal).mean() / len(rows))
-        target = total * self._target(training.gram.diagonal)
-        problem = Problem(rows, target, np.zeros(len(rows)), weight, (total,), unit=unit, margin=(-1.0,))
-        # Prediction rounds in proportion to each row's own size, even where the function is 0.
-        self._least_slack = 1e-14 * total * float(np.abs(training.gram.diagonal).max()) + 1e-300
-        self._train(training, [problem], [rows], (None, sample_weight))
+    @abstractmethod
+    def _formulation(self, weight: Floats) -> Formulation[K]:
+        """Return the model's formulation on rows of these weights."""
 
-    def _target(self, diagonal: Floats) -> Floats:
-        return np.zeros(len(diagonal))
-
-    def _threshold(self, solution: Solution) -> float:
-        """Put the boundary just outside every row that is below its upper bound.
-
-        The flagged rows are then among those at that bound, whose weight is at most a share nu.
-        """
-        top, level = solution.extremes[0, 0], solution.multipliers[0]
-        slack = 100 * solution.noise + 1e-12 * abs(level) + self._least_slack
-        return float(max(level, top) + slack if level < top + slack or np.isinf(top) else level)
+    @fitting
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Train on rows `X`; `y` is ignored. A weight of k counts as k copies of the row."""
+        started, checked = time.monotonic(), self._check_training_input(X)
+        formulation = self._formulation(check_weights(sample_weight, count_rows(checked)))
+        return self._train(formulation, checked, None, sample_weight, started)
 
     @by_blocks
-    def score_samples(self, X: Any) -> Floats:
+    def score_samples(self, X: ArrayLike) -> Floats:
         """Return `decision_function(X) + offset_`, which is higher for more typical rows."""
         return self.decision_function(X) + self.offset_
 
     @by_blocks
-    def predict(self, X: Any) -> Index:
+    def predict(self, X: ArrayLike) -> Index:
         """Return 1 for each inlier and -1 for each outlier."""
-        return np.where(self._is_inside(X), 1, -1).astype(np.intp)
+        model, rows = self._with_rows(X)
+        with thread_limit(self.n_jobs):
+            return model.predict(rows)
 
-    def _is_inside(self, X: Any) -> Flags:
-        return self.decision_function(X) > 0
 
-
-class OneClassSVM(_OneClass):
+class OneClassSVM(_OneClass[OneClassModel]):
     """Separate the rows from the origin of the kernel's feature space by the widest margin.
 
     Parameters
@@ -109,32 +97,24 @@ class OneClassSVM(_OneClass):
     The other parameters and the attributes are as in `SVC`; `offset_` is `-intercept_`.
     """
 
-    @fitting
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train on rows `X`; `y` is ignored. A weight of k counts as k copies of the row."""
-        self._fit(X, sample_weight)
-        return self
+    def _formulation(self, weight: Floats) -> Hyperplane:
+        return Hyperplane(weight, self.nu)
 
-    @property
-    def _may_centre(self) -> bool:
-        return False
+    def _attributes(self, model: OneClassModel) -> Attributes:
+        return super()._attributes(model) | {"offset_": -model.intercept}
 
-    def _read(self, problem: Problem, solution: Solution) -> tuple[float, float]:
-        return 1.0, self._threshold(solution)
-
-    def _finish(self, training: Training, used: Index, attributes: dict[str, Any], squared_norms: Floats) -> None:
-        attributes["offset_"] = -attributes["intercept_"]
+    def _model(self) -> OneClassModel:
+        return OneClassModel(**vars(self._expansion()))
 
     @by_blocks
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: ArrayLike) -> Floats:
         """Return each row's signed score: positive for an inlier."""
-        return self._map(X)
+        model, rows = self._with_rows(X)
+        with thread_limit(self.n_jobs):
+            return model.outputs(rows)
 
-    def _is_inside(self, X: Any) -> Flags:
-        return self._map(X, lambda values: values > 0, near_zero)
 
-
-class SVDD(_OneClass):
+class SVDD(_OneClass[BallModel]):
     """Support vector data description: the smallest ball in feature space that holds most rows.
 
     With a kernel whose diagonal is constant, such as the RBF, it flags the same rows as
@@ -159,57 +139,25 @@ class SVDD(_OneClass):
     diagonal, since nothing else gives k(x, x) for new rows.
     """
 
-    @fitting
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train on rows `X`; `y` is ignored. A weight of k counts as k copies of the row."""
-        self._fit(X, sample_weight)
-        return self
+    radius_: float
+    _constant: float
 
-    def _target(self, diagonal: Floats) -> Floats:
-        if isinstance(self.kernel_, Precomputed):
-            if np.ptp(diagonal) > 1e-6 * np.abs(diagonal).max():
-                raise ValueError(
-                    "SVDD needs k(x, x) of new rows, so a precomputed kernel must have a constant diagonal. "
-                    f"This one runs from {diagonal.min():g} to {diagonal.max():g}. Pass the kernel as a function."
-                )
-            return np.zeros(len(diagonal))
-        return (diagonal - diagonal.mean()) / 2
+    def _formulation(self, weight: Floats) -> Ball:
+        return Ball(weight, self.nu)
 
-    def _read(self, problem: Problem, solution: Solution) -> tuple[float, float]:
-        return 1 / problem.totals[0], 2 * self._threshold(solution) / problem.totals[0]
+    def _attributes(self, model: BallModel) -> Attributes:
+        return super()._attributes(model) | {
+            "radius_": float(np.sqrt(model.squared_radius)),
+            "offset_": np.array([-model.squared_radius]),
+            "_constant": model.constant,
+        }
 
-    def _finish(self, training: Training, used: Index, attributes: dict[str, Any], squared_norms: Floats) -> None:
-        """Read the radius off the solver's centred kernel, and match the function's own centring to it."""
-        function, gram = attributes["function_"], training.gram
-        threshold = attributes["intercept_"][0] + gram.diagonal.mean()
-        squared_radius = max(threshold + squared_norms[0], 0.0)
-        attributes["_constant"] = threshold - isinstance(self.kernel_, Precomputed) * gram.diagonal.mean()
-        if gram.centering_terms():
-            wanted = 2 * gram.matmul(used[:1], used, function.coef)[0] - gram.diagonal[used[0]]
-            attributes["_constant"] += (
-                wanted - self._closeness(function, take_rows(training.X, training.order[used[:1]]))[0]
-            )
-        attributes["radius_"], attributes["offset_"] = (
-            float(np.sqrt(squared_radius)),
-            np.array([-squared_radius]),
-        )
-        norm = function.norm() ** 2 if gram.centering_terms() else squared_norms[0]
-        attributes["intercept_"] = np.array([squared_radius - norm])
-
-    def _closeness(self, function: Function, X: Any) -> Floats:
-        """Return minus the squared distance from the centre, up to a constant."""
-
-        def evaluate(gram: Gram) -> Floats:
-            own = 0.0 if isinstance(self.kernel_, Precomputed) else gram.diagonal
-            return 2 * function._product(gram, np.arange(gram.shape[0])) - own
-
-        return function._in_batches(X, evaluate)
+    def _model(self) -> BallModel:
+        return BallModel(**vars(self._expansion()), squared_radius=-self.offset_[0], constant=self._constant)
 
     @by_blocks
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: ArrayLike) -> Floats:
         """Return the squared radius less each row's squared distance from the centre."""
-        X = self._check_new_input(X)
+        model, rows = self._with_rows(X)
         with thread_limit(self.n_jobs):
-            if self.function_.approximation_error is not None:  # its coefficients no longer sum to 1
-                return 2 * self.function_(X) - self.kernel_.diag(X) + self.intercept_
-            return self._closeness(self.function_, X) + self._constant
+            return model.scores(rows)

@@ -1,17 +1,12 @@
 """The support vector classifier whose parameter is a share of the rows."""
 
-from dataclasses import replace
-from typing import Any, Self
-
-import numpy as np
+from typing import Self
 
 from mercer._estimators.base import fitting
 from mercer._estimators.svm.classifier import KernelClassifier
-from mercer._runtime.types import Floats, Index
-from mercer._solvers.dual.problem import NoMarginError, Problem, Solution
-from mercer._solvers.dual.solver import solve
-from mercer._training.multiclass import OneVsRest
-from mercer._training.session import Training
+from mercer._estimators.validation import ClassWeight
+from mercer._runtime.types import ArrayLike, Path, Seed
+from mercer._training.formulations.classification import Classification, ClassRows, NuClassification
 from mercer.kernels._external import KernelLike
 
 
@@ -40,18 +35,18 @@ class NuSVC(KernelClassifier):
         probability: bool = False,
         tol: float = 1e-3,
         cache_size: float = 200,
-        class_weight: dict[Any, float] | str | None = None,
+        class_weight: ClassWeight = None,
         verbose: bool | int = False,
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: Seed = None,
         multi_class: str = "ovo",
         device: str = "cpu",
         n_jobs: int | None = None,
         max_time: float | None = None,
         warm_start: bool = False,
-        checkpoint: Any = None,
+        checkpoint: Path | None = None,
     ) -> None:
         self.nu = nu
         self.kernel = kernel
@@ -76,48 +71,9 @@ class NuSVC(KernelClassifier):
         self.checkpoint = checkpoint
 
     @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train on rows `X` with labels `y`. A weight of k counts as k copies of the row."""
-        self._fit(X, y, sample_weight, None)
-        return self
+        return self._fit(X, y, sample_weight, None)
 
-    def _check_feasible(self, totals: Floats) -> None:
-        smallest = np.argmin(np.where(totals > 0, totals, np.inf))
-        others = np.delete(totals, smallest)
-        sides = totals[smallest], others.sum() if isinstance(self._scheme, OneVsRest) else others.max()
-        if self.nu > (limit := 2 * sides[0] / sum(sides)) * (1 + 1e-12):
-            raise ValueError(
-                f"The specified nu is infeasible: class {self.classes_.tolist()[smallest]!r} has weight {sides[0]:g} "
-                f"against {sides[1]:g}, so nu can be at most {limit:.6g}. Got nu={self.nu:g}."
-            )
-
-    def _problem(self, rows: Index, sign: Floats, weight: Floats, margin: Floats) -> Problem:
-        bound, negative = weight * sign, sign < 0
-        # A held-out fold can make a feasible nu slightly infeasible.
-        half = min(self.nu * weight.sum() / 2, weight[negative].sum(), weight[~negative].sum())
-        lower, upper, group = np.minimum(bound, 0), np.maximum(bound, 0), negative.astype(np.int8)
-        return Problem(rows, np.zeros(len(rows)), lower, upper, (half, -half), group, unit=0.0, margin=(-0.5, 0.5))
-
-    def _read(self, problem: Problem, solution: Solution) -> tuple[float, float]:
-        """Scale the margin to 1. A fit that was cut short may not have a margin yet."""
-        margin = (solution.multipliers[1] - solution.multipliers[0]) / 2
-        factor = 1 / margin if margin > 0 else 1.0
-        return factor, factor * float(solution.multipliers.mean())
-
-    def _no_margin(self, training: Training, output: int, problem: Problem) -> str:
-        """Bisect for the least nu that gives a margin within a modest number of steps."""
-        sides = problem.upper.sum(), -problem.lower.sum()
-        limits = replace(training.limits, tol=0.1, max_steps=20 * len(problem.rows) + 2000, polish=False)
-        low, high, found = self.nu, 2 * min(sides) / sum(sides), False
-        for _ in range(7):
-            half = (low + high) / 4 * sum(sides)
-            try:
-                works = solve(training.working, replace(problem, totals=(half, -half)), limits).reason == "converged"
-            except NoMarginError:
-                works = False
-            low, high, found = (low, (low + high) / 2, True) if works else ((low + high) / 2, high, found)
-        advice = f"nu must be above about {high:.3g}" if found else f"No nu up to the limit of {high:.3g} does better"
-        return (
-            f"nu={self.nu:g} is too small for the overlap of {self._between(output)}: the margin is 0 "
-            f"or lost in rounding, so the model would be noise. {advice} with the kernel {self.kernel_!r}."
-        )
+    def _formulation(self, rows: ClassRows) -> Classification:
+        return NuClassification(rows, self.nu, self._random_for_folds())

@@ -1,21 +1,16 @@
 """The soft-margin support vector classifier."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar, Self
-
-import numpy as np
-import scipy.sparse as sp
+from typing import ClassVar, Self
 
 from mercer._estimators.base import fitting
-from mercer._estimators.svm.classifier import CLASSIFIER_RULES, KernelClassifier
-from mercer._points.validation import count_rows
+from mercer._estimators.rules import RULES
+from mercer._estimators.svm.classifier import KernelClassifier
+from mercer._estimators.validation import ClassWeight
 from mercer._runtime import parameters as p
-from mercer._runtime.types import Floats, Index, Matrix
-from mercer._solvers.dual.problem import Problem, Solution, unit_for
-from mercer._solvers.joint.simplex import JOINT, joint_dual
-from mercer._solvers.joint.solver import JointProblem
-from mercer._training.labels import by_class
-from mercer._training.session import Training
+from mercer._runtime.types import ArrayLike, Path, Seed
+from mercer._solvers.joint.simplex import JOINT
+from mercer._training.formulations.classification import CClassification, Classification, ClassRows
+from mercer._training.formulations.joint import JointClassification
 from mercer.kernels._external import KernelLike
 
 
@@ -90,7 +85,7 @@ class SVC(KernelClassifier):
         As in scikit-learn, like `n_features_in_` and `feature_names_in_`.
     """
 
-    _rules: ClassVar = CLASSIFIER_RULES | {"C": p.POSITIVE_OR_INFINITE, "multi_class": p.one_of("ovo", "ovr", *JOINT)}
+    _rules: ClassVar = RULES | {"C": p.POSITIVE_OR_INFINITE, "multi_class": p.one_of("ovo", "ovr", *JOINT)}
 
     def __init__(
         self,
@@ -104,19 +99,19 @@ class SVC(KernelClassifier):
         probability: bool = False,
         tol: float = 1e-3,
         cache_size: float = 200,
-        class_weight: dict[Any, float] | str | None = None,
+        class_weight: ClassWeight = None,
         verbose: bool | int = False,
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: Seed = None,
         multi_class: str = "ovo",
         fit_intercept: bool = True,
         device: str = "cpu",
         n_jobs: int | None = None,
         max_time: float | None = None,
         warm_start: bool = False,
-        checkpoint: Any = None,
+        checkpoint: Path | None = None,
     ) -> None:
         self.C = C
         self.kernel = kernel
@@ -142,7 +137,9 @@ class SVC(KernelClassifier):
         self.checkpoint = checkpoint
 
     @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, margin: Any = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, margin: ArrayLike | None = None
+    ) -> Self:
         """Train on rows `X` with labels `y`.
 
         Parameters
@@ -155,61 +152,9 @@ class SVC(KernelClassifier):
         margin : float or array-like of shape (n_samples,), optional
             m: the score that each row is asked to reach, 1 by default.
         """
-        if self._is_joint and np.isinf(self.C):
-            raise p.ParameterError(f"multi_class={self.multi_class!r} needs a finite C.")
-        self._fit(X, y, sample_weight, margin)
-        return self
+        return self._fit(X, y, sample_weight, margin)
 
-    @property
-    def _is_joint(self) -> bool:
-        return self.multi_class in JOINT
-
-    @property
-    def _may_centre(self) -> bool:
-        return self.fit_intercept and not self._is_joint
-
-    def _problem(self, rows: Index, sign: Floats, weight: Floats, margin: Floats) -> Problem:
-        bound = float(self.C) * weight * sign
-        totals = (0.0,) if self.fit_intercept else ()
-        unit = unit_for(np.abs(margin).max())
-        return Problem(rows, sign * margin, np.minimum(bound, 0), np.maximum(bound, 0), totals, unit=unit)
-
-    def _joint_problem(self, codes: Index, weight: Floats, margin: Floats) -> Problem:
-        arrays = joint_dual(self.multi_class, codes, float(self.C) * weight, margin)
-        unit = unit_for(np.abs(margin).max())
-        return JointProblem(np.arange(len(codes)), *arrays, totals=(), unit=unit, constant=float(self.fit_intercept))
-
-    def _tabulate(
-        self, n_rows: int, outputs: Sequence[Problem | float], solutions: dict[int, Solution | None]
-    ) -> tuple[Matrix, Floats, Floats, Index]:
-        if not isinstance(outputs[0], JointProblem) or (solution := solutions[0]) is None:
-            return super()._tabulate(n_rows, outputs, solutions)
-        has_weight, squares = self._scheme.has_weight, np.asarray(solution.squared_norm)
-        # Two classes have opposite functions, so their difference is twice either.
-        squared_norms = 4 * squares[1:] if len(has_weight) == 2 else by_class(squares[None], has_weight)[0]
-        table, intercept = (
-            sp.csr_array(by_class(solution.coef, has_weight)),
-            by_class(solution.multipliers[None], has_weight)[0],
-        )
-        return table, intercept, squared_norms, np.array([solution.steps])
-
-    def _warm_starts(self, training: Training, outputs: Sequence[Problem | float]) -> list[Floats | None]:
-        if not isinstance(outputs[0], JointProblem):
-            return super()._warm_starts(training, outputs)
-        has_weight = self._scheme.has_weight
-        if not (
-            self.warm_start
-            and len(vars(self).get("intercept_", ())) == (1 if len(has_weight) == 2 else len(has_weight))
-        ):
-            return [None]
-        last = np.zeros((max(count_rows(training.X), self.support_.max(initial=0) + 1), len(self.intercept_)))
-        last[self.support_] = self.function_._table.toarray()
-        start = last[training.order] * [-0.5, 0.5] if len(has_weight) == 2 else last[training.order][:, has_weight]
-        balanced = np.abs(start.sum(axis=1)) <= 1e-12 * np.abs(start).sum(axis=1)  # unless it had another form
-        return [start * balanced[:, None]]
-
-    def _no_margin(self, training: Training, output: int, problem: Problem) -> str:
-        return (
-            f"C=inf asks for a hard margin, but the kernel {self.kernel_!r} does not separate {self._between(output)} "
-            "by any margin that float64 can resolve (about 1e-6 of the data's size). Use a finite C."
-        )
+    def _formulation(self, rows: ClassRows) -> Classification:
+        if self.multi_class in JOINT:
+            return JointClassification(rows, self.multi_class, self.C, self.fit_intercept, self._random_for_folds())
+        return CClassification(rows, self.C, self.fit_intercept, self._random_for_folds())

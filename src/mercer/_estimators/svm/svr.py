@@ -1,54 +1,59 @@
-"""Support vector regression. Each row has two variables: one pulls f up, the other down."""
+"""Support vector regression."""
 
-from typing import Any, ClassVar, Self
+import time
+from abc import abstractmethod
+from typing import ClassVar, Self
 
-import numpy as np
-from sklearn.base import RegressorMixin
+from sklearn.base import (
+    RegressorMixin,
+)
 
 from mercer._estimators.base import fitting
 from mercer._estimators.large_input import by_blocks
-from mercer._estimators.svm.machine import KERNEL_RULES, KernelMachine
+from mercer._estimators.rules import RULES
+from mercer._estimators.svm.machine import KernelMachine
+from mercer._estimators.validation import check_targets
 from mercer._points.validation import count_rows
 from mercer._points.weights import check_weights
-from mercer._runtime.parameters import POSITIVE_OR_INFINITE
-from mercer._runtime.types import Floats
-from mercer._solvers.dual.problem import Problem, unit_for
-from mercer._training.session import Training
+from mercer._runtime import parameters as p
+from mercer._runtime.threads import thread_limit
+from mercer._runtime.types import ArrayLike, Floats, Index, Path
+from mercer._training.formulations.base import Formulation
+from mercer._training.formulations.regression import EpsilonRegression, NuRegression, TargetRows
+from mercer._training.model import KernelModel
 from mercer.kernels._external import KernelLike
 
 
-def tube(y: Floats, weight: Floats, C: float, epsilon: float) -> Problem:
-    """State epsilon-SVR. A row's two variables are neighbours."""
-    share = weight / weight.sum()
-    spread = np.sqrt(share @ (y - share @ y) ** 2) if np.ptp(y) else 0.0
-    bound = np.outer(float(C) * weight, [1, -1]).ravel()
-    origin = float(np.partition(y, len(y) // 2)[len(y) // 2])
-    target = np.add.outer(y - origin, [-epsilon, epsilon]).ravel()
-    rows = np.repeat(np.arange(len(y)), 2)
-    return Problem(rows, target, np.minimum(bound, 0), np.maximum(bound, 0), unit=unit_for(spread), origin=origin)
-
-
-class KernelRegressor(RegressorMixin, KernelMachine):
+class KernelRegressor(RegressorMixin, KernelMachine[KernelModel]):
     """What `SVR` and `NuSVR` share."""
 
-    def _problem(self, y: Floats, weight: Floats) -> Problem:
-        raise NotImplementedError
+    n_iter_: int
+
+    @abstractmethod
+    def _formulation(self, rows: TargetRows) -> Formulation[KernelModel]:
+        """Return the model's formulation on these rows."""
+
+    def _rows(self, y: Floats, weight: Floats, margin: None = None, places: Index | None = None) -> TargetRows:
+        """Return the rows that have weight. `places` is their order in a shared kernel matrix."""
+        return TargetRows(y, weight, places)
+
+    def _model(self) -> KernelModel:
+        return self._expansion()
 
     @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train on rows `X` with targets `y`. A weight of k counts as k copies of the row."""
-        X = self._check_training_input(X)
-        y = self._check_targets(y, count_rows(X))
-        weight = check_weights(sample_weight, len(y))
-        order = self._rows_with(weight)
-        training = self._begin(X, weight, order)
-        self._train(training, [self._problem(y[order], weight[order])], [np.arange(len(order))], (y, sample_weight))
-        return self
+        started, checked = time.monotonic(), self._check_training_input(X)
+        targets = check_targets(y, count_rows(checked), self)
+        rows = self._rows(targets, check_weights(sample_weight, len(targets)))
+        return self._train(self._formulation(rows), checked, targets, sample_weight, started)
 
     @by_blocks
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: ArrayLike) -> Floats:
         """Return the estimate for each row."""
-        return self._map(X)
+        model, rows = self._with_rows(X)
+        with thread_limit(self.n_jobs):
+            return model.predict(rows)
 
 
 class SVR(KernelRegressor):
@@ -67,7 +72,7 @@ class SVR(KernelRegressor):
     The other parameters and the attributes are as in `SVC`; `n_iter_` is an int.
     """
 
-    _rules: ClassVar = KERNEL_RULES | {"C": POSITIVE_OR_INFINITE}
+    _rules: ClassVar = RULES | {"C": p.POSITIVE_OR_INFINITE}
 
     def __init__(
         self,
@@ -87,7 +92,7 @@ class SVR(KernelRegressor):
         n_jobs: int | None = None,
         max_time: float | None = None,
         warm_start: bool = False,
-        checkpoint: Any = None,
+        checkpoint: Path | None = None,
     ) -> None:
         self.kernel = kernel
         self.degree = degree
@@ -106,14 +111,8 @@ class SVR(KernelRegressor):
         self.warm_start = warm_start
         self.checkpoint = checkpoint
 
-    def _problem(self, y: Floats, weight: Floats) -> Problem:
-        return tube(y, weight, self.C, float(self.epsilon))
-
-    def _no_margin(self, training: Training, output: int, problem: Problem) -> str:
-        return (
-            f"C=inf asks that every target be met within epsilon={self.epsilon:g}, but float64 holds no such "
-            f"function of the kernel {self.kernel_!r}. Use a finite C."
-        )
+    def _formulation(self, rows: TargetRows) -> Formulation[KernelModel]:
+        return EpsilonRegression(rows, self.C, self.epsilon)
 
 
 class NuSVR(KernelRegressor):
@@ -146,7 +145,7 @@ class NuSVR(KernelRegressor):
         n_jobs: int | None = None,
         max_time: float | None = None,
         warm_start: bool = False,
-        checkpoint: Any = None,
+        checkpoint: Path | None = None,
     ) -> None:
         self.nu = nu
         self.C = C
@@ -165,7 +164,5 @@ class NuSVR(KernelRegressor):
         self.warm_start = warm_start
         self.checkpoint = checkpoint
 
-    def _problem(self, y: Floats, weight: Floats) -> Problem:
-        problem, half = tube(y, weight, self.C, 0.0), float(self.C * self.nu * weight.sum() / 2)
-        problem.totals, problem.group = (half, -half), np.tile(np.array([0, 1], np.int8), len(y))
-        return problem
+    def _formulation(self, rows: TargetRows) -> Formulation[KernelModel]:
+        return NuRegression(rows, self.C, self.nu)

@@ -1,27 +1,27 @@
 """Models as ONNX graphs of ordinary operators. ONNX's own SVM operators would round everything to float32."""
 
-from typing import Any
-
 import numpy as np
 
+from mercer._estimators.base import Estimator
 from mercer._estimators.svm.classifier import KernelClassifier
 from mercer._estimators.svm.novelty import SVDD, OneClassSVM
+from mercer._exchange.libsvm import metadata_of
 from mercer._exchange.onnx.graph import Graph, Node
 from mercer._formula.program import Program
 from mercer._points.validation import to_dense
-from mercer._tabular.encoders import Category, Number, Pairs
+from mercer._runtime.types import Array
+from mercer._tabular.encoders import Category, Encoder, Number, Pairs
 from mercer._tabular.model import TableModel
-from mercer._training.multiclass import OneVsOne
+from mercer._training.multiclass import OneVsOne, Scheme
 from mercer.kernels import Linear
-from mercer.kernels._external import Precomputed
 
 _MOST_VALUES = 2**28
 
 
-def to_onnx(model: Any) -> bytes:
+def to_onnx(model: Estimator | TableModel) -> bytes:
     """Return a fitted estimator as an ONNX file, or a command-line model with its preprocessing."""
     graph, table = Graph(), model if isinstance(model, TableModel) else None
-    estimator = table.estimator_ if table else getattr(model, "best_estimator_", model)
+    estimator: Estimator = table.estimator_ if table else vars(model).get("best_estimator_", model)
     estimator._check_fitted()
     if table:
         X = graph("Concat", *(_encoded(graph, encoder) for encoder in table._encoders), axis=1)
@@ -40,7 +40,7 @@ def to_onnx(model: Any) -> bytes:
     return graph.serialised()
 
 
-def _encoded(graph: Graph, encoder: Any) -> Node:
+def _encoded(graph: Graph, encoder: Encoder) -> Node:
     if isinstance(encoder, Number):
         values = graph.input(encoder.name, np.float64).reshape(-1, 1)
         present = graph("Equal", values, values)
@@ -58,13 +58,13 @@ def _encoded(graph: Graph, encoder: Any) -> Node:
     )
 
 
-def _outputs(graph: Graph, X: Node, model: Any) -> tuple[Node, tuple[int, ...]]:
+def _outputs(graph: Graph, X: Node, model: Estimator) -> tuple[Node, tuple[int, ...]]:
     """Return the model's outputs as columns, and the shape of one row's."""
     if not hasattr(model, "function_"):
         return X @ np.atleast_2d(to_dense(model.coef_)).T + np.asarray(model.intercept_, float), ()
     function, intercept = model.function_, np.asarray(model.intercept_, float)
     kernel, shape = function.kernel, function.coef.shape[1:]
-    if not kernel._is_traced or isinstance(kernel, Precomputed):
+    if not kernel._is_traced or not kernel._has_points:
         raise ValueError(f"ONNX export needs a kernel of the dot product and the Euclidean distance, not {kernel!r}.")
     if isinstance(kernel, Linear) and not isinstance(model, SVDD):
         return X @ function._linear_weights().toarray().T + intercept, shape
@@ -89,20 +89,21 @@ def _outputs(graph: Graph, X: Node, model: Any) -> tuple[Node, tuple[int, ...]]:
     return values + intercept, shape
 
 
-def _classify(graph: Graph, values: Node, model: Any, classes: Any) -> None:
+def _classify(graph: Graph, values: Node, model: Estimator, classes: Array) -> None:
     scheme, count = getattr(model, "_scheme", None), len(classes)
-    has_weight = scheme.has_weight if scheme else vars(model).get("_has_weight", vars(model).get("_seen"))
-    order = np.arange(count) if model._precedence is None else model._precedence
+    has_weight = scheme.has_weight if scheme else model._has_weight
+    tie_order = metadata_of(model).tie_order
+    order = np.arange(count) if tie_order is None else tie_order
     if count == 2:
         scores = values.reshape(-1)
-        ties_go_up = order[1] if scheme or model._precedence is not None else False
+        ties_go_up = order[1] if scheme or tie_order is not None else False
         winner = graph(
             "Where", graph("GreaterOrEqual" if ties_go_up else "Greater", scores, 0), np.int64(1), np.int64(0)
         )
     else:
         scores = ranking = values
         if isinstance(scheme, OneVsOne):
-            incidence, as_second = to_dense(scheme._incidence).T, scheme._votes(np.zeros((1, len(scheme.first)), bool))
+            incidence, as_second = to_dense(scheme.incidence).T, scheme.votes(np.zeros((1, len(scheme.first)), bool))
             confidence = values @ incidence
             scores = (
                 graph("GreaterOrEqual", values, 0).real() @ incidence
@@ -110,19 +111,19 @@ def _classify(graph: Graph, values: Node, model: Any, classes: Any) -> None:
                 + confidence / ((graph("Abs", confidence) + 1) * 3)
             )
             ranking = scores if model.break_ties else graph("Greater", values, 0).real() @ incidence + as_second
-        elif has_weight.any() and not has_weight.all():
+        elif not has_weight.all():
             lowest = graph("ReduceMin", values.take(np.flatnonzero(has_weight)), np.array([1], np.int64)) - 1
             scores = ranking = graph("Where", has_weight, values, lowest)
         winner = graph("Gather", order.astype(np.int64), graph("ArgMax", ranking.take(order), axis=1, keepdims=0))
     graph.output("label", graph("Gather", classes, winner), classes.dtype)
     graph.output("scores", scores, np.float64, *[count] * (count != 2))
     if isinstance(model, KernelClassifier) and len(model.probA_):
-        offsets = model.probB_ if count == 2 else -model.probB_
+        offsets = model._scheme.offset_sign * model.probB_
         chances = graph("Reciprocal", graph("Exp", graph("Min", values * model.probA_ - offsets, 700)) + 1)
         graph.output("probabilities", _probabilities(graph, chances, model._scheme), np.float64, count)
 
 
-def _probabilities(graph: Graph, chances: Node, scheme: Any) -> Node:
+def _probabilities(graph: Graph, chances: Node, scheme: Scheme) -> Node:
     """Do what the scheme's `probabilities` does."""
     if len(scheme.has_weight) != 2 and not isinstance(scheme, OneVsOne):
         chances = graph("Max", chances, 1e-16) * (scheme.has_weight * 1.0)
@@ -130,6 +131,7 @@ def _probabilities(graph: Graph, chances: Node, scheme: Any) -> Node:
     wins = graph("Min", graph("Max", chances, 1e-7), 1 - 1e-7)
     if len(scheme.has_weight) == 2:
         return graph("Concat", wins * -1 + 1, wins, axis=1)
+    assert isinstance(scheme, OneVsOne)
     count, n_pairs = int(scheme.has_weight.sum()), int(scheme.contested.sum())
     wins = wins.take(np.flatnonzero(scheme.contested))
     places = np.full((count, count), 2 * n_pairs)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from mercer._runtime.extras import require
 from mercer._version import __version__
@@ -36,22 +37,22 @@ class Node:
     def __init__(self, graph: "Graph", name: str) -> None:
         self.graph, self.name = graph, name
 
-    def __add__(self, other: Any) -> "Node":
+    def __add__(self, other: "Operand") -> "Node":
         return self.graph("Add", self, other)
 
-    def __sub__(self, other: Any) -> "Node":
+    def __sub__(self, other: "Operand") -> "Node":
         return self.graph("Sub", self, other)
 
-    def __mul__(self, other: Any) -> "Node":
+    def __mul__(self, other: "Operand") -> "Node":
         return self.graph("Mul", self, other)
 
-    def __truediv__(self, other: Any) -> "Node":
+    def __truediv__(self, other: "Operand") -> "Node":
         return self.graph("Div", self, other)
 
-    def __matmul__(self, other: Any) -> "Node":
+    def __matmul__(self, other: "Operand") -> "Node":
         return self.graph("MatMul", self, other)
 
-    def take(self, places: Any, axis: int = 1) -> "Node":
+    def take(self, places: ArrayLike, axis: int = 1) -> "Node":
         """Pick entries along an axis."""
         return self.graph("Gather", self, np.asarray(places, np.int64), axis=axis)
 
@@ -68,6 +69,9 @@ class Node:
         return self.graph("Cast", self, to=self.graph.onnx.TensorProto.DOUBLE)
 
 
+Operand = Node | ArrayLike
+
+
 class Graph:
     """Collects nodes. It also serves as the library in which a kernel's program runs."""
 
@@ -76,36 +80,36 @@ class Graph:
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
         self._inputs: list[Any] = []
-        self._outputs: list[Any] = []
+        self._outputs: list[object] = []
 
     def __getattr__(self, name: str) -> Callable[..., Node]:
         if name not in _OPERATORS:
             raise AttributeError(name)
         return lambda *operands: self(_OPERATORS[name], *operands)
 
-    def __call__(self, operator: str, *operands: Any, **attributes: Any) -> Node:
+    def __call__(self, operator: str, *operands: Operand, **attributes: object) -> Node:
         """Apply an operator."""
         names = [(each if isinstance(each, Node) else self.constant(each)).name for each in operands]
         self._nodes.append(self.onnx.helper.make_node(operator, names, [f"/n{len(self._nodes)}"], **attributes))
         return Node(self, self._nodes[-1].output[0])
 
-    def constant(self, value: Any) -> Node:
+    def constant(self, value: ArrayLike) -> Node:
         """Add an array, or a number as a float."""
         array = np.asarray(value, np.float64 if isinstance(value, int | float) else None)
         array = array.astype(object) if array.dtype.kind == "U" else array
         self._constants.append(self.onnx.numpy_helper.from_array(array, f"/c{len(self._constants)}"))
         return Node(self, self._constants[-1].name)
 
-    def _value(self, name: str, dtype: Any, shape: list[Any]) -> Any:
+    def _value(self, name: str, dtype: DTypeLike, shape: list[int]) -> object:
         kind = self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(object if np.dtype(dtype).kind == "U" else dtype))
         return self.onnx.helper.make_tensor_value_info(name, kind, ["rows", *shape])
 
-    def input(self, name: str, dtype: Any, *shape: int) -> Node:
+    def input(self, name: str, dtype: DTypeLike, *shape: int) -> Node:
         """Declare an input, with this shape for each row."""
         self._inputs.append(self._value(name, dtype, list(shape)))
         return Node(self, name)
 
-    def output(self, name: str, node: Node, dtype: Any, *shape: int) -> None:
+    def output(self, name: str, node: Node, dtype: DTypeLike, *shape: int) -> None:
         """Declare an output. If an input has its name, it gets an underscore."""
         while any(each.name == name for each in self._inputs):
             name += "_"

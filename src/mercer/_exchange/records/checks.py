@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mercer._estimators.base import Estimator
 from mercer._exchange.records.record import Fields, need
+from mercer._libsvm.model import LibsvmMetadata
 from mercer.kernels import Kernel
 from mercer.rkhs import Function
 
@@ -13,20 +13,26 @@ LIBSVM = "any_width is_zero_based precedence libsvm_extras"
 FEATURES = "n_features_in_ feature_names_in_"
 
 
-def write_libsvm(estimator: Estimator) -> Fields:
-    """Return the keys `LIBSVM` that an estimator has."""
-    names = {
-        "any_width": "_any_width",
-        "is_zero_based": "_is_zero_based",
-        "precedence": "_precedence",
-        "libsvm_extras": "_libsvm_extras",
+def write_libsvm(metadata: LibsvmMetadata | None) -> Fields:
+    """Return those of the keys `LIBSVM` that a model's file has told."""
+    if metadata is None:
+        return {}
+    fields = {
+        "any_width": metadata.any_width,
+        "is_zero_based": metadata.is_zero_based,
+        "precedence": metadata.tie_order,
+        "libsvm_extras": metadata.extras,
     }
-    return {key: vars(estimator)[name] for key, name in names.items() if name in vars(estimator)}
+    return {key: value for key, value in fields.items() if value is not None}
 
 
-def read_libsvm(estimator: Estimator, state: Fields) -> None:
+def read_libsvm(state: Fields) -> LibsvmMetadata | None:
     """Take them back."""
-    estimator.__dict__.update({f"_{key}": state[key] for key in LIBSVM.split() if key in state})
+    if state.keys().isdisjoint(LIBSVM.split()):
+        return None
+    return LibsvmMetadata(
+        state.get("any_width", False), state.get("is_zero_based"), state.get("precedence"), state.get("libsvm_extras")
+    )
 
 
 def check_classes(state: Fields) -> None:

@@ -11,6 +11,7 @@ from mercer._exchange.records.estimator import estimator_record
 from mercer._exchange.records.record import AnyRecord, Fields, Keys, need
 from mercer._points.validation import count_rows
 from mercer._solvers.linear import online
+from mercer._training.linear import WarmStart
 from mercer._training.online import KernelLearner, LinearLearner
 from mercer.kernels import Linear
 
@@ -26,15 +27,17 @@ _FORMS = (online.ONE_VS_REST, online.WESTON_WATKINS, online.CRAMMER_SINGER)
 
 
 def _write_linear(estimator: LinearMachine) -> Fields:
-    solution = {"solution": estimator._solution} if "_solution" in vars(estimator) else {}
-    return solution | checks.write_libsvm(estimator)
+    if estimator._libsvm:
+        return checks.write_libsvm(estimator._libsvm)
+    last = estimator._solution
+    return {"solution": last and (last.support, last.dual, last.coef, last.intercept)}
 
 
 def _read_linear(estimator: LinearMachine, state: Fields) -> None:
     need(state["coef_"].shape[-1] == state["n_features_in_"], "coef_")
-    checks.read_libsvm(estimator, state)
+    estimator._libsvm = checks.read_libsvm(state)
     if "solution" in state:
-        estimator._solution = state["solution"]
+        estimator._solution = None if state["solution"] is None else WarmStart(*state["solution"])
 
 
 def _read_classifier(estimator: LinearSVC, state: Fields) -> None:

@@ -2,13 +2,13 @@
 
 from mercer._estimators.regression.expansion import ExpansionRegressor
 from mercer._estimators.regression.gaussian_process import GaussianProcessRegressor
-from mercer._estimators.regression.hyperparameters import hyperparameters_of
 from mercer._estimators.regression.ridge import KernelRidge, KernelRidgeCV
 from mercer._exchange.records import checks
 from mercer._exchange.records.estimator import estimator_record
 from mercer._exchange.records.record import AnyRecord, Fields, Keys, need
 from mercer._points.validation import count_rows
-from mercer.kernels._external import as_kernel
+from mercer.kernels import Kernel
+from mercer.kernels._foreign import is_foreign
 
 _PARAMETERS = "kernel gamma degree coef0 kernel_params fit_intercept device n_jobs"
 _REQUIRED = "function_ intercept_ kernel_ X_fit_ dual_coef_ solver_ n_iter_"
@@ -18,18 +18,13 @@ _OPTIONAL = f"{checks.FEATURES} convergence_"
 def _read_ridge(estimator: ExpansionRegressor, state: Fields) -> None:
     checks.check_function(state)
     checks.check_kernel(state)
-    estimator._kernel = state["kernel_"]
 
 
 def _read_process(estimator: GaussianProcessRegressor, state: Fields) -> None:
     checks.check_function(state)
     need(state["L_"].shape == (count_rows(state["X_train_"]),) * 2, "L_")
-    estimator._noise, estimator._spread, estimator._kernel = (
-        state["noise"],
-        state["spread"],
-        as_kernel(state["kernel_"]),
-    )
-    estimator._free, estimator._device = hyperparameters_of(state["kernel_"], estimator.bounds), "cpu"
+    need(isinstance(state["kernel_"], Kernel) or is_foreign(state["kernel_"]), "kernel_")
+    estimator._noise, estimator._spread = state["noise"], state["spread"]
 
 
 RECORDS: list[AnyRecord] = [

@@ -9,6 +9,7 @@ from mercer._estimators.svm.svr import SVR, NuSVR
 from mercer._exchange.records import checks
 from mercer._exchange.records.estimator import estimator_record
 from mercer._exchange.records.record import AnyRecord, Fields, Keys, need
+from mercer._training.formulations.base import K
 from mercer._training.multiclass import OneVsOne, scheme_for
 
 _PARAMETERS = "kernel degree gamma coef0 shrinking tol cache_size verbose max_iter device n_jobs max_time warm_start"
@@ -21,15 +22,19 @@ _MACHINE = Keys(_REQUIRED, _OPTIONAL)
 _CLASSIFIER = Keys(f"{_REQUIRED} classes_ class_weight_ probA_ probB_ live is_one_vs_one", _OPTIONAL)
 
 
-def _read_machine(estimator: KernelMachine, state: Fields) -> None:
+def _write_machine(estimator: KernelMachine[K]) -> Fields:
+    return checks.write_libsvm(estimator._libsvm)
+
+
+def _read_machine(estimator: KernelMachine[K], state: Fields) -> None:
     checks.check_function(state)
     checks.check_kernel(state)
-    checks.read_libsvm(estimator, state)
+    estimator._libsvm = checks.read_libsvm(state)
 
 
 def _write_classifier(estimator: KernelClassifier) -> Fields:
     scheme = estimator._scheme
-    return checks.write_libsvm(estimator) | {"live": scheme.has_weight, "is_one_vs_one": isinstance(scheme, OneVsOne)}
+    return _write_machine(estimator) | {"live": scheme.has_weight, "is_one_vs_one": isinstance(scheme, OneVsOne)}
 
 
 def _read_classifier(estimator: KernelClassifier, state: Fields) -> None:
@@ -40,7 +45,7 @@ def _read_classifier(estimator: KernelClassifier, state: Fields) -> None:
     need(has_weight.dtype == bool and has_weight.shape == state["n_support_"].shape == (count,), "classes_")
     need(len(state["intercept_"]) == n_outputs, "intercept_")
     need(slopes.shape == state["probB_"].shape and len(slopes) in (0, n_outputs), "probA_")
-    estimator._scheme = scheme_for("ovo" if state["is_one_vs_one"] else "ovr", has_weight)
+    estimator._scheme = scheme_for("ovo" if state["is_one_vs_one"] else "ovr", has_weight, state.get("precedence"))
 
 
 def _read_svdd(estimator: SVDD, state: Fields) -> None:
@@ -66,17 +71,17 @@ RECORDS: list[AnyRecord] = [
         _read_classifier,
     ),
     estimator_record(
-        "SVR", SVR, Keys(f"C epsilon {_PARAMETERS}", "checkpoint"), _MACHINE, checks.write_libsvm, _read_machine
+        "SVR", SVR, Keys(f"C epsilon {_PARAMETERS}", "checkpoint"), _MACHINE, _write_machine, _read_machine
     ),
     estimator_record(
-        "NuSVR", NuSVR, Keys(f"nu C {_PARAMETERS}", "checkpoint"), _MACHINE, checks.write_libsvm, _read_machine
+        "NuSVR", NuSVR, Keys(f"nu C {_PARAMETERS}", "checkpoint"), _MACHINE, _write_machine, _read_machine
     ),
     estimator_record(
         "OneClassSVM",
         OneClassSVM,
         Keys(f"nu {_PARAMETERS}", "checkpoint"),
         Keys(f"{_REQUIRED} offset_", _OPTIONAL),
-        checks.write_libsvm,
+        _write_machine,
         _read_machine,
     ),
     estimator_record(

@@ -5,30 +5,39 @@ import numpy as np
 from mercer._gram.base import Gram
 from mercer._gram.computed import ComputedGram
 from mercer._points.design import Design
-from mercer._runtime.types import Floats, Index
+from mercer._runtime.types import Floats
+from mercer._solvers.dual.problem import Problem
 from mercer._solvers.limits import Limits
 from mercer._solvers.linear.l2 import solve_l2
 from mercer._solvers.linear.problem import LinearProblem, Losses
 
+# These affect only speed, since SMO goes on from the start to its own tolerance.
+#: With fewer rows than this, or than this many for each feature, SMO on one output is quick anyway.
+LEAST_ROWS, _ROWS_PER_FEATURE = 2000, 10
+#: A duality gap of this share of the tolerance leaves SMO few steps. The linear solver gets this many to reach it.
+_DEPTH, _MOST_STEPS = 1e-5, 300
 
-def linear_warm_start(
-    gram: Gram, rows: Index, bounds: tuple[Floats, Floats, Floats], constant: float | None, limits: Limits
-) -> Floats | None:
-    """Return nearly optimal coefficients, or None if this is no such problem.
 
-    `bounds` holds the targets and the lower and upper bounds, by row and output. The intercept is
-    free if `constant` is None; otherwise that is added to the kernel.
+def linear_warm_start(gram: Gram, problem: Problem, constant: float, limits: Limits) -> Floats | None:
+    """Return nearly optimal coefficients, or None if this is no problem for the linear solver.
+
+    `constant` is added to the kernel of a problem that has no sums to keep, and so no free intercept.
     """
+    is_free = bool(problem.totals)
     if not (isinstance(gram, ComputedGram) and gram.program.linear and gram.program.slope == 1):
         return None
-    target, lower, upper = bounds
-    cost = np.nan_to_num(np.maximum(upper, -lower), posinf=0.0).max(axis=1)
-    free, design = constant is None, Design(gram.left, 0.0)
-    design.bias = design.free_bias if constant is None else float(np.sqrt(constant))
-    # With few rows or many features one output is quick anyway. `max_iter` counts only SMO's steps.
-    tall = len(rows) >= max(2000, 10 * design.width)
-    if not ((tall or target.shape[1] > 1) and cost.all() and limits.max_steps >= 2**62 and (design.bias or not free)):
+    if any(problem.totals) or (not is_free and gram.centering_terms()):
         return None
-    problem = LinearProblem(rows, Losses(target, lower, upper, np.zeros(len(rows)), 0.0), cost, free)
+    rows = problem.rows
+    target, lower, upper = (part.reshape(len(rows), -1) for part in (problem.target, problem.lower, problem.upper))
+    cost = np.nan_to_num(np.maximum(upper, -lower), posinf=0.0).max(axis=1)
+    design = Design(gram.left, 0.0)
+    design.bias = design.free_bias if is_free else float(np.sqrt(constant))
+    is_tall = len(rows) >= max(LEAST_ROWS, _ROWS_PER_FEATURE * design.width)
+    is_unlimited = limits.max_steps >= Limits.max_steps  # `max_iter` counts only SMO's steps
+    if not ((is_tall or target.shape[1] > 1) and cost.all() and is_unlimited and (design.bias or not is_free)):
+        return None
+    linear = LinearProblem(rows, Losses(target, lower, upper, np.zeros(len(rows)), 0.0), cost, is_free)
     with np.errstate(over="ignore", invalid="ignore"):
-        return solve_l2(design, problem, Limits(1e-5 * limits.tol, 300, limits.deadline)).coef
+        solution = solve_l2(design, linear, Limits(_DEPTH * limits.tol, _MOST_STEPS, limits.deadline))
+    return solution.coef.reshape(problem.target.shape)

@@ -1,0 +1,62 @@
+"""Score a fold's model on its held-out rows, whose outputs may be known from a stored kernel matrix."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from mercer._estimators.base import Estimator
+from mercer._runtime.types import Array, Floats, Index, Matrix, Samples
+from mercer._runtime.warn import warn
+from mercer.rkhs._function import AmbiguityTest, Function
+
+#: scikit-learn's: from a fitted estimator, rows, targets and perhaps `sample_weight`, to a score.
+Scorer: TypeAlias = Callable[..., float]
+#: From a fitted estimator, its held-out rows and their numbers, to a score.
+HeldOutScore: TypeAlias = Callable[[Estimator, Samples, Index], float]
+
+
+def held_out_score(scorer: Scorer, is_accuracy: bool, y: Array, weight: Floats | None) -> HeldOutScore:
+    """Bind a scorer to the targets and weights of all rows. Accuracy skips its checks, which outlast many a fit."""
+    if weight is not None and not _takes_weights(scorer):
+        warn(f"The scorer {scorer!r} takes no sample_weight, so the scores are unweighted.")
+        weight = None
+    return functools.partial(_score, None if is_accuracy else scorer, y, weight)
+
+
+def _score(scorer: Scorer | None, y: Array, weight: Floats | None, model: Estimator, X: Samples, test: Index) -> float:
+    if scorer is None:
+        return float(np.average(model.predict(X) == y[test], weights=None if weight is None else weight[test]))
+    return float(scorer(model, X, y[test], **({} if weight is None else {"sample_weight": weight[test]})))
+
+
+def _takes_weights(scorer: Scorer) -> bool:
+    if hasattr(scorer, "_accept_sample_weight"):  # scikit-learn's own scorers pass it on to a metric
+        return bool(scorer._accept_sample_weight())
+    return "sample_weight" in inspect.signature(scorer).parameters
+
+
+class HeldOutFunction(Function):
+    """A function that has been given its values at some rows, and so need not compute them for a scorer."""
+
+    def __init__(self, function: Function, rows: Samples, values: Floats) -> None:
+        self.__dict__.update(vars(function))
+        self._rows, self._values = rows, values
+
+    def _map(self, X: Samples, finish: Callable[[Floats], Array], is_ambiguous: AmbiguityTest | None = None) -> Array:
+        return finish(self._values.copy()) if _are_same(X, self._rows) else super()._map(X, finish, is_ambiguous)
+
+
+def _are_same(X: Matrix, rows: Matrix) -> bool:
+    """Return whether checked rows are these, though checking may have made a new object of them."""
+    if X is rows or type(X) is not type(rows):
+        return X is rows
+    if sp.issparse(X):
+        parts = [(X.indptr, rows.indptr), (X.indices, rows.indices), (X.data, rows.data)]
+        return X.shape == rows.shape and all(np.array_equal(*pair) for pair in parts)
+    if isinstance(X, list):
+        return list(map(id, X)) == list(map(id, rows))
+    return isinstance(X, np.ndarray) and X.dtype.kind == "f" and np.array_equal(X, rows)

@@ -1,0 +1,1 @@
+"""Each model as mathematics: the problems that it states, and how it reads their solutions."""

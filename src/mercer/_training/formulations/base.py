@@ -1,0 +1,159 @@
+"""What a kernel machine's formulation must say, and the reading of solutions that they all share."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeAlias, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+
+from mercer._points.validation import take_rows
+from mercer._runtime.types import Floats, Index, Matrix
+from mercer._solvers.dual.problem import Problem, Solution
+from mercer._training.convergence import Convergence
+from mercer._training.model import KernelModel
+from mercer._training.solving import Solver, Training, TrainingRows
+from mercer.rkhs import Function
+
+K = TypeVar("K", bound=KernelModel)
+#: One for each problem. In a snapshot, a problem that has not been begun has None, and its output is 0.
+Solutions: TypeAlias = Sequence[Solution | None]
+
+
+def rows_with(weight: Floats, places: Index | None = None) -> Index:
+    """Return the rows that have weight, in the order of their `places` in a shared matrix, which reads faster."""
+    rows = np.flatnonzero(weight)
+    return rows if places is None else rows[np.argsort(places[rows])]
+
+
+@dataclass
+class Coefficients:
+    """Solutions by output. `table` is CSR, with a row for each training row that has weight."""
+
+    table: Matrix
+    intercept: Floats
+    squared_norms: Floats
+    steps: Index
+
+    def support(self) -> tuple[Index, Matrix]:
+        """Return the rows that have a coefficient, and their coefficients as a `Function` takes them."""
+        table = self.table
+        table.eliminate_zeros()
+        used = np.flatnonzero(np.diff(table.indptr))
+        indptr = np.append(table.indptr[used], table.nnz)
+        table = sp.csr_array((table.data, table.indices, indptr), (len(used), table.shape[1]))
+        return used, table.toarray().ravel() if table.shape[1] == 1 else table
+
+
+class Formulation(ABC, Generic[K]):
+    """States a model's duals, and reads their solutions as a model of type `K`.
+
+    Attributes
+    ----------
+    order : ndarray of shape (n_rows_with_weight,)
+        The training rows that take part. Problems number them by their place here.
+    sample_weight : ndarray of shape (n_rows,)
+        As the user gave it, for `gamma="scale"`.
+    parameters : dict
+        The model's own parameters that a warning should ask the user to check.
+    parts : list of ndarray
+        Sets of rows such that each problem's rows are a union of some. A cache keeps them apart.
+    outputs : list of int
+        The output that each problem gives.
+    constants : ndarray of shape (n_outputs,)
+        The value of each output that no problem gives.
+    """
+
+    solver = Solver()
+    #: Whether the problems are blind to terms of the kernel in x alone or in z alone.
+    may_centre = True
+    #: About how many times each problem is solved, counting those of `final_model`.
+    n_solves = 1
+
+    def __init__(self, order: Index, sample_weight: Floats, parameters: dict[str, float]) -> None:
+        self.order, self.sample_weight, self.parameters = order, sample_weight, parameters
+        self.parts = [np.arange(len(order))]
+        self.outputs, self.constants = [0], np.zeros(1)
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.constants)
+
+    @abstractmethod
+    def problems(self, rows: TrainingRows) -> list[Problem]:
+        """State the duals."""
+
+    @abstractmethod
+    def model(self, training: Training, problems: list[Problem], solutions: Solutions) -> K:
+        """Read the solutions."""
+
+    def final_model(self, training: Training, problems: list[Problem], solutions: list[Solution]) -> K:
+        """Return `model`, with whatever more is learnt once all problems are solved."""
+        return self.model(training, problems, solutions)
+
+    def read(self, problem: Problem, solution: Solution) -> tuple[float, float]:
+        """Return the factor from a solution's coefficients to the model's, and the intercept."""
+        return 1.0, float(solution.multipliers.sum() / len(solution.multipliers)) + problem.origin
+
+    def no_margin(self, training: Training, number: int, problem: Problem) -> str:
+        """Explain why a problem has no margin."""
+        return f"The kernel {training.kernel!r} leaves no margin that float64 can resolve."
+
+    def warm_starts(self, previous: KernelModel, problems: list[Problem]) -> list[Floats]:
+        """Give each row its coefficient in an earlier model. Any start leads to the optimum, so none is wrong."""
+        table, support, starts = previous.function._table.tocsc(), previous.support, []
+        last = np.zeros(max(len(self.sample_weight), support.max(initial=0) + 1))
+        for output, problem in zip(self.outputs, problems, strict=True):
+            entries = slice(table.indptr[output], table.indptr[output + 1])
+            last[support[table.indices[entries]]] = table.data[entries]
+            start = last[self.order[problem.rows]]
+            last[support[table.indices[entries]]] = 0
+            if any(problem.totals) and len(problem.rows) <= len(self.order) and start.any():
+                start *= np.abs(problem.totals).sum() / np.abs(start).sum()  # undo `read`'s scaling
+            starts.append(start)
+        return starts
+
+    def coefficients(self, problems: list[Problem], solutions: Solutions) -> Coefficients:
+        """Gather the solutions by output."""
+        count, intercept = self.n_outputs, self.constants.copy()
+        squared_norms, steps, sizes = np.zeros(count), np.zeros(count, np.int64), np.zeros(count, np.intp)
+        rows, coef = [], []
+        for output, problem, solution in zip(self.outputs, problems, solutions, strict=True):
+            if solution is not None:
+                factor, intercept[output] = self.read(problem, solution)
+                used = (solution.coef != 0).nonzero()[0]
+                rows.append(problem.rows[used])
+                coef.append(factor * solution.coef[used])
+                sizes[output], steps[output] = len(used), solution.steps
+                squared_norms[output] = factor**2 * solution.squared_norm
+        entries = np.concatenate(coef), np.concatenate(rows), np.append(0, sizes.cumsum())
+        table = sp.csc_array(entries, (len(self.order), count)).tocsr()
+        table.sum_duplicates()  # regression has two variables a row
+        return Coefficients(table, intercept, squared_norms, steps)
+
+
+def expansion(
+    training: Training, coefficients: Coefficients, solutions: Solutions, sums_to_zero: bool = True
+) -> tuple[KernelModel, Index]:
+    """Return the model of these coefficients, and the places of its centres among the training rows.
+
+    Coefficients that sum to 0 by a free intercept may come from a centred kernel. Their function then differs from the
+    solver's by a constant, which the intercept takes up.
+    """
+    kernel, (used, coef), intercept = training.kernel, coefficients.support(), coefficients.intercept
+    support = training.order[used]
+    centers = kernel._take_centers(training.X, support)
+    if kernel._is_numeric and kernel._has_points:
+        centers = centers.astype(float, copy=False)
+    is_centred = sums_to_zero and bool(len(used) and training.gram.centering_terms())
+    sums = np.zeros(len(intercept)) if is_centred else None  # exactly, whatever rounding did
+    function = Function._fitted(kernel, centers, coef, sums, coefficients.squared_norms)
+    if is_centred:
+        centred = training.gram.matmul(used[:1], used, function.coef)
+        intercept = intercept + (centred - function(take_rows(training.X, support[:1]))).ravel()
+    solved = [solution for solution in solutions if solution is not None]
+    convergence = Convergence._of(solved, time.monotonic() - training.options.started)
+    n_support, steps = np.array([len(used)], np.int32), int(coefficients.steps[0])
+    return KernelModel(kernel, function, intercept, support.astype(np.int32), n_support, steps, convergence), used

@@ -1,0 +1,164 @@
+"""Classifiers that state one two-class dual for each split of the classes."""
+
+from abc import abstractmethod
+from dataclasses import replace
+
+import numpy as np
+
+from mercer._runtime.types import Floats, Index
+from mercer._solvers.dual.problem import NoMarginError, Problem, Solution, unit_for
+from mercer._solvers.dual.solver import solve
+from mercer._solvers.platt import fit_sigmoid
+from mercer._training import calibration
+from mercer._training.formulations.base import Formulation, Solutions, expansion, rows_with
+from mercer._training.labels import Labels
+from mercer._training.model import ClassifierModel
+from mercer._training.multiclass import Scheme, Split
+from mercer._training.solving import Training, TrainingRows
+
+
+class ClassRows:
+    """The rows that have weight, sorted by class, and a scheme's splits of them. It serves fits at any C."""
+
+    def __init__(self, labels: Labels, margin: Floats, scheme: Scheme, places: Index | None = None) -> None:
+        order = rows_with(labels.weight, places)
+        self.labels, self.scheme, self.order = labels, scheme, order[np.argsort(labels.codes[order], kind="stable")]
+        self.codes, self.weight, self.margin = labels.codes[self.order], labels.weight[self.order], margin[self.order]
+        self.members = np.split(np.arange(len(order)), np.searchsorted(self.codes, np.arange(1, len(labels.classes))))
+        splits = scheme.splits(self.members)
+        #: The outputs that have something to learn, with their rows and signs.
+        self.splits: dict[int, Split] = {n: split for n, split in enumerate(splits) if not isinstance(split, float)}
+        self.constants = np.array([split if isinstance(split, float) else 0.0 for split in splits])
+
+
+class Classification(Formulation[ClassifierModel]):
+    """What all classifiers share. With `random`, which deals the folds, the model also gets probabilities."""
+
+    def __init__(self, rows: ClassRows, parameters: dict[str, float], random: np.random.RandomState | None) -> None:
+        super().__init__(rows.order, rows.labels.sample_weight, parameters)
+        self.rows, self.random, self.n_solves = rows, random, 3 if random else 1
+        self.parts, self.outputs, self.constants = rows.scheme.parts(rows.members), list(rows.splits), rows.constants
+
+    @abstractmethod
+    def held_out_scores(
+        self, training: Training, problems: list[Problem], solutions: list[Solution], folds: Index
+    ) -> list[Floats]:
+        """Return, for each split, its rows' scores under the models of the other folds."""
+
+    def model(self, training: Training, problems: list[Problem], solutions: Solutions) -> ClassifierModel:
+        coefficients, labels = self.coefficients(problems, solutions), self.rows.labels
+        model, used = expansion(training, coefficients, solutions)
+        model.n_support = np.bincount(self.rows.codes[used], minlength=len(labels.classes)).astype(np.int32)
+        model.steps = coefficients.steps
+        return ClassifierModel(
+            **vars(model),
+            classes=labels.classes,
+            class_weight=labels.class_weight,
+            scheme=self.rows.scheme,
+            prob_a=np.empty(0),
+            prob_b=np.empty(0),
+        )
+
+    def final_model(self, training: Training, problems: list[Problem], solutions: list[Solution]) -> ClassifierModel:
+        if self.random is None:
+            return self.model(training, problems, solutions)
+        folds, weight = calibration.deal_folds(self.rows.members, self.random), self.sample_weight[self.order]
+        slopes, offsets = sigmoids = np.zeros((2, self.n_outputs))
+        scores = self.held_out_scores(training, problems, solutions, folds)
+        for (output, (rows, sign)), own in zip(self.rows.splits.items(), scores, strict=True):
+            sigmoids[:, output] = fit_sigmoid(own, sign > 0, weight[rows])
+        model = self.model(training, problems, solutions)
+        return replace(model, prob_a=-slopes, prob_b=self.rows.scheme.offset_sign * offsets)
+
+
+class _BySplits(Classification):
+    @abstractmethod
+    def problem(self, rows: Index, sign: Floats) -> Problem:
+        """State the dual of one split."""
+
+    def problems(self, rows: TrainingRows) -> list[Problem]:
+        return [self.problem(*split) for split in self.rows.splits.values()]
+
+    def held_out_scores(
+        self, training: Training, problems: list[Problem], solutions: list[Solution], folds: Index
+    ) -> list[Floats]:
+        splits, scores = list(self.rows.splits.values()), dict[int, Floats]()
+
+        def work(number: int) -> None:
+            whole = solutions[number]
+            scores[number] = calibration.held_out_scores(
+                training, *splits[number], whole, folds, self.problem, self.read
+            )
+
+        training.each(work, [len(rows) for rows, _ in splits])
+        return [scores[number] for number in range(len(splits))]
+
+    def _sides(self, number: int) -> str:
+        return self.rows.scheme.name(self.outputs[number], self.rows.labels.classes.tolist())
+
+
+class CClassification(_BySplits):
+    """Minimise |f|^2 / 2 + C sum_i w_i max(0, m_i - y_i (f(x_i) + b)), for each split."""
+
+    def __init__(
+        self, rows: ClassRows, C: float, fit_intercept: bool = True, random: np.random.RandomState | None = None
+    ) -> None:
+        super().__init__(rows, {"C": C}, random)
+        self.C, self.may_centre, self._totals = float(C), fit_intercept, (0.0,) if fit_intercept else ()
+
+    def problem(self, rows: Index, sign: Floats) -> Problem:
+        bound, margin = self.C * self.rows.weight[rows] * sign, self.rows.margin[rows]
+        unit = unit_for(np.abs(margin).max())
+        return Problem(rows, sign * margin, np.minimum(bound, 0), np.maximum(bound, 0), self._totals, unit=unit)
+
+    def no_margin(self, training: Training, number: int, problem: Problem) -> str:
+        return (
+            f"C=inf asks for a hard margin, but the kernel {training.kernel!r} does not separate {self._sides(number)} "
+            "by any margin that float64 can resolve (about 1e-6 of the data's size). Use a finite C."
+        )
+
+
+class NuClassification(_BySplits):
+    """The nu-SVM of Schölkopf, Smola, Williamson and Bartlett (2000), scaled to a margin of 1, for each split."""
+
+    def __init__(self, rows: ClassRows, nu: float, random: np.random.RandomState | None = None) -> None:
+        super().__init__(rows, {"nu": nu}, random)
+        self.nu, totals = nu, np.bincount(rows.labels.codes, rows.labels.weight)
+        smallest = np.argmin(np.where(totals > 0, totals, np.inf))
+        sides = totals[smallest], rows.scheme.heaviest_rival(np.delete(totals, smallest))
+        if nu > (limit := 2 * sides[0] / sum(sides)) * (1 + 1e-12):
+            raise ValueError(
+                f"The specified nu is infeasible: class {rows.labels.classes.tolist()[smallest]!r} has weight "
+                f"{sides[0]:g} against {sides[1]:g}, so nu can be at most {limit:.6g}. Got nu={nu:g}."
+            )
+
+    def problem(self, rows: Index, sign: Floats) -> Problem:
+        weight, negative = self.rows.weight[rows], sign < 0
+        # A held-out fold can make a feasible nu slightly infeasible.
+        bound, half = weight * sign, min(self.nu * weight.sum() / 2, weight[negative].sum(), weight[~negative].sum())
+        lower, upper, group = np.minimum(bound, 0), np.maximum(bound, 0), negative.astype(np.int8)
+        return Problem(rows, np.zeros(len(rows)), lower, upper, (half, -half), group, unit=0.0, margin=(-0.5, 0.5))
+
+    def read(self, problem: Problem, solution: Solution) -> tuple[float, float]:
+        """Scale the margin to 1. A fit that was cut short may not have a margin yet."""
+        margin = (solution.multipliers[1] - solution.multipliers[0]) / 2
+        factor = 1 / margin if margin > 0 else 1.0
+        return factor, factor * float(solution.multipliers.mean())
+
+    def no_margin(self, training: Training, number: int, problem: Problem) -> str:
+        """Bisect for the least nu that gives a margin within a modest number of steps."""
+        sides = problem.upper.sum(), -problem.lower.sum()
+        limits = replace(training.limits, tol=0.1, max_steps=20 * len(problem.rows) + 2000, polish=False)
+        low, high, found = self.nu, 2 * min(sides) / sum(sides), False
+        for _ in range(7):
+            half = (low + high) / 4 * sum(sides)
+            try:
+                works = solve(training.working, replace(problem, totals=(half, -half)), limits).reason == "converged"
+            except NoMarginError:
+                works = False
+            low, high, found = (low, (low + high) / 2, True) if works else ((low + high) / 2, high, found)
+        advice = f"nu must be above about {high:.3g}" if found else f"No nu up to the limit of {high:.3g} does better"
+        return (
+            f"nu={self.nu:g} is too small for the overlap of {self._sides(number)}: the margin is 0 "
+            f"or lost in rounding, so the model would be noise. {advice} with the kernel {training.kernel!r}."
+        )

@@ -1,0 +1,52 @@
+"""The likelihood of a Gaussian process's training data, as a function of its kernel."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mercer._devices import to_device
+from mercer._points.validation import take_rows
+from mercer._runtime.threads import for_each
+from mercer._runtime.types import Floats, Samples
+from mercer._solvers.spectral.gaussian import Posterior
+from mercer.kernels import Kernel
+from mercer.kernels._training import KernelOverflowError, training_gram
+
+#: The kernel values that one task differentiates at a time. It affects only speed and memory.
+_STRIP_VALUES = 2**18
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Checked rows, their targets as columns, and the variance of each row's known noise."""
+
+    X: Samples
+    targets: Floats
+    noise: Floats
+    device: str = "cpu"
+
+    def posterior(self, kernel: Kernel) -> Posterior:
+        """Condition a kernel on the observations. Raises `LinAlgError` if it is not positive definite on them."""
+        gram = training_gram(kernel, self.X, np.arange(len(self.targets)))
+        try:
+            return Posterior.of(to_device(gram, self.device), self.targets, self.noise)
+        except OverflowError:
+            raise KernelOverflowError.of(kernel, "Scale the features.") from None
+        except np.linalg.LinAlgError as error:
+            raise np.linalg.LinAlgError(
+                f"The kernel {kernel!r} is not positive definite on X, {error}. "
+                "Raise alpha, or see mercer.kernels.check_kernel."
+            ) from None
+
+    def gradient(self, kernel: Kernel, posterior: Posterior) -> dict[str, Floats]:
+        """Return the likelihood's derivative by the logarithm of each tunable parameter."""
+        size, weights = len(self.targets), posterior.gradient_weights()
+        step = max(_STRIP_VALUES // size, 64) if kernel._is_thread_safe else size
+        parts: list[dict[str, Floats]] = [{}] * -(-size // step)
+
+        def strip(task: int) -> None:
+            rows = np.arange(size)[some := slice(task * step, (task + 1) * step)]
+            parts[task] = kernel._gradient(take_rows(self.X, rows), self.X, weights(some), rows).parameters
+
+        for_each(strip, len(parts))
+        return {name: np.asarray(sum(part[name] for part in parts)) for name in parts[0]}

@@ -1,0 +1,157 @@
+"""Fitted models as plain data. They take checked rows, and run on the caller's threads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import expit
+
+from mercer._gram.base import Gram
+from mercer._points.validation import to_dense
+from mercer._runtime.types import Array, Flags, Floats, Index, Matrix, Samples
+from mercer._training.convergence import Convergence
+from mercer._training.multiclass import Scheme, near_zero, pick_classes, rank_last
+from mercer.kernels import Kernel
+from mercer.rkhs._function import AmbiguityTest, Function
+
+
+@dataclass
+class KernelModel:
+    """Outputs `function(x) + intercept`. As it stands, it is a regressor.
+
+    Attributes
+    ----------
+    support : ndarray of shape (n_centers,)
+        The training row of each centre.
+    n_support : ndarray of shape (n_classes,) or (1,)
+    steps : int or ndarray of shape (n_outputs,)
+    convergence : Convergence or None
+        None for a model from another library's file.
+    """
+
+    kernel: Kernel
+    function: Function
+    intercept: Floats
+    support: Index
+    n_support: Index
+    steps: int | Index
+    convergence: Convergence | None
+
+    def outputs(
+        self,
+        X: Samples,
+        finish: Callable[[Floats], Array] = lambda values: values,
+        is_ambiguous: AmbiguityTest | None = None,
+    ) -> Array:
+        """Apply `finish` to the outputs of each batch of rows. See `Function._map`."""
+        return self.function._map(
+            X,
+            lambda values: finish(values + self.intercept),
+            (lambda values, bound: is_ambiguous(values + self.intercept, bound)) if is_ambiguous else None,
+        )
+
+    def predict(self, X: Samples) -> Array:
+        """Return each row's estimate."""
+        return self.outputs(X)
+
+    def at_width(self, width: int) -> Self:
+        """Return the model of more features, which its centres have as 0."""
+        return replace(self, function=self.function._at_width(width))
+
+
+@dataclass
+class ClassifierModel(KernelModel):
+    """A kernel model whose outputs a scheme turns into classes.
+
+    `prob_a` and `prob_b` have each output's sigmoid as scikit-learn's `probA_` and `probB_` do, or are empty.
+    """
+
+    classes: Array
+    class_weight: Floats
+    scheme: Scheme
+    prob_a: Floats
+    prob_b: Floats
+
+    def predict(self, X: Samples) -> Array:
+        """Return each row's class."""
+        return self.classes[self.outputs(X, self.scheme.winners, self.scheme.is_ambiguous)]
+
+    def chances(self, values: Floats) -> Floats:
+        """Turn outputs into the probability that each is positive."""
+        return expit(self.scheme.offset_sign * self.prob_b - self.prob_a * values)
+
+    def probabilities(self, X: Samples) -> Floats:
+        """Return each row's probability of each class."""
+        return self.outputs(X, lambda values: self.scheme.probabilities(self.chances(values)))
+
+
+class OneClassModel(KernelModel):
+    """A kernel model whose output is positive for an inlier."""
+
+    def predict(self, X: Samples) -> Index:
+        """Return 1 for each inlier and -1 for each outlier."""
+        return np.where(self.outputs(X, lambda values: values > 0, near_zero), 1, -1).astype(np.intp)
+
+
+@dataclass
+class BallModel(KernelModel):
+    """A ball in feature space, with `function` as its centre. `constant` turns `closeness` into the score."""
+
+    squared_radius: float
+    constant: float
+
+    def scores(self, X: Samples) -> Floats:
+        """Return the squared radius less each row's squared distance from the centre."""
+        if self.function.approximation_error is not None:  # its coefficients no longer sum to 1
+            return 2 * self.function(X) - self.kernel.diag(X) + self.intercept
+        return closeness(self.function, X) + self.constant
+
+    def predict(self, X: Samples) -> Index:
+        """Return 1 for each inlier and -1 for each outlier."""
+        return np.where(self.scores(X) > 0, 1, -1).astype(np.intp)
+
+
+def closeness(centre: Function, X: Samples) -> Floats:
+    """Return minus each row's squared distance from a centre in feature space, up to a constant."""
+
+    def evaluate(gram: Gram) -> Floats:
+        own = gram.diagonal if centre.kernel._has_points else 0.0
+        return 2 * centre._product(gram, np.arange(gram.shape[0])) - own
+
+    return centre._in_batches(X, evaluate)
+
+
+@dataclass
+class LinearModel:
+    """Outputs `X @ coef.T + intercept`. As it stands, it is a regressor."""
+
+    coef: Matrix
+    intercept: Floats | float
+
+    def outputs(self, X: Matrix) -> Floats:
+        """Return the outputs of each row. Further columns have no weight."""
+        width = self.coef.shape[-1]
+        return to_dense((X[:, :width] if X.shape[1] > width else X) @ self.coef.T) + self.intercept
+
+    def predict(self, X: Matrix) -> Array:
+        """Return each row's estimate."""
+        return self.outputs(X)
+
+
+@dataclass
+class LinearClassifierModel(LinearModel):
+    """A linear model with an output for each class, or one for two. `tie_order` is as for `pick_classes`."""
+
+    classes: Array
+    has_weight: Flags
+    tie_order: Index | None = None
+
+    def scores(self, X: Matrix) -> Floats:
+        """Return a score for each class, or with two classes one that is positive for the second."""
+        scores = self.outputs(X)
+        return scores[:, 0] if scores.shape[1] == 1 else rank_last(scores, self.has_weight)
+
+    def predict(self, X: Matrix) -> Array:
+        """Return each row's class."""
+        return pick_classes(self.scores(X), self.classes, self.tie_order)
