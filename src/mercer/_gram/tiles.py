@@ -10,10 +10,8 @@ from mercer._points.points import Arrays
 from mercer._points.products import VECTORS_PER_PANEL
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled, helper
+from mercer._runtime.cpu import BYTES, TILE_DEPTH, WIDE_BYTES
 from mercer._runtime.types import Floats, Index
-
-#: Columns in a tile. A panel of narrow data and two tiles fit the L1 cache together.
-_DEPTH = 32
 
 
 class Formula(NamedTuple):
@@ -45,11 +43,11 @@ class Sink(NamedTuple):
 
 def sweep(left: Arrays, rows: Index, right: Arrays, columns: Index, dots: Floats, formula: Formula, sink: Sink) -> None:
     """Compute K[rows][:, columns]. `dots[j, i]` holds the products if BLAS made them, else is empty."""
-    width, step = v.WIDE_BYTES // dots.itemsize, v.BYTES // dots.itemsize
+    width, step = WIDE_BYTES // dots.itemsize, BYTES // dots.itemsize
     features = 0 if dots.size else min(formula.n_features, width * formula.longest_row)
-    floats = np.empty((2 + formula.n_tiles * _DEPTH) * width + (features + 2) * (width + step), dots.dtype)
+    floats = np.empty((2 + formula.n_tiles * TILE_DEPTH) * width + (features + 2) * (width + step), dots.dtype)
     slots, sums = np.zeros(formula.n_features, np.uint32), np.zeros(sink.totals.shape[1] * width)
-    _sweep(left, rows, right, columns, dots, formula, sink, floats, slots, np.empty(_DEPTH, np.intp), sums)
+    _sweep(left, rows, right, columns, dots, formula, sink, floats, slots, np.empty(TILE_DEPTH, np.intp), sums)
 
 
 @compiled
@@ -67,7 +65,7 @@ def _sweep(
     sums: Floats,
 ) -> None:
     width = v.lanes(dots) * VECTORS_PER_PANEL
-    size, n_outputs, sparse = _DEPTH * width, sink.totals.shape[1], dots.size == 0
+    size, n_outputs, sparse = TILE_DEPTH * width, sink.totals.shape[1], dots.size == 0
     row_norms = floats[v.to_cache_line(floats) :]
     row_origin_dots, tiles, panel = (
         row_norms[width:],
@@ -82,8 +80,8 @@ def _sweep(
             row_origin_dots[lane] = left.origin_dots[some_rows[lane]] if lane < count else 0
         if sparse:
             products.pack(left, some_rows, slots, panel)
-        for first in range(0, len(columns), _DEPTH):
-            some_columns = columns[first : first + _DEPTH]
+        for first in range(0, len(columns), TILE_DEPTH):
+            some_columns = columns[first : first + TILE_DEPTH]
             depth = len(some_columns)
             for j in range(depth if len(sink.lines) else 0):  # the lines lie too far apart for the processor to guess
                 _fetch(sink.out, sink.lines[first + j] * sink.out.shape[1] + sink.offset + start)

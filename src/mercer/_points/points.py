@@ -15,13 +15,12 @@ import scipy.sparse as sp
 
 from mercer._points.statistics import column_medians, sample_rows
 from mercer._points.validation import to_dense
+from mercer._runtime import cpu
 from mercer._runtime.compiler import compiled
 from mercer._runtime.threads import for_each
 from mercer._runtime.types import Floats, Index, Matrix
 
 _CHUNK_ENTRIES = 2**16
-#: The columns of a panel that fit the L1 cache.
-_BAND = 128
 #: Beyond this many sparse columns, only those in use get a number.
 _MOST_COLUMNS = 2**18
 
@@ -57,8 +56,8 @@ class PointLayout:
         with np.errstate(over="ignore"):
             shifted = shift_sparse(sample, origin).data if sp.issparse(sample) else sample - origin
         filled = np.count_nonzero(shifted) / max(sample.shape[0], 1)
-        panel, blas = filled * 0.06, len(origin) * 0.024 + 1.2  # measured on AVX2
-        band = _BAND if filled * _BAND >= 12 * len(origin) else len(origin)
+        panel, blas = filled * cpu.PANEL_NS_PER_VALUE, len(origin) * cpu.BLAS_NS_PER_FEATURE + cpu.BLAS_NS_PER_PRODUCT
+        band = cpu.PANEL_BAND if filled * cpu.PANEL_BAND >= 12 * len(origin) else len(origin)
         return cls(origin, columns, blas < panel, min(panel, blas), band)
 
     def place(self, X: Matrix, rows: Index) -> "Points":

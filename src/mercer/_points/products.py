@@ -10,11 +10,12 @@ import numpy as np
 from mercer._points.points import Arrays
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import helper
+from mercer._runtime.cpu import BYTES, WIDE_BYTES
 from mercer._runtime.types import Floats, Index
 
 #: |x|^2 + |z|^2 - 2 x'z is recomputed from differences when it is this small a share of its terms.
 CANCELLATION = 2.0**-20
-VECTORS_PER_PANEL = v.WIDE_BYTES // v.BYTES
+VECTORS_PER_PANEL = WIDE_BYTES // BYTES
 
 
 @helper

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from mercer._runtime.cpu import BYTES
 from mercer._runtime.types import Floats
-from mercer._runtime.vectors import BYTES
 
 
 def empty_rows(count: int, width: int, dtype: Any) -> Floats:

@@ -18,11 +18,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from mercer._runtime.compiler import helper
-
-#: Two AVX2 registers: enough to hide latency, and few enough that `exp` does not spill.
-BYTES = 64
-#: Eight AVX2 registers: the running sums that keep both multiply-add units busy.
-WIDE_BYTES = 256
+from mercer._runtime.cpu import BYTES, WIDE_BYTES
 
 _FUSE = ("contract",)
 _INT32 = ir.IntType(32)
