@@ -1,10 +1,9 @@
-"""The one compiled loop behind every kernel value: product, formula and use, a tile at a time."""
-
-from typing import NamedTuple
+"""The tile routine for any processor, in portable vectors: product, formula and output in one compiled loop."""
 
 import numpy as np
 
 from mercer._formula import interpreter
+from mercer._gram.tiles.arguments import Formula, Sink
 from mercer._points import products
 from mercer._points.points import Arrays
 from mercer._points.products import VECTORS_PER_PANEL
@@ -14,35 +13,8 @@ from mercer._runtime.cpu import BYTES, TILE_DEPTH, WIDE_BYTES
 from mercer._runtime.types import Floats, Index
 
 
-class Formula(NamedTuple):
-    """A `Program` as compiled code sees it."""
-
-    code: Index
-    constants: Floats
-    n_tiles: int
-    n_features: int
-    band: int
-    longest_row: int
-
-
-class Sink(NamedTuple):
-    """Where the values go: to `out[lines[j], offset + i]`, or if `lines` is empty into `totals`.
-
-    Row i of `totals` then gains K[i, j] times row j of the CSR matrix (indptr, outputs, weights).
-    With one output, `weights` is a plain vector.
-    """
-
-    out: Floats
-    lines: Index
-    offset: int
-    totals: Floats
-    indptr: Index
-    outputs: Index
-    weights: Floats
-
-
 def sweep(left: Arrays, rows: Index, right: Arrays, columns: Index, dots: Floats, formula: Formula, sink: Sink) -> None:
-    """Compute K[rows][:, columns]. `dots[j, i]` holds the products if BLAS made them, else is empty."""
+    """Allocate the scratch arrays, and run the compiled loop. See `tiles.sweep` for the arguments."""
     width, step = WIDE_BYTES // dots.itemsize, BYTES // dots.itemsize
     features = 0 if dots.size else min(formula.n_features, width * formula.longest_row)
     floats = np.empty((2 + formula.n_tiles * TILE_DEPTH) * width + (features + 2) * (width + step), dots.dtype)
