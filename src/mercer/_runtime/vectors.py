@@ -3,296 +3,57 @@
 LLVM does not vectorise an argmax or keep an array of sums in registers unless told to. These
 vectors are portable LLVM ones, which it splits into whatever registers the processor has.
 Scalars broadcast. Offsets count elements from the start of a C-contiguous array, and nothing
-checks them.
+checks them. The operations are declared here and generated in `intrinsics`, so that importing them
+does not import Numba.
 """
 
-import math
-import operator
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from mercer._runtime.compiler import helper
-from mercer._runtime.cpu import BYTES, WIDE_BYTES
-
-_FUSE = ("contract",)
-_INT32 = ir.IntType(32)
-
-
-class _Vector(types.Type):
-    def __init__(self, dtype: Any, count: int) -> None:
-        self.dtype, self.count = dtype, count
-        super().__init__(name=f"mercer_vector_{count}_{dtype}")
-
-
-@register_model(_Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: _Vector) -> None:
-        element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, vector.count))
-
-
-def _broadcast(context: Any, builder: Any, value: Any, given: Any, vector: _Vector) -> Any:
-    if isinstance(given, _Vector):
-        return value
-    blank = ir.Constant(context.get_value_type(vector), ir.Undefined)
-    first = builder.insert_element(blank, context.cast(builder, value, given, vector.dtype), _INT32(0))
-    return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_INT32, vector.count), None))
-
-
-def _constant(like: Any, value: float) -> Any:
-    return ir.Constant(like.type, [like.type.element(value)] * like.type.count)
-
-
-def _call(builder: Any, name: str, *operands: Any) -> Any:
-    kind = operands[0].type
-    bits = 32 if kind.element == ir.FloatType() else 64
-    signature = ir.FunctionType(kind, [kind] * len(operands))
-    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{kind.count}f{bits}")
-    return builder.call(function, operands)
-
-
-def _address(context: Any, builder: Any, signature: Any, values: Any, vector: _Vector) -> Any:
-    if signature.args[0].layout != "C":
-        raise TypeError("Vectors need C-contiguous arrays.")
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    offset = context.cast(builder, values[1], signature.args[1], types.intp)
-    return builder.bitcast(builder.gep(data, [offset]), context.get_value_type(vector).as_pointer())
-
-
-def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
-    """Make a code generator that calls `emit(builder, *operands)` with scalars broadcast."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = next(a for a in signature.args if isinstance(a, _Vector) and a.dtype != types.boolean)
-        pairs = zip(values, signature.args, strict=True)
-        return emit(builder, *(_broadcast(context, builder, *pair, vector) for pair in pairs))
-
-    return generate
-
-
-def _define_operator(symbol: Any, emit: Callable[..., Any], compares: bool = False) -> None:
-    def result(left: Any, right: Any) -> _Vector | None:
-        vectors = {side for side in (left, right) if isinstance(side, _Vector)}
-        if len(vectors) != 1:
-            return None
-        (vector,) = vectors
-        return _Vector(types.boolean, vector.count) if compares else vector
-
-    type_callable(symbol)(lambda context: result)
-    for sides in ((_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)):
-        lower_builtin(symbol, *sides)(_lowering(emit))
-
-
-_define_operator(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FUSE))
-_define_operator(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FUSE))
-_define_operator(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSE))
-_define_operator(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
-_define_operator(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), compares=True)
-
-
-def _loader(size: int) -> Any:
-    def load(typing: Any, array: Any, offset: Any) -> Any:
-        vector = _Vector(array.dtype, size * 8 // array.dtype.bitwidth)
-
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return builder.load(_address(context, builder, signature, values, vector), align=1)
-
-        return vector(array, offset), generate
-
-    return intrinsic(load)
-
-
-load = _loader(BYTES)
-load_wide = _loader(WIDE_BYTES)
-
-
-@intrinsic
-def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
-    """Write a vector into an array of the same precision."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, signature, values, vector), align=1)
-
-    return (types.none(array, offset, vector), generate) if array.dtype == vector.dtype else None
-
-
-@intrinsic
-def accumulate(typing: Any, array: Any, offset: Any, vector: Any, weight: Any) -> Any:
-    """Add `weight * vector` to a float64 array, in float64."""
-    double = _Vector(types.float64, vector.count)
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, signature, values, double)
-        term = values[2] if vector == double else builder.fpext(values[2], context.get_value_type(double))
-        factor = _broadcast(context, builder, values[3], weight, double)
-        total = _call(builder, "fmuladd", term, factor, builder.load(address, align=1))
-        builder.store(total, address, align=1)
-
-    return (types.none(array, offset, vector, weight), generate) if array.dtype == types.float64 else None
-
-
-@intrinsic
-def transpose(typing: Any, array: Any, source: Any, target: Any, stride: Any) -> Any:
-    """Copy an 8 x 8 tile of a matrix, whose rows are `stride` apart, to another place, transposed."""
-    vector = _Vector(array.dtype, 8)
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def addresses(start: Any) -> list[Any]:
-            offsets = (builder.add(start, builder.mul(values[3], start.type(k))) for k in range(8))
-            return [_address(context, builder, signature, (values[0], offset), vector) for offset in offsets]
-
-        rows = [builder.load(address, align=1) for address in addresses(values[1])]
-        for size in (1, 2, 4):  # swap the off-diagonal parts of ever larger squares
-            low = [k + 8 - size if k & size else k for k in range(8)]
-            picks = [ir.Constant(ir.VectorType(_INT32, 8), [k + shift for k in low]) for shift in (0, size)]
-            rows = [builder.shuffle_vector(rows[k & ~size], rows[k | size], picks[bool(k & size)]) for k in range(8)]
-        for row, address in zip(rows, addresses(values[2]), strict=True):
-            builder.store(row, address, align=1)
-
-    return types.none(array, types.intp, types.intp, types.intp), generate
-
-
-@intrinsic
-def prefetch(typing: Any, array: Any, offset: Any) -> Any:
-    """Start loading an element's cache line. An offset past the end is harmless."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, signature, values, _Vector(types.uint8, 1))
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), _INT32(0), _INT32(3), _INT32(1)])
-
-    return types.none(array, offset), generate
-
-
-@intrinsic
-def lanes(typing: Any, array: Any) -> Any:
-    """Return the number of elements that `load` reads from this array, as a constant."""
-    count = BYTES * 8 // array.dtype.bitwidth
-    return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
-
-
-@intrinsic
-def full_like(typing: Any, vector: Any, value: Any) -> Any:
-    """Return a vector with `value` in every lane."""
-    return vector(vector, value), _lowering(lambda builder, _, filled: filled)
-
-
-@intrinsic
-def lane_numbers(typing: Any, vector: Any) -> Any:
-    """Return 0, 1, 2, ... in a vector like this one."""
-
-    def emit(builder: Any, like: Any) -> Any:
-        return ir.Constant(like.type, [like.type.element(lane) for lane in range(vector.count)])
-
-    return vector(vector), _lowering(emit)
-
-
-@intrinsic
-def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
-    """Choose lane by lane."""
-    vector = chosen if isinstance(chosen, _Vector) else otherwise
-    return vector(mask, chosen, otherwise), _lowering(lambda builder, *operands: builder.select(*operands))
-
-
-def _larger(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", a, b), b, a)
-
-
-def _smaller(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", b, a), b, a)
-
-
-def _elementwise(emit: Callable[..., Any]) -> Any:
-    return intrinsic(lambda typing, vector: (vector(vector), _lowering(emit)))
-
-
-def _pairwise(emit: Callable[..., Any]) -> Any:
-    return intrinsic(lambda typing, vector, other: (vector(vector, other), _lowering(emit)))
-
-
-def _reduction(combine: Callable[..., Any]) -> Any:
-    def emit(builder: Any, vector: Any) -> Any:
-        while (half := vector.type.count // 2) > 0:
-            picks = (ir.Constant(ir.VectorType(_INT32, half), list(range(s, s + half))) for s in (0, half))
-            vector = combine(builder, *(builder.shuffle_vector(vector, vector, pick) for pick in picks))
-        return builder.extract_element(vector, _INT32(0))
-
-    return intrinsic(lambda typing, vector: (vector.dtype(vector), _lowering(emit)))
-
-
-#: The minimax polynomial for 2^r on [-1/2, 1/2] that is 1 at 0. Its relative error is 9e-8.
-_POWER_OF_TWO = (1.0, 0.69314700365, 0.24022242427, 0.05550733581, 0.00967151299, 0.00132647273)
-
-
-def _fused(builder: Any, like: Any, *operands: Any) -> Any:
-    return _call(builder, "fmuladd", *(_constant(like, v) if isinstance(v, float) else v for v in operands))
-
-
-def _polynomial(builder: Any, x: Any, terms: list[Any]) -> Any:
-    """Use Estrin's scheme, since Horner's would wait for each step before the next."""
-    while len(terms) > 1:
-        terms = [_fused(builder, x, b, x, a) for a, b in zip(terms[::2], terms[1::2], strict=False)] + terms[
-            len(terms) // 2 * 2 :
-        ]
-        x = builder.fmul(x, x)
-    return terms[0]
-
-
-def _exp(builder: Any, x: Any) -> Any:
-    """Write exp(x) as 2^n times a polynomial in what is left, and make 2^n from its exponent bits.
-
-    Results stay out of the subnormal range, where arithmetic is slow: float64's become 0, and
-    float32's, which are only ever approximations, stop at 6e-27. NaN stays NaN.
-    """
-    single = x.type.element == ir.FloatType()
-    bits, mantissa, bias = (32, 23, 127) if single else (64, 52, 1023)
-    rounder = 1.5 * 2.0**mantissa + bias  # adding it leaves n + bias in the low bits
-    if single:
-        power = builder.fmul(x, _constant(x, 1 / math.log(2)))
-        power = _smaller(builder, _larger(builder, power, _constant(x, -87)), _constant(x, 128))
-        shifted = builder.fadd(power, _constant(x, rounder))
-        series = _polynomial(
-            builder, builder.fsub(power, builder.fsub(shifted, _constant(x, rounder))), list(_POWER_OF_TWO)
-        )
-    else:
-        capped = _smaller(builder, x, _constant(x, 709.5))
-        shifted = _fused(builder, x, capped, 1 / math.log(2), rounder)
-        rest = _fused(builder, x, builder.fsub(shifted, _constant(x, rounder)), -math.log(2), capped)
-        series = _fused(
-            builder, x, rest, _polynomial(builder, rest, [1 / math.factorial(k) for k in range(1, 14)]), 1.0
-        )
-    exponent = builder.bitcast(shifted, ir.VectorType(ir.IntType(bits), x.type.count))
-    result = builder.fmul(series, builder.bitcast(builder.shl(exponent, _constant(exponent, mantissa)), x.type))
-    return (
-        result if single else builder.select(builder.fcmp_ordered("<", x, _constant(x, -660)), _constant(x, 0), result)
-    )
+from mercer._runtime.compiler import Intrinsic, helper
+from mercer._runtime.cpu import BYTES
+from mercer._runtime.types import Floats
+
+#: `(array, offset)`. Read a vector of `BYTES` bytes.
+load = Intrinsic("load")
+#: `(array, offset)`. Read a vector of `WIDE_BYTES` bytes.
+load_wide = Intrinsic("load_wide")
+#: `(array, offset, vector)`. Write a vector into an array of the same precision.
+store = Intrinsic("store")
+#: `(array, offset, vector, weight)`. Add `weight * vector` to a float64 array, in float64.
+accumulate = Intrinsic("accumulate")
+#: `(array, source, target, stride)`. Copy an 8 x 8 tile, whose rows are `stride` apart, transposed.
+transpose = Intrinsic("transpose")
+#: `(array, offset)`. Start loading an element's cache line. An offset past the end is harmless.
+prefetch = Intrinsic("prefetch")
+#: `(array)`. The number of elements that `load` reads from this array, as a constant.
+lanes = Intrinsic("lanes")
+#: `(vector, value)`. A vector with `value` in every lane.
+full_like = Intrinsic("full_like")
+#: `(vector)`. 0, 1, 2, ... in a vector like this one.
+lane_numbers = Intrinsic("lane_numbers")
+#: `(mask, chosen, otherwise)`. Choose lane by lane.
+where = Intrinsic("where")
+#: `(vector, other)`. Lane by lane.
+maximum = Intrinsic("maximum")
+minimum = Intrinsic("minimum")
+#: `(vector)`. Lane by lane.
+sqrt = Intrinsic("sqrt")
+absolute = Intrinsic("absolute")
+exp = Intrinsic("exp")
+#: `(vector)`. Reduce the lanes to a scalar.
+largest = Intrinsic("largest")
+smallest = Intrinsic("smallest")
+total = Intrinsic("total")
 
 
 @helper
-def to_cache_line(array: Any) -> int:
+def to_cache_line(array: Floats) -> int:
     """Return the number of elements that come before a flat array's first whole cache line."""
     return (BYTES - np.intp(array.ctypes.data) % BYTES) // array.itemsize
 
 
-maximum = _pairwise(_larger)
-minimum = _pairwise(_smaller)
-largest = _reduction(_larger)
-smallest = _reduction(_smaller)
-sqrt = _elementwise(lambda builder, x: _call(builder, "sqrt", x))
-absolute = _elementwise(lambda builder, x: _call(builder, "fabs", x))
-exp = _elementwise(_exp)
-total = _reduction(lambda builder, a, b: builder.fadd(a, b))
-
-
 @helper
-def dot(a: Any, b: Any) -> float:
+def dot(a: Floats, b: Floats) -> float:
     """Return the dot product of a flat array and the start of a contiguous one of its precision."""
     whole, result = len(a) // lanes(a) * lanes(a), 0.0
     if whole:
@@ -306,7 +67,7 @@ def dot(a: Any, b: Any) -> float:
 
 
 @helper
-def subtract_multiple(a: Any, b: Any, factor: float) -> None:
+def subtract_multiple(a: Floats, b: Floats, factor: float) -> None:
     """Subtract `factor * b` from `a`."""
     for at in range(len(a)):
         a[at] -= factor * b[at]
