@@ -21,10 +21,15 @@ from mercer._runtime.threads import check_cancelled, for_each, free_threads
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual import selection
 from mercer._solvers.dual.problem import Problem, Solution, Start, State, is_accurate, make_feasible
-from mercer._solvers.dual.smo import gather, take_steps
+from mercer._solvers.dual.smo import CHANGE, COEF, EXACT_ROWS, ROUGH_ROWS, gather, take_steps
 from mercer._solvers.limits import Limits
 
+#: The status of a dual. A hard one is left to `solver`.
 _FRESH, _BEGUN, _SOLVED, _HARD = range(4)
+#: The columns of `counts`.
+_STATUS, _ROUNDS, _STEPS = _COUNTS = range(3)
+#: The columns of `figures`: the summed squares of the scaled moves, the KKT gap, its rounding error, b'Kb, target'b.
+_TRAVEL, _GAP, _NOISE, _SQUARED_NORM, _LINEAR = _FIGURES = range(5)
 _MOST_ROUNDS = 50
 _WORK_PER_CALL = 50_000_000
 _EPSILON = float(np.finfo(np.float32).eps)
@@ -41,8 +46,8 @@ class _Duals(NamedTuple):
     products: Floats  # Kb at the start, where it is not NaN, and at the end
     totals: Floats
     tolerance: Floats
-    counts: Index  # the status, the rounds and the steps
-    figures: Floats  # the summed squares of the moves, the gap, the noise, b'Kb and target'b
+    counts: Index
+    figures: Floats
     extremes: Floats
     multipliers: Floats
 
@@ -69,14 +74,25 @@ def solve_batch(
 
     for_each(work, len(ends) - 1, 200 * len(duals.places))
     results: list[Solution | Start | None] = []
-    for p, ((first, last), (status, _, steps), (_, gap, noise, squared_norm, linear)) in enumerate(
+    for p, ((first, last), counts, figures) in enumerate(
         zip(itertools.pairwise(duals.cuts.tolist()), duals.counts.tolist(), duals.figures.tolist(), strict=True)
     ):
-        coef = duals.state.coef[first:last]
+        coef, status, steps = duals.state.coef[first:last], counts[_STATUS], counts[_STEPS]
         if status == _SOLVED:
-            figures = gap / problems[p].unit, noise, squared_norm / 2 - linear, squared_norm
-            ending = steps, "converged", "float64", duals.products[first:last]
-            results.append(Solution(coef, duals.multipliers[p], duals.extremes[p], *figures, *ending))
+            solution = Solution(
+                coef=coef,
+                multipliers=duals.multipliers[p],
+                extremes=duals.extremes[p],
+                gap=figures[_GAP] / problems[p].unit,
+                noise=figures[_NOISE],
+                objective=figures[_SQUARED_NORM] / 2 - figures[_LINEAR],
+                squared_norm=figures[_SQUARED_NORM],
+                steps=steps,
+                reason="converged",
+                precision="float64",
+                products=duals.products[first:last],
+            )
+            results.append(solution)
         else:
             results.append(Start(coef) if status != _FRESH and np.isfinite(coef).all() else starts[p])
     return results
@@ -105,8 +121,8 @@ def _join(problems: list[Problem], starts: Sequence[Start | None], gram: Gram, i
         products,
         np.array([problem.totals for problem in problems], np.float64),
         np.array([tol * problem.unit for problem in problems]),
-        np.zeros((count, 3), np.intp),
-        np.zeros((count, 5)),
+        np.zeros((count, len(_COUNTS)), np.intp),
+        np.zeros((count, len(_FIGURES))),
         np.empty((count, max(n_groups, 1), 2)),
         np.empty((count, max(n_groups, 1))),
     )
@@ -124,24 +140,26 @@ def _advance(matrix: Floats, rounding: float, duals: _Duals, first: int, last: i
         )
         places, scale, target, everything = duals.places[a:b], duals.scale[a:b], duals.target[a:b], _numbers(b - a)
         counts, figures, extremes = duals.counts[first], duals.figures[first], duals.extremes[first]
-        if counts[0] == _FRESH:
-            counts[0] = _BEGUN
+        if counts[_STATUS] == _FRESH:
+            counts[_STATUS] = _BEGUN
             change = _begin(state, target, duals.products[a:b], duals.totals[first])
             work += _spread(matrix, places, places, change, state.residual, sums)
-        while counts[0] == _BEGUN and work < _WORK_PER_CALL:
-            figures[1] = gap = selection.kkt_gap(everything, state, extremes)
+        while counts[_STATUS] == _BEGUN and work < _WORK_PER_CALL:
+            figures[_GAP] = gap = selection.kkt_gap(everything, state, extremes)
             if gap <= duals.tolerance[first]:
                 length, largest_scale, largest_target = selection.magnitudes(everything, state, scale, target)
-                figures[2] = rounding * (2 * largest_target + length * largest_scale)
-                figures[3], figures[4] = selection.summarise(state, target, extremes, duals.multipliers[first])
-                error = rounding * (math.sqrt(length**2 + figures[0]) * _largest(scale) + largest_target)
-                counts[0] = _SOLVED if is_accurate(error, duals.tolerance[first]) else _HARD
+                figures[_NOISE] = rounding * (2 * largest_target + length * largest_scale)
+                figures[_SQUARED_NORM], figures[_LINEAR] = selection.summarise(
+                    state, target, extremes, duals.multipliers[first]
+                )
+                error = rounding * (math.sqrt(length**2 + figures[_TRAVEL]) * _largest(scale) + largest_target)
+                counts[_STATUS] = _SOLVED if is_accurate(error, duals.tolerance[first]) else _HARD
                 for i in everything:
                     duals.products[a + i] = target[i] - state.residual[i]
             else:
                 goal = max(0.99 * duals.tolerance[first], selection.DEPTH * gap * (b - a > selection.SMALL))
                 work += _round(matrix, places, scale, everything, state, extremes, goal, counts, figures, sums)
-        first += counts[0] != _BEGUN
+        first += counts[_STATUS] != _BEGUN
     return first
 
 
@@ -172,20 +190,21 @@ def _round(
     sums: Floats,
 ) -> int:
     """Improve one block, and return the work that took."""
-    marked, gap = np.zeros(len(places), np.bool_), figures[1]
+    marked, gap = np.zeros(len(places), np.bool_), figures[_GAP]
     small = len(places) <= selection.SMALL
     size = len(places) if small else selection.mark_free_and_near(everything, state, extremes, gap, marked)
-    if not (size and gap > 0 and counts[1] < _MOST_ROUNDS):
-        counts[0] = _HARD
+    if not (size and gap > 0 and counts[_ROUNDS] < _MOST_ROUNDS):
+        counts[_STATUS] = _HARD
         return 0
     working_set, sources, count = np.empty(size, np.intp), np.empty(size, np.intp), 0
     for i in everything:
         if small or marked[i]:
             working_set[count], sources[count], count = i, places[i], count + 1
     width = size // 16 * 16 + 16
-    memory, exact = np.empty((size + 8) * width, np.float32), np.zeros((5, width))
-    lines = memory[v.to_cache_line(memory) :][: (size + 7) * width].reshape(size + 7, width)
-    rough, block = lines[:6], lines[6:]
+    height = ROUGH_ROWS + size + 1  # the block has a row for the phantom
+    memory, exact = np.empty((height + 1) * width, np.float32), np.zeros((EXACT_ROWS, width))
+    lines = memory[v.to_cache_line(memory) :][: height * width].reshape(height, width)
+    rough, block = lines[:ROUGH_ROWS], lines[ROUGH_ROWS:]
     rough[:] = 0
     zero = size - size  # a literal would have the two functions compiled again
     for first in range(0, size, 32):
@@ -197,11 +216,13 @@ def _round(
     steps, left = take_steps(
         block, size, max(state.n_groups, 1), exact, rough, unit, goal, budget, _EPSILON * _largest(scale) ** 2
     )
-    change = exact[4][:size]
+    change = exact[CHANGE][:size]
     for k, i in enumerate(working_set):
-        change[k], state.coef[i] = exact[0, k] - state.coef[i], exact[0, k]
-        figures[0] += (scale[i] * change[k]) ** 2
-    counts[0], counts[1], counts[2] = _BEGUN if left <= goal else _HARD, counts[1] + 1, counts[2] + steps
+        change[k], state.coef[i] = exact[COEF, k] - state.coef[i], exact[COEF, k]
+        figures[_TRAVEL] += (scale[i] * change[k]) ** 2
+    counts[_STATUS] = _BEGUN if left <= goal else _HARD
+    counts[_ROUNDS] += 1
+    counts[_STEPS] += steps
     return (steps + size) * size + _spread(matrix, sources, places, change, state.residual, sums)
 
 

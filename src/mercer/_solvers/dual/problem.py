@@ -17,6 +17,8 @@ from mercer._runtime.types import Floats, Index
 
 #: A coefficient this close to a bound, for its size, is there but for rounding.
 SNAP = 1e-13
+#: SMO has masks for this many groups, which is as many as the nu formulations need.
+MAX_GROUPS = 2
 
 
 @dataclass

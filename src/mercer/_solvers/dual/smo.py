@@ -14,7 +14,15 @@ from mercer._runtime import vectors as v
 from mercer._runtime.aligned import empty_rows, zero_rows
 from mercer._runtime.compiler import compiled, inlined
 from mercer._runtime.types import Floats, Index
-from mercer._solvers.dual.problem import SNAP, State
+from mercer._solvers.dual.problem import MAX_GROUPS, SNAP, State
+
+#: The rows of `exact`, which is float64 and has a column for each variable. CHANGE is scratch, and starts at 0.
+COEF, LOWER, UPPER, GROUP, CHANGE = range(5)
+EXACT_ROWS = CHANGE + 1
+#: The rows of `rough`, which has the block's precision. RISE and FALL each begin a mask for every group.
+RESIDUAL, DIAGONAL, RISE = range(3)
+FALL = RISE + MAX_GROUPS
+ROUGH_ROWS = FALL + MAX_GROUPS
 
 #: Once steps far outnumber variables they zigzag, and going a little past each minimum saves a sixth of them.
 _OVERSHOOT = 1.3
@@ -30,12 +38,12 @@ def smo(
 ) -> tuple[int, float]:
     """Step until the block's gap, now about `gap`, is at most `goal`. Return the steps and the gap."""
     width = block.shape[1]
-    exact, rough = np.zeros((5, width)), zero_rows(6, width, block.dtype)
+    exact, rough = np.zeros((EXACT_ROWS, width)), zero_rows(ROUGH_ROWS, width, block.dtype)
     unit = gather(working_set, state, gap, exact, rough)
     steps, gap = take_steps(
         block, len(working_set), max(state.n_groups, 1), exact, rough, unit, goal, budget, least_curvature
     )
-    _commit(block, working_set, state.coef, state.residual, exact[0], exact[4])
+    _commit(block, working_set, state.coef, state.residual, exact[COEF], exact[CHANGE])
     return steps, gap
 
 
@@ -57,10 +65,10 @@ def gather(working_set: Index, state: State, gap: float, exact: Floats, rough: F
         for k in range(len(working_set)):
             i = working_set[k]
             if group[i] == g:
-                exact[0, k], exact[1, k], exact[2, k], exact[3, k] = coef[i], lower[i], upper[i], g
-                rough[0, k] = (residual[i] - base) / unit
+                exact[COEF, k], exact[LOWER, k], exact[UPPER, k], exact[GROUP, k] = coef[i], lower[i], upper[i], g
+                rough[RESIDUAL, k] = (residual[i] - base) / unit
     if not n_groups:
-        exact[1, len(working_set)], exact[2, len(working_set)] = -np.inf, np.inf
+        exact[LOWER, len(working_set)], exact[UPPER, len(working_set)] = -np.inf, np.inf
     return unit
 
 
@@ -68,8 +76,8 @@ def gather(working_set: Index, state: State, gap: float, exact: Floats, rough: F
 def _mask(k: int, n_groups: int, exact: Floats, rough: Floats) -> None:
     """Write what, added to a residual, hides it unless its coefficient can rise, or fall, in each group."""
     for g in range(n_groups):
-        rough[2 + g, k] = 0 if exact[3, k] == g and exact[0, k] < exact[2, k] else -np.inf
-        rough[4 + g, k] = 0 if exact[3, k] == g and exact[0, k] > exact[1, k] else np.inf
+        rough[RISE + g, k] = 0 if exact[GROUP, k] == g and exact[COEF, k] < exact[UPPER, k] else -np.inf
+        rough[FALL + g, k] = 0 if exact[GROUP, k] == g and exact[COEF, k] > exact[LOWER, k] else np.inf
 
 
 @compiled
@@ -84,10 +92,11 @@ def take_steps(
     budget: int,
     least_curvature: float,
 ) -> tuple[int, float]:
-    """Do `smo`'s steps on what `gather` wrote. The new coefficients are left in `exact[0]`."""
+    """Do `smo`'s steps on what `gather` wrote. The new coefficients are left in `exact[COEF]`."""
     width, step = block.shape[1], v.lanes(block)
-    coef, lower, upper = exact[0], exact[1], exact[2]
-    residual, diagonal, rise, fall = rough[0], rough[1], rough[2], rough[4]  # the masks run on into the next group's
+    coef, lower, upper = exact[COEF], exact[LOWER], exact[UPPER]
+    residual, diagonal = rough[RESIDUAL], rough[DIAGONAL]
+    rise, fall = rough[RISE], rough[FALL]  # the masks run on into the next group's
     for k in range(width):
         block[size, k] = 0
         _mask(k, n_groups, exact, rough)
