@@ -7,6 +7,7 @@ larger residual than one that can fall. The largest such excess is the KKT gap, 
 that separates the two sets is the group's level. Without groups the level is 0.
 """
 
+from collections.abc import Sized
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,6 +38,14 @@ class Problem:
     margin: tuple[float, ...] | None = None
     #: What was subtracted from the targets to keep their digits, and belongs in the intercept.
     origin: float = 0.0
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """Refuse a third group, also one that is set after construction: compiled code checks no bounds."""
+        if name == "totals" and isinstance(value, Sized) and len(value) > MAX_GROUPS:
+            raise ValueError(f"A dual can have at most {MAX_GROUPS} groups, but totals has {len(value)} entries.")
+        if name == "group" and isinstance(value, np.ndarray) and ((value < 0) | (value >= MAX_GROUPS)).any():
+            raise ValueError(f"A dual can have at most {MAX_GROUPS} groups, numbered from 0. Got {np.unique(value)}.")
+        super().__setattr__(name, value)
 
 
 def unit_for(scale: float) -> float:
