@@ -7,7 +7,6 @@ float32, but the gap that ends the solve is always measured in float64.
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -22,9 +21,9 @@ from mercer._solvers.dual.selection import DEPTH
 from mercer._solvers.dual.smo import empty_block, smo
 from mercer._solvers.dual.working_set import WorkingSetSelector
 from mercer._solvers.limits import Limits
+from mercer._solvers.stopping import RoundCallback, Stopping, final_reason
 
-#: Called after each round with the gap and a way to get the solution so far. True stops the solve.
-Callback = Callable[[float, Callable[[], Solution]], bool]
+Callback = RoundCallback[Solution]
 
 #: A margin is lost in rounding once the noise is this share of it.
 _LOST_MARGIN = 1e-3
@@ -38,12 +37,12 @@ def solve(
     Raises `OverflowError` if kernel values are not finite, and `NoMarginError` if a hard margin or
     one that alone sets the unit is 0.
     """
-    return _Solver(ActiveSet(gram, problem, feasible_point(problem, start)), limits).run(callback)
+    return _Solver(ActiveSet(gram, problem, feasible_point(problem, start)), limits, callback).run()
 
 
 class _Solver:
-    def __init__(self, active: ActiveSet, limits: Limits) -> None:
-        self.active, self.limits = active, limits
+    def __init__(self, active: ActiveSet, limits: Limits, callback: Callback | None) -> None:
+        self.active, self.limits, self.stopping = active, limits, Stopping(limits, callback)
         self.problem, self.state = active.problem, active.state
         self.selector = WorkingSetSelector(active)
         self.steps = self.failed_checks = 0
@@ -61,7 +60,7 @@ class _Solver:
     def tolerance(self) -> float:
         return self.limits.tol * self.unit
 
-    def run(self, callback: Callback | None) -> Solution:
+    def run(self) -> Solution:
         stop, polish = None, self.limits.polish
         while True:
             self._measure()
@@ -69,11 +68,10 @@ class _Solver:
             goal = max(0.85 * self.tolerance, self.working_noise / 30 * (not self.failed_checks))
             goal = max(goal if self.rough else self.tolerance, self.noise)
             if self.gap > (goal if self.steps else max(self.tolerance, self.noise)) and not stop:
-                if self.steps or not self.limits.max_steps:  # even a late start gets one round
-                    stop = self.limits.reached(self.steps) or self._review_progress()
+                stop = self.stopping.by_limits(self.steps) or (self._review_progress() if self.steps else None)
                 if not stop:
                     self._round(goal)
-                    stop = self._report(callback) if callback else None
+                    stop = self._report()
                 continue
             if self.active.restore():
                 continue
@@ -83,11 +81,9 @@ class _Solver:
                 continue
             if (stop is None or self.gap <= self.tolerance) and self.active.verify(self.tolerance):
                 self._measure()
-            if self.gap <= self.tolerance and self.noise <= self.tolerance:
-                return self._solution("converged")
+            if reason := final_reason(self.gap, self.noise, self.tolerance, stop):
+                return self._solution(reason)
             self.failed_checks += 1
-            if stop:
-                return self._solution(stop)
             if self.gap <= self.noise or self.failed_checks > 10:
                 return self._solution("precision")
             if self.rough and self.failed_checks > 3:
@@ -164,9 +160,11 @@ class _Solver:
                 break
         return False
 
-    def _report(self, callback: Callback) -> str | None:
+    def _report(self) -> str | None:
+        if not self.stopping.callback:
+            return None
         self._measure()
-        return "callback" if callback(self.gap / self.unit, lambda: self._solution("callback")) else None
+        return self.stopping.by_callback(self.gap / self.unit, self._solution)
 
     def _polish(self) -> None:
         if self.rough:

@@ -22,6 +22,7 @@ from mercer._solvers.dual.problem import Problem, Solution
 from mercer._solvers.dual.solver import Callback
 from mercer._solvers.joint.simplex import project, shrink_into
 from mercer._solvers.limits import Limits
+from mercer._solvers.stopping import Stopping, final_reason
 
 _BLOCK = 512
 
@@ -45,6 +46,7 @@ def solve_joint(
     working_set, tolerance = everything[:0], limits.tol * problem.unit
     scale = np.sqrt(gram.scale**2 + problem.constant)
     steps, stop, exact, best, since_best = 0, None, True, math.inf, 0
+    stopping = Stopping(limits, callback)
 
     def product(rows: Index, columns: Index, change: Floats) -> Floats:
         moved = np.flatnonzero(change.any(axis=1))
@@ -69,15 +71,13 @@ def solve_joint(
         noise = gram.rounding * float(scale.max() * np.linalg.norm(coef * scale[:, None], axis=0).max())
         if stop or gap <= max(tolerance, noise):
             if exact:
-                return solution("converged" if max(gap, noise) <= tolerance else stop or "precision")
+                return solution(final_reason(gap, noise, tolerance, stop) or "precision")
             active, exact = everything, True
             residual = problem.target - product(everything, everything, coef)
             continue
         best, since_best = (gap, 0) if gap < best else (best, since_best + 1)
-        if steps and callback and callback(gap / problem.unit, lambda: solution("callback")):
-            stop = "callback"
-        elif steps or not limits.max_steps:
-            stop = limits.reached(steps) or ("precision" if since_best > 100 and gap < 1e3 * noise else None)
+        stalled = steps and since_best > 100 and gap < 1e3 * noise
+        stop = stopping.before_round(steps, gap / problem.unit, solution) or ("precision" if stalled else None)
         if stop:
             continue
         if limits.shrinking and len(active) > _BLOCK and (keep := gaps > -gap / 2).mean() < 0.75:

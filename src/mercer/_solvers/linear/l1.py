@@ -16,7 +16,8 @@ from mercer._runtime.types import Floats, Index, Matrix
 from mercer._solvers.limits import Limits
 from mercer._solvers.linear.hessian import DIRECT, solve_definite
 from mercer._solvers.linear.l2 import LinearCallback
-from mercer._solvers.linear.problem import LinearProblem, LinearSolution, relative_gap
+from mercer._solvers.linear.problem import LinearProblem, LinearSolution, relative_gap, target_gap
+from mercer._solvers.stopping import Stopping
 
 
 def solve_l1(
@@ -30,7 +31,7 @@ def solve_l1(
     penalty = np.ones(signed.shape[1])
     penalty[-1] = 0.0 if problem.free_intercept else 1.0
     weights = np.zeros(len(penalty)) if start is None else start[:, 0].copy()
-    aim = max(limits.tol * 1e-5, min(limits.tol, 1e-13)) if limits.polish else limits.tol
+    aim, stopping = target_gap(limits), Stopping(limits, callback)
     steps, stalls, last, best, credit = 0, 0, math.inf, math.inf, 0.0
 
     def solution(reason: str) -> LinearSolution:
@@ -54,9 +55,7 @@ def solve_l1(
         last, best = objective, min(best, gap)
         if gap <= (aim if steps else limits.tol * (start is not None)) or stalls > 20:
             return solution("precision")
-        if steps and callback and callback(gap, lambda: solution("callback")):
-            return solution("callback")
-        if (steps or not limits.max_steps) and (reason := limits.reached(steps)):
+        if reason := stopping.before_round(steps, gap, solution):
             return solution(reason)
 
         # In play: the non-zero weights, and at most as many again of the worst violators.

@@ -8,7 +8,6 @@ the features, which is where coordinate descent crawls.
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -18,9 +17,10 @@ from mercer._runtime.types import Floats
 from mercer._solvers.limits import Limits
 from mercer._solvers.linear.coordinates import descend
 from mercer._solvers.linear.hessian import DIRECT, Hessian
-from mercer._solvers.linear.problem import LinearProblem, LinearSolution, measure, relative_gap, respond
+from mercer._solvers.linear.problem import LinearProblem, LinearSolution, measure, relative_gap, respond, target_gap
+from mercer._solvers.stopping import RoundCallback, Stopping
 
-LinearCallback = Callable[[float, Callable[[], LinearSolution]], bool]
+LinearCallback = RoundCallback[LinearSolution]
 
 
 def solve_l2(
@@ -49,10 +49,10 @@ class _Solver:
         callback: LinearCallback | None,
         start: tuple[Floats, Floats] | None,
     ) -> None:
-        self.design, self.problem, self.limits, self.callback = design, problem, limits, callback
+        self.design, self.problem, self.limits, self.stopping = design, problem, limits, Stopping(limits, callback)
         self.rows, self.losses = problem.rows, problem.losses
         self.hessian = Hessian(design, self.rows, problem.free_intercept)
-        self.aim = max(limits.tol * 1e-5, min(limits.tol, 1e-13)) if limits.polish else limits.tol
+        self.aim = target_gap(limits)
         self.reach = float(np.abs(self.losses.target).max()) or 1.0
         self.coef = np.zeros(self.losses.target.shape) if start is None else start[0]
         self.weights = self.hessian.penalty * design.transposed_times(self.rows, self.coef)
@@ -80,9 +80,7 @@ class _Solver:
 
     def _interruption(self) -> str | None:
         check_cancelled()
-        if self.steps and self.callback and self.callback(self.gap, lambda: self.solution("callback")):
-            return "callback"
-        return self.limits.reached(math.ceil(self.steps)) if self.steps or not self.limits.max_steps else None
+        return self.stopping.before_round(math.ceil(self.steps), self.gap, self.solution)
 
     def _passes_worth_trying(self) -> float:
         """Return the passes that cost a fair share of a typical Newton solve."""

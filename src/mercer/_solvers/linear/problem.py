@@ -16,6 +16,10 @@ import numpy as np
 from mercer._runtime.compiler import compiled, helper, inlined
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.joint.simplex import project, slack_cost
+from mercer._solvers.limits import Limits
+
+#: Accuracy: a polished solve aims for this share of `tol`, but for no relative gap below what float64 can show.
+_POLISH_SHARE, _LEAST_GAP = 1e-5, 1e-13
 
 
 class Losses(NamedTuple):
@@ -49,6 +53,11 @@ class LinearSolution:
     steps: int
     reason: str
     precision: str = "float64"
+
+
+def target_gap(limits: Limits) -> float:
+    """Return the relative duality gap to aim for. A solve has converged once it is within `limits.tol`."""
+    return max(limits.tol * _POLISH_SHARE, min(limits.tol, _LEAST_GAP)) if limits.polish else limits.tol
 
 
 def relative_gap(gap: float, objective: float) -> float:
