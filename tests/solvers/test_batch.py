@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 from reference import rbf
 
 from mercer._gram.stored import StoredGram
@@ -72,6 +73,32 @@ def test_what_rounding_or_time_leaves_in_doubt_is_handed_on():
     problem = pose("svc", np.random.default_rng(2), 1.0)
     assert not isinstance(solve_batch(GRAM, [problem], [None], Limits(1e-15))[0], Solution)
     assert solve_batch(GRAM, [problem], [None], Limits(1e-3, deadline=0)) == [None]
+
+
+def test_a_problem_that_is_handed_back_keeps_its_steps():
+    problem, limits = pose("svc", np.random.default_rng(2), 1.0), Limits(1e-15)
+    (start,) = solve_batch(GRAM, [problem], [None], limits)
+    assert isinstance(start, Start)
+    assert start.steps > 0
+    alone, resumed = (
+        solve(GRAM, problem, limits, start.coef),
+        solve(GRAM, problem, limits, start.coef, steps=start.steps),
+    )
+    assert resumed.steps == start.steps + alone.steps
+    assert_array_equal(resumed.coef, alone.coef)
+
+
+@pytest.mark.parametrize("tol", [1e-3, 1e-15])
+def test_a_batch_adds_to_the_steps_of_a_start(tol):
+    problem = pose("svc", np.random.default_rng(2), 1.0)
+    starts = [Start(np.zeros(len(problem.rows)), steps=steps) for steps in (0, 7)]
+    fresh, resumed = solve_batch(GRAM, [problem, problem], starts, Limits(tol))
+    assert resumed.steps == fresh.steps + 7
+
+
+def test_earlier_steps_do_not_cost_a_late_start_its_round():
+    problem = pose("svc", np.random.default_rng(2), 1.0)
+    assert solve(GRAM, problem, Limits(1e-3, deadline=0), steps=7).steps > 7
 
 
 @pytest.mark.parametrize("kind", ["svc", "svr", "nu-svr"])

@@ -77,7 +77,8 @@ def solve_batch(
     for p, ((first, last), counts, figures) in enumerate(
         zip(itertools.pairwise(duals.cuts.tolist()), duals.counts.tolist(), duals.figures.tolist(), strict=True)
     ):
-        coef, status, steps = duals.state.coef[first:last], counts[_STATUS], counts[_STEPS]
+        coef, status, start = duals.state.coef[first:last], counts[_STATUS], starts[p]
+        steps = counts[_STEPS] + (start.steps if start else 0)
         if status == _SOLVED:
             solution = Solution(
                 coef=coef,
@@ -93,8 +94,10 @@ def solve_batch(
                 products=duals.products[first:last],
             )
             results.append(solution)
-        else:
-            results.append(Start(coef) if status != _FRESH and np.isfinite(coef).all() else starts[p])
+        elif status != _FRESH and np.isfinite(coef).all():
+            results.append(Start(coef, steps=steps))
+        else:  # not begun, or overflowed, so that nothing done here is used
+            results.append(start)
     return results
 
 

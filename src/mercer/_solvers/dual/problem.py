@@ -77,6 +77,8 @@ class Start(NamedTuple):
 
     coef: Floats
     products: Floats | None = None
+    #: The steps that this problem has taken to get here, which count in its solution.
+    steps: int = 0
 
 
 @compiled(nogil=False)

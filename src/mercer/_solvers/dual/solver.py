@@ -30,22 +30,32 @@ _LOST_MARGIN = 1e-3
 
 
 def solve(
-    gram: Gram, problem: Problem, limits: Limits, start: Floats | None = None, callback: Callback | None = None
+    gram: Gram,
+    problem: Problem,
+    limits: Limits,
+    start: Floats | None = None,
+    callback: Callback | None = None,
+    *,
+    steps: int = 0,
 ) -> Solution:
     """Solve the dual, from near `start` if that is given.
+
+    `steps` were taken to reach `start`. They count in the solution, but not towards `limits.max_steps`.
 
     Raises `OverflowError` if kernel values are not finite, and `NoMarginError` if a hard margin or
     one that alone sets the unit is 0.
     """
-    return _Solver(ActiveSet(gram, problem, feasible_point(problem, start)), limits, callback).run()
+    return _Solver(ActiveSet(gram, problem, feasible_point(problem, start)), limits, callback, steps).run()
 
 
 class _Solver:
-    def __init__(self, active: ActiveSet, limits: Limits, callback: Callback | None) -> None:
+    def __init__(self, active: ActiveSet, limits: Limits, callback: Callback | None, earlier_steps: int) -> None:
         self.active, self.limits, self.stopping = active, limits, Stopping(limits, callback)
         self.problem, self.state = active.problem, active.state
         self.selector = WorkingSetSelector(active)
-        self.steps = self.failed_checks = 0
+        self.earlier_steps = earlier_steps
+        self.steps = 0  # this solver's own, so 0 until its first round
+        self.failed_checks = 0
         self.patience = 0  # the SMO steps to allow before a Newton step, if the last block needed one
         self.gap = self.noise = self.working_noise = 0.0
         self.unit = self.problem.unit
@@ -207,7 +217,7 @@ class _Solver:
             noise=self.noise,
             objective=objective,
             squared_norm=squared_norm,
-            steps=self.steps,
+            steps=self.earlier_steps + self.steps,
             reason=reason,
             precision="float32" if self.rough else "float64",
         )
