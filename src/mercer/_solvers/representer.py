@@ -16,12 +16,30 @@ from mercer._solvers.spectral.ridge import solve_ridge
 
 Derivative = Callable[[Floats], Floats]
 
+# Correctness.
+#: Halvings that find a smoothed derivative to all of float64's bits.
+_BISECTIONS = 56
+#: The relative residual of each ridge regression, far below any `tol`, since the step measures the error.
+_INNER_TOLERANCE = 1e-10
+#: Coefficients below this share of the largest are rounding, and become 0.
+_NEGLIGIBLE = 1e-13
+
+# Speed.
+#: The step of the finite difference for curvature, as a share of f: about the root of float64's rounding.
+_NUDGE = 1e-7
+#: A loss with less than this share of the greatest smoothed curvature is straight, and left out of the regression.
+_FLAT = 1e-9
+#: The line search accepts a slope within these shares of the first, before and after the minimum, or its last trial.
+_SLOPE_BEFORE, _SLOPE_AFTER, _MOST_TRIALS = 0.1, 1e-3, 30
+#: The smoothing shrinks by this factor until it spans this share of f, below which the steps are ill-conditioned.
+_WIDTH_FACTOR, _LEAST_WIDTH = 0.3, 1e-4
+
 
 def _smoothed(derivative: Derivative, values: Floats, width: float) -> Floats:
     """Return the g for which g = derivative(values - width * g)."""
     bound = derivative(values)
     low, high = np.minimum(bound, 0), np.maximum(bound, 0)
-    for _ in range(56):
+    for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         above = middle > derivative(values - width * middle)
         low, high = np.where(above, low, middle), np.where(above, middle, high)
@@ -33,7 +51,7 @@ def minimise(gram: Gram, derivative: Derivative, penalty: float, limits: Limits)
     rows = np.arange(gram.shape[0])
     coef, values, anchor = np.zeros((3, len(rows)))
     width = float(np.abs(gram.diagonal).mean() or 1.0) / penalty
-    inner, error = Limits(1e-10, spare_bytes=limits.spare_bytes), np.inf
+    inner, error = Limits(_INNER_TOLERANCE, spare_bytes=limits.spare_bytes), np.inf
 
     def slopes(values: Floats) -> Floats:
         return _smoothed(derivative, values + width * anchor, width)
@@ -42,19 +60,19 @@ def minimise(gram: Gram, derivative: Derivative, penalty: float, limits: Limits)
         slope = slopes(values)
         if not np.isfinite(slope).all():
             raise OverflowError
-        nudge = 1e-7 * (np.abs(values).max() or width * np.abs(slope).max() or 1.0)
+        nudge = _NUDGE * (np.abs(values).max() or width * np.abs(slope).max() or 1.0)
         curvature = (slopes(values + nudge) - slopes(values - nudge)) / (2 * nudge)
         gradient = penalty * coef + slope  # the coefficients of the functional gradient
         step = -gradient / penalty
-        if len(bent := np.flatnonzero(curvature * width > 1e-9)):
+        if len(bent := np.flatnonzero(curvature * width > _FLAT)):
             pull = gram.matmul(bent, rows, step)[:, None]
             step[bent] -= solve_ridge(gram, bent, curvature[bent], pull, penalty, inner).coef[:, 0]
         change = gram.matmul(rows, rows, step)
         low, high, length, start = 0.0, 1.0, 1.0, float(gradient @ change)
-        for _ in range(30):  # bisect for where the objective stops falling
+        for _ in range(_MOST_TRIALS):  # bisect for where the objective stops falling
             slope = slopes(values + length * change)
             rate = float((penalty * (coef + length * step) + slope) @ change)
-            if start >= 0 or 0.1 * start <= rate <= -1e-3 * start or (rate < 0 and length == 1):
+            if start >= 0 or _SLOPE_BEFORE * start <= rate <= -_SLOPE_AFTER * start or (rate < 0 and length == 1):
                 break
             low, high = (length, high) if rate < 0 else (low, length)
             length = (low + high) / 2
@@ -64,5 +82,5 @@ def minimise(gram: Gram, derivative: Derivative, penalty: float, limits: Limits)
         if error <= limits.tol:
             break
         if np.abs(change).max() <= smoothing:
-            anchor, width = slope, width * (0.3 if width * np.abs(slope).max() > 1e-4 * size else 1)
-    return np.where(np.abs(coef) > 1e-13 * np.abs(coef).max(), coef, 0.0), float(error)
+            anchor, width = slope, width * (_WIDTH_FACTOR if width * np.abs(slope).max() > _LEAST_WIDTH * size else 1)
+    return np.where(np.abs(coef) > _NEGLIGIBLE * np.abs(coef).max(), coef, 0.0), float(error)

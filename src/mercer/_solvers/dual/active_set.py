@@ -8,8 +8,16 @@ from mercer._gram.base import Gram
 from mercer._runtime.types import Flags, Floats, Index
 from mercer._solvers.dual import selection
 from mercer._solvers.dual.problem import Problem, State, is_accurate
+from mercer._solvers.limits import TINY
 
 _EPSILON = float(np.finfo(np.float64).eps)
+
+#: Speed: shrink only when less than this share of the variables would stay, since each batch costs a copy of b.
+SHRINK_BELOW = 0.75
+#: Correctness: a residual's error bound is this many times its estimate, since the errors are not independent.
+_BOUND_FACTOR = 2
+#: Correctness: the bound is widened until it is this many times the largest error that was found.
+_BOUND_HEADROOM = 4
 
 
 class ActiveSet:
@@ -88,7 +96,7 @@ class ActiveSet:
     def shrink(self) -> None:
         """Drop the variables that are settled at a bound, once there are enough of them."""
         keep = np.empty(len(self.members), bool)
-        if selection.mark_contenders(self.members, self.state, self.extremes, keep) < 0.75 * len(keep):
+        if selection.mark_contenders(self.members, self.state, self.extremes, keep) < SHRINK_BELOW * len(keep):
             self._dropped.append((self.members[~keep], self.state.coef.copy()))
             self.members, self._rows = self.members[keep], None
 
@@ -140,13 +148,13 @@ class ActiveSet:
         error_bound = self.gram.errors[self.problem.rows]
         if self._verified:
             rows, then, travel = self._verified
-            error_bound *= 2 * np.where(rows, self._drift(coef - then, travel), drift)
+            error_bound *= _BOUND_FACTOR * np.where(rows, self._drift(coef - then, travel), drift)
         else:
-            error_bound *= 2 * drift
+            error_bound *= _BOUND_FACTOR * drift
         checked, found, noise = np.zeros(len(coef), bool), np.empty(len(coef), np.intp), self.noise()[0]
         while count := selection.find_uncertain(self.state, self.extremes, error_bound, checked, found):
             errors = self.recompute(found[:count]) - noise
-            if (excess := 4 * (errors / (error_bound[found[:count]] + 1e-300)).max()) > 1:
+            if (excess := _BOUND_HEADROOM * (errors / (error_bound[found[:count]] + TINY)).max()) > 1:
                 error_bound *= excess
             self.gap()
         self._verified = checked, coef.copy(), self._travel

@@ -21,8 +21,8 @@ from mercer._runtime.threads import check_cancelled, for_each, free_threads
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual import selection
 from mercer._solvers.dual.problem import Problem, Solution, Start, State, is_accurate, make_feasible
-from mercer._solvers.dual.smo import CHANGE, COEF, EXACT_ROWS, ROUGH_ROWS, gather, take_steps
-from mercer._solvers.limits import Limits
+from mercer._solvers.dual.smo import CHANGE, COEF, EXACT_ROWS, LANES, ROUGH_ROWS, gather, take_steps
+from mercer._solvers.limits import NO_STEP_LIMIT, Limits
 
 #: The status of a dual. A hard one is left to `solver`.
 _FRESH, _BEGUN, _SOLVED, _HARD = range(4)
@@ -30,9 +30,32 @@ _FRESH, _BEGUN, _SOLVED, _HARD = range(4)
 _STATUS, _ROUNDS, _STEPS = _COUNTS = range(3)
 #: The columns of `figures`: the summed squares of the scaled moves, the KKT gap, its rounding error, b'Kb, target'b.
 _TRAVEL, _GAP, _NOISE, _SQUARED_NORM, _LINEAR = _FIGURES = range(5)
-_MOST_ROUNDS = 50
-_WORK_PER_CALL = 50_000_000
 _EPSILON = float(np.finfo(np.float32).eps)
+
+# Correctness.
+#: The range of the largest sqrt(K[i, i]) in which float32 blocks neither overflow nor underflow.
+_LEAST_SCALE, _MOST_SCALE = 1e-6, 1e6
+#: A relative change of a coefficient this small is the rounding of a scaled start, and moves no residual.
+_SCALING_ERROR = 5e-16
+#: The float64 values in a vector, by which `combine_lines` sizes its scratch arrays.
+_FLOAT64_LANES = LANES // 2
+
+# Speed. Work is counted in kernel values read.
+#: A dual that needs more rounds than this is hard.
+_MOST_ROUNDS = 50
+#: So is one whose round needs more SMO steps than the sum of: this many for each variable, as many as the
+#: work of handing it over, and size^2 over this divisor, which is about the price of a Newton step.
+_SWEEPS, _HANDOVER_WORK, _NEWTON_DIVISOR = 20, 3_000_000, 30
+#: The work in one compiled call, so that Ctrl-C is prompt.
+_WORK_PER_CALL = 50_000_000
+#: The work for each variable in an update of the residuals, even if nothing has moved.
+_SPREAD_OVERHEAD = 20
+#: Tasks for each further thread, so that the threads finish together.
+_TASKS_PER_THREAD = 8
+#: Nanoseconds for each variable of an easy dual, which tell whether threads are worth waking.
+_NS_PER_VARIABLE = 200
+#: The rows of a block that are read at a time. Narrow strips read little more than its lower triangle.
+_STRIP = 32
 
 
 class _Duals(NamedTuple):
@@ -57,14 +80,15 @@ def solve_batch(
 ) -> list[Solution | Start | None]:
     """Return for each problem, all of one model, its solution or else a start for `dual`."""
     stored = gram.stored()
-    if not (stored and problems and gram.dtype == stored[0].dtype == np.float64) or limits.max_steps < 2**62:
+    if not (stored and problems and gram.dtype == stored[0].dtype == np.float64) or limits.max_steps < NO_STEP_LIMIT:
         return list(starts)
     duals = _join(problems, starts, gram, stored[1], limits.tol)
     # Blocks are float32, and only `dual` can tell that there is no margin.
     bounded = np.isfinite(duals.state.upper.max() - duals.state.lower.min())
-    if problems[0].margin is not None or not (bounded and 1e-6 < duals.scale.max() < 1e6):
+    if problems[0].margin is not None or not (bounded and _LEAST_SCALE < duals.scale.max() < _MOST_SCALE):
         return list(starts)
-    ends = np.linspace(0, len(problems), min(len(problems), 8 * free_threads() - 7) + 1).astype(int).tolist()
+    n_tasks = min(len(problems), 1 + _TASKS_PER_THREAD * (free_threads() - 1))
+    ends = np.linspace(0, len(problems), n_tasks + 1).astype(int).tolist()
 
     def work(task: int) -> None:
         first = ends[task]
@@ -72,7 +96,7 @@ def solve_batch(
             check_cancelled()
             first = _advance(stored[0], gram.rounding, duals, first, ends[task + 1])
 
-    for_each(work, len(ends) - 1, 200 * len(duals.places))
+    for_each(work, len(ends) - 1, _NS_PER_VARIABLE * len(duals.places))
     results: list[Solution | Start | None] = []
     for p, ((first, last), counts, figures) in enumerate(
         zip(itertools.pairwise(duals.cuts.tolist()), duals.counts.tolist(), duals.figures.tolist(), strict=True)
@@ -134,7 +158,7 @@ def _join(problems: list[Problem], starts: Sequence[Start | None], gram: Gram, i
 @compiled
 def _advance(matrix: Floats, rounding: float, duals: _Duals, first: int, last: int) -> int:
     """Work on the duals from `first` on, for a bounded time. Return the first that is not finished with."""
-    work, whole, sums = 0, duals.state, np.zeros(matrix.shape[1] + 8)
+    work, whole, sums = 0, duals.state, np.zeros(matrix.shape[1] + _FLOAT64_LANES)
     sums = sums[v.to_cache_line(sums) :]
     while first < last and work < _WORK_PER_CALL:
         a, b = duals.cuts[first], duals.cuts[first + 1]
@@ -160,7 +184,9 @@ def _advance(matrix: Floats, rounding: float, duals: _Duals, first: int, last: i
                 for i in everything:
                     duals.products[a + i] = target[i] - state.residual[i]
             else:
-                goal = max(0.99 * duals.tolerance[first], selection.DEPTH * gap * (b - a > selection.SMALL))
+                goal = max(
+                    selection.WHOLE_GOAL * duals.tolerance[first], selection.DEPTH * gap * (b - a > selection.SMALL)
+                )
                 work += _round(matrix, places, scale, everything, state, extremes, goal, counts, figures, sums)
         first += counts[_STATUS] != _BEGUN
     return first
@@ -175,7 +201,7 @@ def _begin(state: State, target: Floats, products: Floats, totals: Floats) -> Fl
     make_feasible(state.coef, state.lower, state.upper, state.group, totals)
     for i in range(len(target)):
         difference = state.coef[i] - change[i]
-        change[i] = difference if abs(difference) > 5e-16 * abs(change[i]) else 0.0  # else it is a scaling's rounding
+        change[i] = difference if abs(difference) > _SCALING_ERROR * abs(change[i]) else 0.0
     return change
 
 
@@ -203,19 +229,19 @@ def _round(
     for i in everything:
         if small or marked[i]:
             working_set[count], sources[count], count = i, places[i], count + 1
-    width = size // 16 * 16 + 16
+    width = size // LANES * LANES + LANES
     height = ROUGH_ROWS + size + 1  # the block has a row for the phantom
     memory, exact = np.empty((height + 1) * width, np.float32), np.zeros((EXACT_ROWS, width))
     lines = memory[v.to_cache_line(memory) :][: height * width].reshape(height, width)
     rough, block = lines[:ROUGH_ROWS], lines[ROUGH_ROWS:]
     rough[:] = 0
     zero = size - size  # a literal would have the two functions compiled again
-    for first in range(0, size, 32):
-        last = min(first + 32, size)
+    for first in range(0, size, _STRIP):
+        last = min(first + _STRIP, size)
         read_lines(matrix, sources[first:last], sources[:last], block, everything[first:last], zero)
     reflect(block, zero, size, size)
     unit = gather(working_set, state, gap, exact, rough)
-    budget = 20 * size + 3_000_000 // size + size**2 // 30
+    budget = _SWEEPS * size + _HANDOVER_WORK // size + size**2 // _NEWTON_DIVISOR
     steps, left = take_steps(
         block, size, max(state.n_groups, 1), exact, rough, unit, goal, budget, _EPSILON * _largest(scale) ** 2
     )
@@ -237,10 +263,12 @@ def _spread(matrix: Floats, sources: Index, places: Index, change: Floats, resid
         moved[cuts[1]], weights[cuts[1]] = sources[k], change[k]
         cuts[1] += change[k] != 0
     totals = np.empty((len(places), 1))
-    combine_lines(matrix, moved, weights, cuts, places, totals, sums, np.zeros(len(sums) // 8 + 1, np.intp))
+    combine_lines(
+        matrix, moved, weights, cuts, places, totals, sums, np.zeros(len(sums) // _FLOAT64_LANES + 1, np.intp)
+    )
     for i in range(len(places)):
         residual[i] -= totals[i, 0]
-    return (cuts[1] + 20) * len(places)
+    return (cuts[1] + _SPREAD_OVERHEAD) * len(places)
 
 
 @helper

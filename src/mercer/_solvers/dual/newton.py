@@ -16,7 +16,10 @@ from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual.problem import SNAP, State
 
+#: Speed: the entries of the factor that one compiled call visits, so that Ctrl-C is prompt.
 _WORK_PER_CALL = 50_000_000
+#: Speed: ridges to try, in rounding errors of the kernel. If none gives a factor, SMO goes on alone.
+_RIDGES = 1, 30, 1000
 
 
 def free_places(working_set: Index, state: State) -> Index:
@@ -51,7 +54,7 @@ def _factorise(hessian: Floats, member: Floats, rounding: float) -> Floats | Non
     constant = float(np.abs(hessian.diagonal()).min()) or float(np.abs(hessian).max()) or 1.0
     hessian += (constant * member) @ member.T
     diagonal = hessian.diagonal().copy()
-    for ridge in (1, 30, 1000):
+    for ridge in _RIDGES:
         np.fill_diagonal(hessian, diagonal + ridge * rounding * math.sqrt(len(diagonal)) * (diagonal + constant))
         try:
             return np.ascontiguousarray(np.linalg.cholesky(hessian, upper=True))

@@ -16,10 +16,17 @@ import numpy as np
 from mercer._runtime.compiler import compiled, helper
 from mercer._runtime.types import Floats, Index
 
+# All of these affect correctness.
 #: A coefficient this close to a bound, for its size, is there but for rounding.
 SNAP = 1e-13
 #: SMO has masks for this many groups, which is as many as the nu formulations need.
 MAX_GROUPS = 2
+#: Residuals up to this size get an absolute tolerance, as in LIBSVM. Larger ones would lose it in rounding.
+_LARGEST_ORDINARY = 1e6
+#: Residuals are trusted unchecked if the tolerance is this many times their likely rounding error.
+_SAFETY_FACTOR = 200
+#: A group's sum may miss its total by this share of it, which is a few roundings.
+_TOTAL_ERROR = 1e-15
 
 
 @dataclass
@@ -50,7 +57,7 @@ class Problem:
 
 def unit_for(scale: float) -> float:
     """Return 1 for residuals of ordinary size, as in LIBSVM, and follow tiny or huge ones."""
-    return float(scale if 0 < scale < 1 else max(1.0, scale / 1e6))
+    return float(scale if 0 < scale < 1 else max(1.0, scale / _LARGEST_ORDINARY))
 
 
 @dataclass
@@ -84,7 +91,7 @@ class Start(NamedTuple):
 @compiled(nogil=False)
 def is_accurate(error: float, tolerance: float) -> bool:
     """Return whether float64 residuals with this likely error need no second look."""
-    return 200 * error <= tolerance
+    return _SAFETY_FACTOR * error <= tolerance
 
 
 class NoMarginError(ArithmeticError):
@@ -127,7 +134,7 @@ def make_feasible(coef: Floats, lower: Floats, upper: Floats, group: Index, tota
                     if coef[i]:
                         excess, lost = _add(excess, lost, coef[i])
                         size += abs(coef[i])
-            sign, slack = np.sign(excess + lost), SNAP * size / count + 1e-15 * abs(totals[g])
+            sign, slack = np.sign(excess + lost), SNAP * size / count + _TOTAL_ERROR * abs(totals[g])
             if abs(excess + lost) <= slack * (turn > 0):
                 break
             for i in range(len(coef)):

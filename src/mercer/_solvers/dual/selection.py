@@ -8,12 +8,17 @@ from mercer._runtime.compiler import compiled, helper
 from mercer._runtime.types import Flags, Floats, Index
 from mercer._solvers.dual.problem import State
 
-#: A block with all the free variables is solved until its gap is this share of what it was.
+# All of these affect only speed.
+#: A working set with all the free variables is solved until its gap is this share of what it was.
 DEPTH = 0.02
+#: One with all the variables is solved to this share of the goal, so that rounding seldom costs another round.
+WHOLE_GOAL = 0.99
 #: A problem of at most this many variables is best taken whole.
 SMALL = 250
-#: Beyond this many, SMO on such a block waits for memory, and smaller blocks win.
+#: Beyond this many free variables, SMO on all of them waits for memory, and smaller working sets win.
 _MOST_FREE = 1000
+#: Variables at a bound that join them, lest they need another round: this many, and one for every few free ones.
+_NEAR, _FREE_PER_NEAR = 100, 3
 
 
 @compiled(nogil=False)
@@ -110,7 +115,7 @@ def mark_free_and_near(active: Index, state: State, extremes: Floats, gap: float
         count += marked[i]
     if count > _MOST_FREE:
         return 0
-    size = (100 + count // 3) // (2 * len(extremes))
+    size = (_NEAR + count // _FREE_PER_NEAR) // (2 * len(extremes))
     return count + _mark_violators(active, state, extremes, gap, marked, np.empty(size), np.empty(size, np.intp))
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from mercer._runtime import vectors as v
 from mercer._runtime.aligned import empty_rows, zero_rows
 from mercer._runtime.compiler import compiled, inlined
+from mercer._runtime.cpu import BYTES
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual.problem import MAX_GROUPS, SNAP, State
 
@@ -24,13 +25,15 @@ RESIDUAL, DIAGONAL, RISE = range(3)
 FALL = RISE + MAX_GROUPS
 ROUGH_ROWS = FALL + MAX_GROUPS
 
-#: Once steps far outnumber variables they zigzag, and going a little past each minimum saves a sixth of them.
-_OVERSHOOT = 1.3
+#: Speed: after this many steps for each variable they zigzag, and going this far past each minimum saves a sixth.
+_ZIGZAG_SWEEPS, _OVERSHOOT = 3, 1.3
+#: Correctness: the float32 values in a vector. Rows are padded to a multiple, since loops take whole vectors.
+LANES = BYTES // 4
 
 
 def empty_block(size: int, dtype: type) -> Floats:
     """Make room for the kernel values of `size` variables, the phantom, and padding to whole vectors."""
-    return empty_rows(size + 1, size // 16 * 16 + 16, dtype)
+    return empty_rows(size + 1, size // LANES * LANES + LANES, dtype)
 
 
 def smo(
@@ -140,7 +143,7 @@ def take_steps(
         up, down = best_up, best_down
         bend = max(np.float64(diagonal[up]) + diagonal[down] - 2.0 * block[up, down], least_curvature)
         room_up, room_down = upper[up] - coef[up], coef[down] - lower[down]
-        stretch = _OVERSHOOT if steps >= 3 * size else 1.0
+        stretch = _OVERSHOOT if steps >= _ZIGZAG_SWEEPS * size else 1.0
         distance = min(stretch * (residual[up] - residual[down]) * unit / bend, room_up, room_down)
         coef[up] = upper[up] if room_up <= distance * (1 + SNAP) else coef[up] + distance
         coef[down] = lower[down] if room_down <= distance * (1 + SNAP) else coef[down] - distance

@@ -17,7 +17,7 @@ from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual.active_set import ActiveSet
 from mercer._solvers.dual.newton import free_places, newton
 from mercer._solvers.dual.problem import NoMarginError, Problem, Solution, feasible_point
-from mercer._solvers.dual.selection import DEPTH
+from mercer._solvers.dual.selection import DEPTH, WHOLE_GOAL
 from mercer._solvers.dual.smo import empty_block, smo
 from mercer._solvers.dual.working_set import WorkingSetSelector
 from mercer._solvers.limits import Limits
@@ -25,8 +25,59 @@ from mercer._solvers.stopping import RoundCallback, Stopping, final_reason
 
 Callback = RoundCallback[Solution]
 
-#: A margin is lost in rounding once the noise is this share of it.
+# Correctness: when to give up, with "precision" or `NoMarginError`.
+#: A margin is lost in rounding once the rounding error is this share of it.
 _LOST_MARGIN = 1e-3
+#: The same share for a slow solve. So thin a margin is like C = 1e7, which takes a large problem very long.
+_SLOW_MARGIN = 1e-6
+#: A solve is slow if its margin is still unresolved after this many rounds.
+_SLOW_ROUNDS = 100
+#: A margin is unresolved, and might be 0, while the KKT gap is over this share of it.
+_UNRESOLVED = 0.3
+#: Failed float64 checks of the gap after which more rounds will not help.
+_MOST_CHECKS = 10
+#: A fall in the objective below this share of the fall so far is only rounding.
+_LEAST_GAIN = 1e-15
+#: The floor of a step's curvature if the block is all zeros, which avoids dividing by 0.
+_LEAST_CURVATURE = 1e-30
+#: A gap within this many rounding errors is as good as a last Newton step could make it.
+_POLISH_ABOVE = 1e3
+
+# Speed: when to leave float32.
+#: float32 rounds aim for this share of the tolerance, so that the float64 check usually passes.
+_FLOAT32_GOAL = 0.85
+#: The estimate of float32's rounding error is cautious: gaps this many times smaller can still be reached.
+_NOISE_MARGIN = 30
+#: Failed float64 checks of the gap after which the rounds are in float64 too.
+_FLOAT32_CHECKS = 3
+
+# Speed: how far to solve a working set.
+#: Shares of the final goal, for a set with all the free variables and for any other. The rest will undo some.
+_ALL_FREE_GOAL, _PARTIAL_GOAL = 0.95, 0.5
+#: Shares of the present gap. The variables outside a neighbourhood disturb it less, so it is solved further.
+_VIOLATOR_DEPTH, _NEIGHBORHOOD_DEPTH = 0.15, 0.07
+#: A warm start with more variables than this shrinks at once, since most are settled and not worth their block.
+_WARM_WHOLE = 200
+
+# Speed: how to share time between SMO and Newton steps. A sweep is one SMO step for each variable.
+#: SMO usually finishes within these sweeps plus steps, so the first Newton step waits for them.
+_FIRST_SWEEPS, _FIRST_STEPS = 4, 200
+#: The least SMO steps between Newton steps, which cover the fixed cost of one.
+_LATER_STEPS = 100
+#: A Newton step is priced at n_free^3 / (divisor * size) SMO steps: low at first, to try one early.
+_FIRST_DIVISOR, _LATER_DIVISOR = 40, 8
+#: A round ends after these sweeps plus steps, or Newton steps, since another working set may do better.
+_ROUND_SWEEPS, _ROUND_STEPS, _MOST_NEWTON_STEPS = 30, 2000, 40
+#: Steps times variables in one compiled call, so that Ctrl-C is prompt.
+_WORK_PER_CALL = 100_000_000
+
+# Speed: what to do about a gap that will not halve.
+#: It has stalled after these rounds, plus enough for these passes over the active variables.
+_STALL_ROUNDS, _STALL_PASSES = 10, 20
+#: Working sets then grow, up to a number of variables in this range that the spare memory decides.
+_GROWN_SIZES = 1024, 4096
+#: The bytes for each entry of a block, with the copies that a Newton step makes.
+_BYTES_PER_ENTRY = 32
 
 
 def solve(
@@ -75,7 +126,7 @@ class _Solver:
         while True:
             self._measure()
             # In float32, leave room for rounding, and at first do not chase what it hides.
-            goal = max(0.85 * self.tolerance, self.working_noise / 30 * (not self.failed_checks))
+            goal = max(_FLOAT32_GOAL * self.tolerance, self.working_noise / _NOISE_MARGIN * (not self.failed_checks))
             goal = max(goal if self.rough else self.tolerance, self.noise)
             if self.gap > (goal if self.steps else max(self.tolerance, self.noise)) and not stop:
                 stop = self.stopping.by_limits(self.steps) or (self._review_progress() if self.steps else None)
@@ -85,7 +136,7 @@ class _Solver:
                 continue
             if self.active.restore():
                 continue
-            if polish and self.steps and not stop and self.gap > 1e3 * self.noise:
+            if polish and self.steps and not stop and self.gap > _POLISH_ABOVE * self.noise:
                 polish = False
                 self._polish()
                 continue
@@ -94,9 +145,9 @@ class _Solver:
             if reason := final_reason(self.gap, self.noise, self.tolerance, stop):
                 return self._solution(reason)
             self.failed_checks += 1
-            if self.gap <= self.noise or self.failed_checks > 10:
+            if self.gap <= self.noise or self.failed_checks > _MOST_CHECKS:
                 return self._solution("precision")
-            if self.rough and self.failed_checks > 3:
+            if self.rough and self.failed_checks > _FLOAT32_CHECKS:
                 self.active.use_float64()
 
     def _measure(self) -> None:
@@ -107,13 +158,16 @@ class _Solver:
             multipliers = np.where(np.isfinite(extremes), extremes, extremes[:, ::-1]).mean(axis=1)
             most = max(float(multipliers @ self.problem.margin), 0.0) + self.gap
             self.unit = max(self.problem.unit, min(most, 1.0))
-            # Resolving a margin this thin is like solving with C = 1e7, which takes a large problem very long.
-            slow = self.selector.rounds > 100 and self.gap > 0.3 * most
-            if not self.rough and not self.problem.unit and most * (1e-6 if slow else _LOST_MARGIN) <= self.noise:
+            slow = self.selector.rounds > _SLOW_ROUNDS and self.gap > _UNRESOLVED * most
+            if (
+                not self.rough
+                and not self.problem.unit
+                and most * (_SLOW_MARGIN if slow else _LOST_MARGIN) <= self.noise
+            ):
                 if not self.active.restore():
                     raise NoMarginError
                 self._measure()
-        if self.rough and self.working_noise > 30 * max(self.unit, self.gap):
+        if self.rough and self.working_noise > _NOISE_MARGIN * max(self.unit, self.gap):
             self.active.use_float64()
             self._measure()
         elif self.noise > _LOST_MARGIN * self.unit and np.isinf(self.problem.upper.max() - self.problem.lower.min()):
@@ -126,17 +180,17 @@ class _Solver:
 
     def _round(self, goal: float) -> None:
         check_cancelled()
-        # From a warm start most variables are settled already, and are not worth their square.
-        many = len(self.active.members) > (200 if self.active.is_warm and not self.steps else WHOLE)
+        many = len(self.active.members) > (_WARM_WHOLE if self.active.is_warm and not self.steps else WHOLE)
         if many and self.limits.shrinking and not self.selector.takes_all_free:
             self.active.shrink()
         working_set, steps = self.selector.choose(self.gap), self.steps
         coef, residual = self.state.coef[working_set], self.state.residual[working_set]
         whole = len(working_set) == len(self.active.members)
         if whole or self.selector.takes_all_free:
-            goal = 0.99 * goal if whole else max(0.95 * goal, DEPTH * self.gap)
+            goal = WHOLE_GOAL * goal if whole else max(_ALL_FREE_GOAL * goal, DEPTH * self.gap)
         else:
-            goal = max(0.5 * goal, (0.07 if self.selector.use_neighborhood else 0.15) * self.gap)
+            depth = _NEIGHBORHOOD_DEPTH if self.selector.use_neighborhood else _VIOLATOR_DEPTH
+            goal = max(_PARTIAL_GOAL * goal, depth * self.gap)
         stuck = not self._improve(working_set, goal)
         change = self.state.coef[working_set] - coef
         gain = float(change @ (residual + self.state.residual[working_set])) / 2
@@ -153,22 +207,26 @@ class _Solver:
         scale = (
             self.active.largest_scale if size == len(self.active.everything) else self.active.scale[working_set].max()
         )
-        least_curvature = float(np.finfo(block.dtype).eps) * float(scale) ** 2 or 1e-30
-        budget = self.patience or 4 * size + 200 + len(free_places(working_set, self.state)) ** 3 // (40 * size)
-        last = self.steps + 30 * size + 2000
+        least_curvature = float(np.finfo(block.dtype).eps) * float(scale) ** 2 or _LEAST_CURVATURE
+        budget = self.patience or _FIRST_SWEEPS * size + _FIRST_STEPS + self._newton_cost(working_set, _FIRST_DIVISOR)
+        last = self.steps + _ROUND_SWEEPS * size + _ROUND_STEPS
         self.patience = 0
-        for _ in range(40):
-            budget = min(budget, self.limits.max_steps - self.steps, 100_000_000 // size)
+        for _ in range(_MOST_NEWTON_STEPS):
+            budget = min(budget, self.limits.max_steps - self.steps, _WORK_PER_CALL // size)
             steps, gap = smo(block, working_set, self.state, gap, goal, budget, least_curvature)
             self.steps += steps
             if not gap > goal or self.limits.reached(self.steps):
                 return True
             check_cancelled()
             newton(block, working_set, self.state, self.active.gram.rounding)
-            budget = self.patience = 100 + len(free_places(working_set, self.state)) ** 3 // (8 * size)
+            budget = self.patience = _LATER_STEPS + self._newton_cost(working_set, _LATER_DIVISOR)
             if self.steps > last:
                 break
         return False
+
+    def _newton_cost(self, working_set: Index, divisor: int) -> int:
+        """Return the SMO steps that a Newton step is taken to be worth."""
+        return len(free_places(working_set, self.state)) ** 3 // (divisor * len(working_set))
 
     def _report(self) -> str | None:
         if not self.stopping.callback:
@@ -190,23 +248,21 @@ class _Solver:
         since, gap, gained = self.milestone
         if self.gap < gap / 2:
             self.milestone = self.selector.rounds, self.gap, self.gained
-        if (
-            self.gap < gap / 2
-            or self.selector.rounds - since < 10 + 20 * len(self.active.members) // self.selector.size
-        ):
+        allowed = _STALL_ROUNDS + _STALL_PASSES * len(self.active.members) // self.selector.size
+        if self.gap < gap / 2 or self.selector.rounds - since < allowed:
             return None
         self.milestone = self.selector.rounds, self.gap, self.gained
-        largest = int(np.clip(math.sqrt(self.limits.spare_bytes / 32), 1024, 4096))
+        largest = int(np.clip(math.sqrt(self.limits.spare_bytes / _BYTES_PER_ENTRY), *_GROWN_SIZES))
         if self.selector.size < min(largest, len(self.active.members)):
             self.selector.size = min(2 * self.selector.size, largest)
         elif self.rough:
             self.active.use_float64()
-        elif self.gained - gained <= 1e-15 * abs(self.gained):
+        elif self.gained - gained <= _LEAST_GAIN * abs(self.gained):
             return "precision"
         return None
 
     def _solution(self, reason: str) -> Solution:
-        if reason == "precision" and not self.problem.unit and self.gap > 0.3 * self.unit:
+        if reason == "precision" and not self.problem.unit and self.gap > _UNRESOLVED * self.unit:
             raise NoMarginError
         multipliers, squared_norm, objective = self.active.summary()
         return Solution(

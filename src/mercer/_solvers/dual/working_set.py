@@ -17,7 +17,24 @@ from mercer._solvers.dual import selection
 from mercer._solvers.dual.active_set import ActiveSet
 from mercer._solvers.dual.newton import free_places
 
+# All of these affect only speed.
+#: The variables in a working set, for a small and for a large problem. A pass over costly rows, or a trip to
+#: a device, has a high fixed cost, which larger sets spread.
+_SIZES, _DEVICE_SIZES, _COSTLY_SIZES = (256, 512), (512, 1024), (512, 1536)
+#: The variables from which a problem is large, so that updating its residuals outweighs SMO.
+_LARGE = 8000
+#: The share of a working set that may be kept from the last, which damps zigzags between the two.
+_KEPT_SHARE = 0.6
+#: The round in which a neighbourhood is first tried. Easy problems are over by then.
 _FIRST_TRIAL = 10
+#: Rounds between trials: at first, after a win, and at most. They double after each loss, so that losses cost little.
+_FIRST_PAUSE, _PAUSE_AFTER_WIN, _LONGEST_PAUSE = 2, 3, 32
+#: Nanoseconds that a round spends on each active variable, and in Python, besides kernel values and SMO.
+_NS_PER_VARIABLE, _NS_PER_ROUND = 25, 2e5
+#: The most variables in a neighbourhood, on the host and on a device, beyond which SMO waits for memory.
+_NEIGHBORHOOD, _DEVICE_NEIGHBORHOOD = 1024, 2048
+#: Variables whose normalised kernel value with every seed is below this tie, which makes a partition slow.
+_LEAST_CLOSENESS = 1e-6
 #: The variables in a neighbourhood for each of the violators that it lies around.
 _PER_SEED = 256
 #: Most of the variables that shrinking leaves will move, so a larger square of them pays, in float32.
@@ -29,9 +46,8 @@ class WorkingSetSelector:
 
     def __init__(self, active: ActiveSet) -> None:
         self.active = active
-        # A pass over costly rows, or a trip to a device, has a high fixed cost, which larger blocks spread.
-        small, large = (512, 1536) if active.gram.costly else (512, 1024) if active.gram.latency else (256, 512)
-        self.size = small if len(active.everything) < 8000 else large
+        small, large = _COSTLY_SIZES if active.gram.costly else _DEVICE_SIZES if active.gram.latency else _SIZES
+        self.size = small if len(active.everything) < _LARGE else large
         #: Whether blocks take all the free variables. Once there are too many, they never do again.
         self.takes_all_free = bool(active.gram.stored()) and len(active.everything) > selection.SMALL
         self.rounds = 0
@@ -40,7 +56,7 @@ class WorkingSetSelector:
         self._entered = np.zeros(len(active.everything), np.intp)
         # Where kernel values are cached, moving the same variables again is cheap already.
         self._next_trial = -1 if active.gram.costly else _FIRST_TRIAL
-        self._pause, self._rate = 2, 0.0
+        self._pause, self._rate = _FIRST_PAUSE, 0.0
 
     def choose(self, gap: float) -> Index:
         """Return the sorted variables of the next block."""
@@ -67,28 +83,30 @@ class WorkingSetSelector:
         """Learn from the round just done, which lowered the objective by `gain`."""
         size, members, gram = len(self._last), len(self.active.members), self.active.gram
         values = moved * members + size**2 / 2
-        work = values * gram.nanoseconds / 2 + steps * size / 2 + 25 * members + 2e5 + gram.latency
+        work = (
+            values * gram.nanoseconds / 2 + steps * size / 2 + _NS_PER_VARIABLE * members + _NS_PER_ROUND + gram.latency
+        )
         rate = gain / work
         if self.rounds != self._next_trial:
             self._rate = (self._rate + rate) / 2
             return
         if rate > self._rate:
-            self._prefers_neighborhood, self._rate, self._pause = self.use_neighborhood, rate, 3
+            self._prefers_neighborhood, self._rate, self._pause = self.use_neighborhood, rate, _PAUSE_AFTER_WIN
         else:
-            self._pause = min(2 * self._pause, 32)
+            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
         self._next_trial += self._pause
 
     def _mark_last(self, marked: Flags) -> int:
         """Keep the newest of the last block's free variables. Return the room that is left."""
         kept = self._last[free_places(self._last, self.active.state)]
-        kept = kept[np.argsort(-self._entered[kept], kind="stable")[: int(0.6 * self.size)]]
+        kept = kept[np.argsort(-self._entered[kept], kind="stable")[: int(_KEPT_SHARE * self.size)]]
         marked[kept] = True
         return self.size - len(kept)
 
     def _mark_neighbourhood(self, marked: Flags) -> int:
         """Take the very worst violators, and those that could move and are closest to them."""
         active, rows = self.active, self.active.problem.rows
-        size = min(2 * self.size, max(self.size, 2048 if active.gram.latency else 1024))
+        size = min(2 * self.size, max(self.size, _DEVICE_NEIGHBORHOOD if active.gram.latency else _NEIGHBORHOOD))
         selection.mark_violators(active.members, active.state, active.extremes, size // _PER_SEED, marked)
         seeds, movable = np.flatnonzero(marked), np.empty(len(active.members), bool)
         multipliers = active.summary()[0]
@@ -98,7 +116,7 @@ class WorkingSetSelector:
             values = active.gram.block(rows[near], rows[seeds]).T
             with np.errstate(all="ignore"):
                 closeness = (values / active.scale[seeds, None]).max(axis=0) / active.scale[near]
-            close = np.flatnonzero(closeness > 1e-6)  # the others tie, which makes a partition slow
+            close = np.flatnonzero(closeness > _LEAST_CLOSENESS)
             near = near[close if len(close) <= size else close[np.argpartition(closeness[close], -size)[-size:]]]
         marked[near] = True
         return (size - len(near)) // 2

@@ -18,13 +18,30 @@ from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled, helper
 from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Floats, Index
+from mercer._solvers.dual.active_set import SHRINK_BELOW
 from mercer._solvers.dual.problem import Problem, Solution
 from mercer._solvers.dual.solver import Callback
 from mercer._solvers.joint.simplex import project, shrink_into
 from mercer._solvers.limits import Limits
 from mercer._solvers.stopping import Stopping, final_reason
 
-_BLOCK = 512
+# Correctness.
+#: A gap that has not improved for this many rounds, and is within this many rounding errors, never will.
+_STALL_ROUNDS, _NEAR_NOISE = 100, 1e3
+#: The floor of a row's curvature, which avoids dividing by a diagonal of 0.
+_LEAST_CURVATURE = 1e-100
+
+# Speed.
+#: The rows in a working set, whose float64 block then takes 2 MiB.
+_SIZE = 512
+#: Shares of the tolerance to aim for, with all the active rows and with some. The rest will undo some progress.
+_WHOLE_GOAL, _PARTIAL_GOAL = 0.9, 0.5
+#: With only some of the rows, it is enough to reach this share of the present gap.
+_DEPTH = 0.2
+#: A round ends after this many steps for each row, plus this many, so that Ctrl-C is prompt.
+_ROUND_SWEEPS, _ROUND_STEPS = 100, 10_000
+#: A sweep skips rows whose gap is below this share of the last sweep's worst, since they gain little.
+_WORTH_A_STEP = 0.3
 
 
 @dataclass
@@ -76,21 +93,21 @@ def solve_joint(
             residual = problem.target - product(everything, everything, coef)
             continue
         best, since_best = (gap, 0) if gap < best else (best, since_best + 1)
-        stalled = steps and since_best > 100 and gap < 1e3 * noise
+        stalled = steps and since_best > _STALL_ROUNDS and gap < _NEAR_NOISE * noise
         stop = stopping.before_round(steps, gap / problem.unit, solution) or ("precision" if stalled else None)
         if stop:
             continue
-        if limits.shrinking and len(active) > _BLOCK and (keep := gaps > -gap / 2).mean() < 0.75:
+        if limits.shrinking and len(active) > _SIZE and (keep := gaps > -gap / 2).mean() < SHRINK_BELOW:
             active, gaps = active[keep], gaps[keep]
         # Rows of the last block that are still in play get a head start, which damps zigzags.
-        priority = gaps + gap / 2 * (np.isin(active, working_set[: _BLOCK // 2]) & (gaps > 0))
-        worst = active[np.argsort(-priority, kind="stable")[:_BLOCK]]
+        priority = gaps + gap / 2 * (np.isin(active, working_set[: _SIZE // 2]) & (gaps > 0))
+        worst = active[np.argsort(-priority, kind="stable")[:_SIZE]]
         working_set, rows = worst[np.argsort(np.isin(worst, working_set), kind="stable")], np.sort(worst)
         block, local = np.empty((len(rows), len(rows))), coef[rows]
         gram.square(rows, block)
         block += problem.constant
-        goal = 0.9 * tolerance if len(rows) == len(active) else max(0.5 * tolerance, 0.2 * gap)
-        budget = min(limits.max_steps - steps, 100 * len(rows) + 10_000)
+        goal = _WHOLE_GOAL * tolerance if len(rows) == len(active) else max(_PARTIAL_GOAL * tolerance, _DEPTH * gap)
+        budget = min(limits.max_steps - steps, _ROUND_SWEEPS * len(rows) + _ROUND_STEPS)
         bounds = problem.lower[rows], problem.upper[rows]
         steps += _improve(block, local, residual[rows].T.copy(), *bounds, gap, goal, budget)
         gram.set_active_rows(active)
@@ -128,7 +145,7 @@ def _improve(
     size, n_classes = coef.shape
     residual, new, steps = np.empty(n_classes), np.empty(n_classes), 0
     while gap > goal and steps < budget:
-        threshold, gap = max(0.3 * gap, 0.5 * goal), 0.0
+        threshold, gap = max(_WORTH_A_STEP * gap, goal / 2), 0.0
         for i in range(size):
             for c in range(n_classes):
                 residual[c] = residuals[c, i]
@@ -136,7 +153,7 @@ def _improve(
             gap = max(gap, own)
             if own > threshold and steps < budget:
                 for c in range(n_classes):
-                    residual[c] = coef[i, c] + residual[c] / max(block[i, i], 1e-100)
+                    residual[c] = coef[i, c] + residual[c] / max(block[i, i], _LEAST_CURVATURE)
                 project(residual, lower[i], upper[i], new)
                 for c in range(n_classes):
                     if new[c] != coef[i, c]:

@@ -12,6 +12,14 @@ from mercer._runtime.compiler import compiled
 from mercer._runtime.types import Flags, Floats, Index
 from mercer._solvers.linear.problem import Losses, respond_alone, respond_jointly
 
+# All of these affect only speed.
+#: Knuth's linear congruential generator modulo 2^64, whose high 32 bits shuffle the rows.
+_MULTIPLIER, _INCREMENT = 6364136223846793005, 1442695040888963407
+#: A row is prefetched this many visits ahead, which hides the wait for memory.
+_LOOKAHEAD = 3
+#: A call ends once its steps are this many times smaller than at first, so that rows left out get another look.
+_REDUCTION = 10
+
 
 @compiled
 def descend(
@@ -44,13 +52,13 @@ def descend(
         for c in range(n_outputs if free_intercept else 0):
             weights[-1, c] += points.bias * sums[c]
         for place in range(count - 1, 0, -1):
-            random = random * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+            random = random * np.uint64(_MULTIPLIER) + np.uint64(_INCREMENT)
             other = (random >> np.uint64(32)) * np.uint64(place + 1) >> np.uint64(32)
             active[place], active[other] = active[other], active[place]
         kept, largest = 0, 0.0
         for place in range(count):
             i = active[place]
-            design.prefetch(points, rows[active[min(place + 3, count - 1)]])
+            design.prefetch(points, rows[active[min(place + _LOOKAHEAD, count - 1)]])
             if n_outputs == 1:
                 new[0] = respond_alone(losses, i, design.score(points, rows[i], weights), coef[i, 0], curvature[i])
             else:
@@ -69,5 +77,5 @@ def descend(
         visits, count = visits + count, kept
         if largest <= goal:
             break
-        goal = max(goal, largest / 10)
+        goal = max(goal, largest / _REDUCTION)
     return visits

@@ -12,8 +12,19 @@ from mercer._points.design import Design
 from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Flags, Floats, Index
 
-#: The most unknowns for which the matrix is formed.
+# All of these affect only speed: a poorer direction takes more steps to the same duality gap.
+#: The most unknowns for which the matrix is formed, which then takes 50 MB.
 DIRECT = 2500
+#: A Cholesky factor of n unknowns takes about n^3 / this nanoseconds.
+CHOLESKY_RATE = 60
+#: A free intercept gets this share of a typical row's curvature, in case no coefficient is free.
+_INTERCEPT_RIDGE = 1e-6
+#: With no more rows than this the matrix has few distinct eigenvalues, which a preconditioner would spoil.
+_FEW_ROWS = 300
+#: Conjugate gradients stop at this relative residual or after this many steps, since a rough direction will do.
+_CG_TOLERANCE, _CG_STEPS = 0.01, 400
+#: Shares of the diagonal to add in turn, from rounding error up, until the matrix has a factor.
+_JITTERS = 10.0 ** np.arange(-16, 3, 2)
 
 
 class Hessian:
@@ -27,8 +38,7 @@ class Hessian:
 
     def solve(self, free: Flags, curvature: Floats, gradient: Floats) -> Floats:
         """Return the inverse times `gradient`. `free` has shape (n_rows, n_outputs)."""
-        # A free intercept needs some curvature of its own, in case no coefficient is free.
-        ridge = self.penalty + (1 - self.penalty) * 1e-6 * self.design.bias**2 / curvature.mean()
+        ridge = self.penalty + (1 - self.penalty) * _INTERCEPT_RIDGE * self.design.bias**2 / curvature.mean()
         if gradient.shape[1] == 1 and gradient.size <= DIRECT:
             return _solve_directly(self._single(free[:, 0] / curvature), ridge, gradient)
         used = np.flatnonzero(free.sum(axis=1) > (free.shape[1] > 1))
@@ -72,13 +82,13 @@ class Hessian:
                 scores -= (scores * free).sum(axis=1, keepdims=True) / counts
             return (ridge * direction + self.design.transposed_times(rows, scores * factors)).ravel()
 
-        # With few rows the matrix has few distinct eigenvalues, which scaling would spoil.
         diagonal = np.ones(gradient.size)
-        if len(rows) > 300:
+        if len(rows) > _FEW_ROWS:
             diagonal = (ridge + self.design.squared().transposed_times(rows, factors)).ravel()
         shape = (gradient.size, gradient.size)
         scaling = LinearOperator(shape, lambda flat: flat / diagonal, dtype=float)
-        step, _ = cg(LinearOperator(shape, times, dtype=float), gradient.ravel(), rtol=0.01, maxiter=400, M=scaling)
+        matrix = LinearOperator(shape, times, dtype=float)
+        step, _ = cg(matrix, gradient.ravel(), rtol=_CG_TOLERANCE, maxiter=_CG_STEPS, M=scaling)
         return step.reshape(gradient.shape)
 
 
@@ -90,7 +100,7 @@ def _solve_directly(matrix: Floats, ridge: Floats, gradient: Floats) -> Floats:
 
 def solve_definite(matrix: Floats, diagonal: Floats, right: Floats) -> Floats:
     """Solve with this diagonal in place of the matrix's own, raised as far as rounding requires."""
-    for jitter in 10.0 ** np.arange(-16, 3, 2):
+    for jitter in _JITTERS:
         np.fill_diagonal(matrix, diagonal * (1 + jitter))
         try:
             factor = np.linalg.cholesky(matrix)

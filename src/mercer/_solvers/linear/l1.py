@@ -13,11 +13,39 @@ import scipy.sparse as sp
 from mercer._runtime.compiler import compiled
 from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Floats, Index, Matrix
-from mercer._solvers.limits import Limits
-from mercer._solvers.linear.hessian import DIRECT, solve_definite
+from mercer._solvers.limits import TINY, Limits
+from mercer._solvers.linear.hessian import CHOLESKY_RATE, DIRECT, solve_definite
 from mercer._solvers.linear.l2 import LinearCallback
-from mercer._solvers.linear.problem import LinearProblem, LinearSolution, relative_gap, target_gap
+from mercer._solvers.linear.problem import PROGRESS, LinearProblem, LinearSolution, relative_gap, target_gap
 from mercer._solvers.stopping import Stopping
+
+# Correctness.
+#: A relative change of the objective this small is only rounding.
+_ROUNDING = 1e-15
+#: Rounds in which neither the objective nor the gap falls, before giving up.
+_STALL = 20
+#: A ridge, as a share of the diagonal, that keeps rounding from moving the weights of collinear features.
+_RIDGE = 1e-8
+#: Added to the diagonal, so that a feature in no row with slack does not make it singular.
+_LEAST_DIAGONAL = 1e-100
+
+# Speed.
+#: Features that may join the working set beyond twice the non-zero weights, so that it grows quickly from none.
+_NEW_FEATURES = 100
+#: A round costs about this many passes over all features, to outweigh measuring the gap.
+_FULL_PASSES = 3
+#: The range of its passes over the working set, which goes stale after many.
+_LEAST_PASSES, _MOST_PASSES = 3, 20
+#: Nanoseconds for a stored value in a pass, for Python in a round, and for a product in the Hessian.
+_NS_PER_ENTRY, _NS_PER_ROUND, _NS_PER_PRODUCT = 5.0, 1e6, 0.05
+#: The rows that are made dense at a time, which bounds memory.
+_CHUNK_ROWS = 1024
+#: Lengths to try beyond the first change of sign, since they can zero many weights at once.
+_LONG_STEPS = 1, 0.25, 0.06
+#: From that change of sign on, this many lengths are tried, each this share of the last.
+_SHORT_STEPS, _BACKTRACK = 8, 0.25
+#: A coordinate's curvature is at least this share of its bound, and grows by this factor after a failed step.
+_LEAST_CURVATURE, _CURVATURE_GROWTH = 1e-9, 4
 
 
 def solve_l1(
@@ -45,33 +73,33 @@ def solve_l1(
         objective = float(penalty @ np.abs(weights) + dual @ slack / 2)
         if problem.free_intercept:  # a feasible dual point is balanced between the classes
             sides = np.bincount(sign > 0, dual, 2)
-            dual = dual * (sides.min() / np.maximum(sides, 1e-300))[(sign > 0).astype(np.intp)]
+            dual = dual * (sides.min() / np.maximum(sides, TINY))[(sign > 0).astype(np.intp)]
         pull = signed.T @ dual
         feasible = dual / max(np.abs(pull * penalty).max(), 1.0)
         if not math.isfinite(objective):
             raise OverflowError
         gap = relative_gap(objective - float(feasible @ (margin - feasible / (4 * cost))), objective)
-        stalls = 0 if objective < last * (1 - 1e-15) or gap < 0.99 * best else stalls + 1
+        stalls = 0 if objective < last * (1 - _ROUNDING) or gap < PROGRESS * best else stalls + 1
         last, best = objective, min(best, gap)
-        if gap <= (aim if steps else limits.tol * (start is not None)) or stalls > 20:
+        if gap <= (aim if steps else limits.tol * (start is not None)) or stalls > _STALL:
             return solution("precision")
         if reason := stopping.before_round(steps, gap, solution):
             return solution(reason)
 
         # In play: the non-zero weights, and at most as many again of the worst violators.
         excess = np.where((weights != 0) | (penalty == 0), np.inf, np.abs(pull) - 1)
-        count = min(int((excess > 0).sum()), 2 * int(np.count_nonzero(weights)) + 100)
+        count = min(int((excess > 0).sum()), 2 * int(np.count_nonzero(weights)) + _NEW_FEATURES)
         in_play = np.sort(np.argpartition(-excess, max(count - 1, 0))[:count])
         entries = int(np.diff(signed.indptr)[in_play].sum())
-        passes = int(np.clip(3 * signed.nnz / (entries + 1), 3, 20))
+        passes = int(np.clip(_FULL_PASSES * signed.nnz / (entries + 1), _LEAST_PASSES, _MOST_PASSES))
         for _ in range(passes):
             check_cancelled()
             _descend(*arrays, in_play, cost, penalty, weights, slack)
         steps += 1
         # Newton steps get as much time as coordinate descent has had.
         support = np.flatnonzero((weights != 0) | (penalty == 0))
-        credit += 5.0 * passes * entries + 1e6
-        price = len(support) ** 2 * (0.05 * np.count_nonzero(slack > 0) + len(support) / 60)
+        credit += _NS_PER_ENTRY * passes * entries + _NS_PER_ROUND
+        price = len(support) ** 2 * (_NS_PER_PRODUCT * np.count_nonzero(slack > 0) + len(support) / CHOLESKY_RATE)
         if 0 < len(support) <= DIRECT and price <= credit:
             credit -= price
             weights[support] = _newton(signed[:, support], cost, penalty[support], weights[support], slack)
@@ -81,13 +109,14 @@ def _newton(signed: Matrix, cost: Floats, penalty: Floats, weights: Floats, slac
     """Take a Newton step in which no weight changes sign. One that reaches 0 stays there."""
     short = np.flatnonzero(slack > 0)
     rows, hessian = sp.csr_array(signed)[short], np.zeros((len(weights), len(weights)))
-    for start in range(0, len(short), 1024):
+    for start in range(0, len(short), _CHUNK_ROWS):
         check_cancelled()
-        block = rows[start : start + 1024].toarray() * np.sqrt(2 * cost[short[start : start + 1024], None])
+        block = rows[start : start + _CHUNK_ROWS].toarray() * np.sqrt(
+            2 * cost[short[start : start + _CHUNK_ROWS], None]
+        )
         hessian += block.T @ block
     gradient = penalty * np.sign(weights) - rows.T @ (2 * cost * slack)[short]
-    # The ridge keeps rounding from moving weights along the flat directions of collinear features.
-    direction = -solve_definite(hessian, hessian.diagonal() * (1 + 1e-8) + 1e-100, gradient)
+    direction = -solve_definite(hessian, hessian.diagonal() * (1 + _RIDGE) + _LEAST_DIAGONAL, gradient)
     with np.errstate(all="ignore"):
         zero_at = np.where((direction * weights < 0) & (penalty > 0), -weights / direction, np.inf)
 
@@ -95,9 +124,9 @@ def _newton(signed: Matrix, cost: Floats, penalty: Floats, weights: Floats, slac
         return float(penalty @ np.abs(new) + cost @ np.maximum(slack - signed @ (new - weights), 0) ** 2)
 
     current, first = objective(weights), min(zero_at.min(), 1.0)
-    for length in [*(step for step in (1, 0.25, 0.06) if step > first), *(first * 0.25 ** np.arange(8))]:
+    for length in [*(step for step in _LONG_STEPS if step > first), *(first * _BACKTRACK ** np.arange(_SHORT_STEPS))]:
         new = np.where(zero_at <= length, 0.0, weights + length * direction)
-        if objective(new) <= current * (1 + 1e-15):
+        if objective(new) <= current * (1 + _ROUNDING):
             return new
     return weights
 
@@ -126,7 +155,7 @@ def _descend(
         if not most:
             weights[j] = 0.0
             continue
-        curvature = max(curvature, 1e-9 * most)
+        curvature = max(curvature, _LEAST_CURVATURE * most)
         while True:  # with the most curvature that the loss can have, the step always descends
             wanted, reach = weights[j] - slope / curvature, penalty[j] / curvature
             new = max(wanted - reach, 0.0) + min(wanted + reach, 0.0)
@@ -139,7 +168,7 @@ def _descend(
                 rise += cost[i] * (after - before) * (after + before)
             if rise < 0:
                 break
-            curvature = min(4 * curvature, most)
+            curvature = min(_CURVATURE_GROWTH * curvature, most)
         if step != 0:
             weights[j] = new
             for at in entries:

@@ -16,11 +16,53 @@ from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Floats
 from mercer._solvers.limits import Limits
 from mercer._solvers.linear.coordinates import descend
-from mercer._solvers.linear.hessian import DIRECT, Hessian
-from mercer._solvers.linear.problem import LinearProblem, LinearSolution, measure, relative_gap, respond, target_gap
+from mercer._solvers.linear.hessian import CHOLESKY_RATE, DIRECT, Hessian
+from mercer._solvers.linear.problem import (
+    PROGRESS,
+    LinearProblem,
+    LinearSolution,
+    measure,
+    relative_gap,
+    respond,
+    target_gap,
+)
 from mercer._solvers.stopping import RoundCallback, Stopping
 
 LinearCallback = RoundCallback[LinearSolution]
+
+# Correctness.
+#: Newton steps without progress before giving up: with the gap over `tol`, and when only polishing.
+_STALL, _POLISH_STALL = 100, 10
+#: Weights agree with X'b within this share of the largest. At the goal, this many more steps may be spent on that.
+_AGREEMENT, _SETTLING_STEPS = 1e-9, 4
+#: The floor of a row's squared length, which avoids dividing by 0.
+_LEAST_CURVATURE = 1e-150
+
+# Speed: how long coordinate descent gets, in passes over the rows.
+#: With too many weights for Cholesky, Newton steps are slow, so it gets this many.
+_WIDE_PASSES = 300
+#: Otherwise it gets the least, plus the time of this many Newton steps, up to the most.
+_LEAST_PASSES, _NEWTON_STEPS, _MOST_PASSES = 2, 2, 100
+#: To price a Newton step: about one row in this many is free, and Python takes these nanoseconds.
+_ROWS_PER_FREE, _NS_PER_STEP = 10, 1e5
+#: Nanoseconds to visit a row, besides its values.
+_NS_PER_VISIT = 30
+#: Passes between measurements of the gap, and the least that is charged for them, since one costs this much.
+_PASSES_PER_CHECK, _LEAST_CHARGE = 5, 0.5
+#: Multiply-adds in one compiled call, so that Ctrl-C is prompt.
+_WORK_PER_CALL = 5e7
+
+# Speed: the width of the smoothing, as a share of the largest target.
+#: It starts at this multiple of the relative gap, but no narrower than this, so that the first steps are easy.
+_WIDTH_PER_GAP, _LEAST_FIRST_WIDTH = 10, 1e-4
+#: It shrinks by this factor when the anchors move, down to where Newton's system becomes ill-conditioned.
+_WIDTH_FACTOR, _LEAST_WIDTH = 0.3, 1e-7
+
+# Speed: the line search.
+#: It accepts a slope within these shares of the first, before and after the minimum, past which a kink may be steep.
+_SLOPE_BEFORE, _SLOPE_AFTER = 0.1, 1e-3
+#: It ends anyway after this many trials, or once its bracket is this share of the step.
+_MOST_TRIALS, _LEAST_BRACKET = 60, 1e-9
 
 
 def solve_l2(
@@ -86,17 +128,17 @@ class _Solver:
         """Return the passes that cost a fair share of a typical Newton solve."""
         unknowns, n_rows = self.weights.size, len(self.rows)
         if unknowns > DIRECT:
-            return min(300, self.limits.max_steps / 2)
-        newton = unknowns**3 / 60 + n_rows / 10 * self.design.outer_nanoseconds + 1e5
-        one_pass = n_rows * (self.design.row_size * self.coef.shape[1] + 30)
-        return min(2 + 2 * newton / one_pass, 100, self.limits.max_steps / 2)
+            return min(_WIDE_PASSES, self.limits.max_steps / 2)
+        newton = unknowns**3 / CHOLESKY_RATE + n_rows / _ROWS_PER_FREE * self.design.outer_nanoseconds + _NS_PER_STEP
+        one_pass = n_rows * (self.design.row_size * self.coef.shape[1] + _NS_PER_VISIT)
+        return min(_LEAST_PASSES + _NEWTON_STEPS * newton / one_pass, _MOST_PASSES, self.limits.max_steps / 2)
 
     def by_coordinates(self, seed: int) -> str | None:
         """Return why it stopped, or None to hand over to Newton steps."""
         if not self.design.is_at_hand:
             self._assess(None)
             return None
-        curvature = np.maximum(self.design.squared_norms[self.rows], 1e-150)
+        curvature = np.maximum(self.design.squared_norms[self.rows], _LEAST_CURVATURE)
         passes, n_rows = self._passes_worth_trying(), len(self.rows)
         random = np.random.default_rng(seed)
         while True:
@@ -108,7 +150,8 @@ class _Solver:
             active = np.flatnonzero(self.row_gaps > 0)
             if self.steps >= passes or not len(active):
                 return None
-            budget = min((passes - self.steps) * n_rows, 5 * n_rows, 5e7 / self.design.row_size / self.coef.shape[1])
+            per_call = _WORK_PER_CALL / self.design.row_size / self.coef.shape[1]
+            budget = min((passes - self.steps) * n_rows, _PASSES_PER_CHECK * n_rows, per_call)
             state = (
                 active,
                 self.coef,
@@ -119,13 +162,13 @@ class _Solver:
                 np.zeros((3, self.coef.shape[1])),
             )
             visits = descend(self.design.arrays, self.rows, self.losses, curvature, self.problem.free_intercept, *state)
-            self.steps += max(visits / n_rows, 0.5)
+            self.steps += max(visits / n_rows, _LEAST_CHARGE)
             self.scores = self.design.times(self.rows, self.weights)
 
     def by_newton(self) -> str:
         """Return why it stopped."""
         losses, smooth = self.losses, bool(self.losses.softness.all())
-        width = 0.0 if smooth else self.reach * min(max(10 * self.gap, 1e-4), 1)
+        width = 0.0 if smooth else self.reach * min(max(_WIDTH_PER_GAP * self.gap, _LEAST_FIRST_WIDTH), 1)
         anchor, stiffness = self.coef.copy(), width / self.problem.cost
         best, since_best, settling, moved_on = math.inf, 0, 0, True
         self.steps = math.ceil(self.steps)
@@ -135,12 +178,12 @@ class _Solver:
             self._assess(self.design.transposed_times(self.rows, self.coef))
             # Past the aim, a few more steps bring the weights into agreement with the coefficients.
             settling += self.gap <= self.aim
-            agreed = np.abs(self.gradient).max() <= 1e-9 * np.abs(self.weights).max()
-            if self.gap <= self.aim and (agreed or settling > 4):
+            agreed = np.abs(self.gradient).max() <= _AGREEMENT * np.abs(self.weights).max()
+            if self.gap <= self.aim and (agreed or settling > _SETTLING_STEPS):
                 return "converged"
             progress = min(self.gap, 1.0) * self.objective
-            best, since_best = (progress, 0) if progress < 0.99 * best else (best, since_best + 1)
-            if since_best > (10 if self.gap <= self.limits.tol else 100):
+            best, since_best = (progress, 0) if progress < PROGRESS * best else (best, since_best + 1)
+            if since_best > (_POLISH_STALL if self.gap <= self.limits.tol else _STALL):
                 return "precision"
             if reason := self._interruption():
                 return reason
@@ -153,7 +196,7 @@ class _Solver:
             self.steps += 1
             moved_on = self.loss_gap > max(decrement, 0.5 * self.aim * self.objective) and not smooth
             if moved_on:
-                width = max(width * 0.3, 1e-7 * self.reach)
+                width = max(width * _WIDTH_FACTOR, _LEAST_WIDTH * self.reach)
                 anchor, stiffness = self.coef.copy(), width / self.problem.cost
 
     def _search(self, direction: Floats, decrement: float, anchor: Floats, stiffness: Floats) -> None:
@@ -164,18 +207,18 @@ class _Solver:
         constant, rate = float(np.vdot(penalised, self.weights)), float(np.vdot(penalised, direction))
         (low, low_slope), (high, high_slope) = (0.0, -decrement), (math.inf, 0.0)
         trial = 1.0
-        for attempt in range(60):
+        for attempt in range(_MOST_TRIALS):
             length = trial
             pull = respond(self.losses, self.scores, change, length, anchor, stiffness, self.coef)
             slope = constant + length * rate - pull
-            if -0.1 * decrement <= slope <= 1e-3 * decrement or (slope < 0 and length >= 1):
+            if -_SLOPE_BEFORE * decrement <= slope <= _SLOPE_AFTER * decrement or (slope < 0 and length >= 1):
                 break
             if slope < 0:
                 low, low_slope, high_slope = length, slope, high_slope / 2
             else:
                 high, high_slope, low_slope = length, slope, low_slope / (2 if attempt else 1)
             trial = low + (high - low) * low_slope / (low_slope - high_slope)
-            if high - low <= 1e-9 * high:
+            if high - low <= _LEAST_BRACKET * high:
                 break
         self.weights += length * direction
         self.scores += length * change

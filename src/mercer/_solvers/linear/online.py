@@ -17,6 +17,15 @@ from mercer._runtime.types import Floats, Index
 ONE_VS_REST, WESTON_WATKINS, CRAMMER_SINGER = range(3)
 _STEP, _SCALE, _MASS = range(3)
 
+#: Correctness: `scale` is folded into V below this, before V overflows or the average's difference loses its digits.
+_LEAST_SCALE, _LEAST_AVERAGED_SCALE = 1e-100, 1e-5
+#: Correctness: centres within this share of each other tie, and the first wins, so that rounding does not choose.
+_TIE = 1e-12
+#: Correctness: a row repeats a centre if its projection on it misses only this share of its squared norm.
+_REPEATED = 1e-13
+#: Speed: a row is prefetched this many steps ahead, which hides the wait for memory.
+_LOOKAHEAD = 4
+
 
 class Settings(NamedTuple):
     """`eta` is the constant step, or 0 for 1 / (alpha t)."""
@@ -98,7 +107,7 @@ def _shrink(settings: Settings, iterate: Iterate) -> float:
         clock[_SCALE] = 1 / clock[_STEP]
         return 1 / settings.alpha
     clock[_SCALE] *= 1 - settings.eta * settings.alpha
-    if clock[_SCALE] < (1e-5 if settings.average else 1e-100):
+    if clock[_SCALE] < (_LEAST_AVERAGED_SCALE if settings.average else _LEAST_SCALE):
         for row in range(len(current)):
             for c in range(current.shape[1]):
                 lag[row, c] -= clock[_MASS] * current[row, c]
@@ -115,7 +124,7 @@ def linear_steps(
     current, lag, clock = iterate
     scores, direction = scratch[0], scratch[1]
     for place, i in enumerate(order):
-        design.prefetch(points, order[min(place + 4, len(order) - 1)])
+        design.prefetch(points, order[min(place + _LOOKAHEAD, len(order) - 1)])
         if len(scores) == 1:
             scores[0] = design.score(points, i, current)
         else:
@@ -164,13 +173,13 @@ def kernel_steps(
             closest, captured, weakest, least = -1, 0.0, -1, np.inf
             for slot in range(count):
                 own = diagonal[centres[slot]]
-                if own > 0 and values[r, centres[slot]] ** 2 / own > captured * (1 + 1e-12):
+                if own > 0 and values[r, centres[slot]] ** 2 / own > captured * (1 + _TIE):
                     closest, captured = slot, values[r, centres[slot]] ** 2 / own
                 size = own * _squares(current[slot]) if count == len(centres) else np.inf
-                if size < least * (1 - 1e-12):
+                if size < least * (1 - _TIE):
                     weakest, least = slot, size
             missed = diagonal[point] - captured
-            repeated = abs(missed) <= 1e-13 * captured
+            repeated = abs(missed) <= _REPEATED * captured
             if closest >= 0 and (repeated or (weakest >= 0 and factor**2 * _squares(direction) * missed < least)):
                 slot, share = closest, values[r, centres[closest]] / diagonal[centres[closest]]
             else:

@@ -16,10 +16,12 @@ import numpy as np
 from mercer._runtime.compiler import compiled, helper, inlined
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.joint.simplex import project, slack_cost
-from mercer._solvers.limits import Limits
+from mercer._solvers.limits import TINY, Limits
 
-#: Accuracy: a polished solve aims for this share of `tol`, but for no relative gap below what float64 can show.
+#: Correctness: a polished solve aims for this share of `tol`, but for no relative gap below what float64 can show.
 _POLISH_SHARE, _LEAST_GAP = 1e-5, 1e-13
+#: Correctness: a step makes progress if the gap falls below this share of its best. Solvers give up without any.
+PROGRESS = 0.99
 
 
 class Losses(NamedTuple):
@@ -108,7 +110,7 @@ def measure(losses: Losses, scores: Floats, coef: Floats, gaps: Floats) -> tuple
     for i in range(len(scores)):
         if len(residual) == 1:
             r, b, softness = losses.target[i, 0] - scores[i, 0], coef[i, 0], losses.softness[i]
-            best = respond_alone(losses, i, scores[i, 0], 0.0, 1e-300)
+            best = respond_alone(losses, i, scores[i, 0], 0.0, TINY)
             loss = best * r - losses.epsilon * abs(best) - softness * best * best / 2
             gap = (best - b) * (r - softness * (best + b) / 2) - losses.epsilon * (abs(best) - abs(b))
         else:

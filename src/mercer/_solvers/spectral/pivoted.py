@@ -14,7 +14,10 @@ from mercer._gram.base import Gram
 from mercer._runtime.threads import check_cancelled, lend_threads
 from mercer._runtime.types import Floats, Index
 
+#: Speed: the pivots that are drawn at a time, enough for matrix products to pay.
 _PROPOSALS = 160
+#: Correctness: a diagonal entry below this share of the largest is rounding, and is never a pivot.
+_LEAST_PIVOT = 1e-12
 
 
 def pivoted_cholesky(
@@ -26,7 +29,7 @@ def pivoted_cholesky(
     """
     factor, pivots = np.empty((rank, len(rows))), np.empty(0, np.intp)
     missing = gram.diagonal[rows] * root**2
-    floor = 1e-12 * missing.max()
+    floor = _LEAST_PIVOT * missing.max()
     while (done := len(pivots)) < rank and (missing := np.where(missing > floor, missing, 0)).sum() > max(enough, 0):
         check_cancelled()
         drawn = random.choice(len(rows), _PROPOSALS, p=missing / missing.sum())
