@@ -10,7 +10,7 @@ from mercer._formula.trace import OPERATIONS, Node, Value
 from mercer._runtime.types import Floats
 
 #: The derivative by each operand, from the result and the operands.
-_RULES: dict[int, tuple[Callable[..., Any], ...]] = {
+_RULES: dict[int, tuple[Callable[..., Floats | float], ...]] = {
     op.EXP: (lambda out, x: out,),
     op.TANH: (lambda out, x: 1 - out**2,),
     op.SQRT: (lambda out, x: 0.5 / out,),
@@ -27,15 +27,15 @@ _RULES: dict[int, tuple[Callable[..., Any], ...]] = {
 }
 
 
-def pull_back(root: Value, given: dict[Node, Callable[[], Any]], weight: Floats) -> dict[Node, Any]:
+def pull_back(root: Value, given: dict[Node, Callable[[], Floats | float]], weight: Floats) -> dict[Node, Any]:
     """Return the derivative of sum(weight * root) by each `given` leaf that it depends on.
 
     Where it is undefined, as for a square root at distance 0, it counts as 0.
     """
-    results: dict[Node, Any] = {}
-    operands: dict[Node, list[Any]] = {}
+    results: dict[Node, Floats | float] = {}
+    operands: dict[Node, list[Floats | float]] = {}
 
-    def evaluate(value: Value) -> Any:
+    def evaluate(value: Value) -> Floats | float:
         if (node := value.node) is None:
             return value.shift
         if node in given and node not in results:

@@ -1,13 +1,14 @@
 """A traced formula as a list of instructions, and what can be read off it."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from mercer._formula import interpreter as op
 from mercer._formula.trace import NAMESPACE, OPERATIONS, Node, Pairs, Value, as_value
-from mercer._runtime.types import Floats
+from mercer._runtime.types import Floats, Index
 
 
 class Program:
@@ -25,7 +26,7 @@ class Program:
         Whether the kernel is c x'z plus a constant.
     """
 
-    def __init__(self, formula: Callable[[Any, Any], Any]) -> None:
+    def __init__(self, formula: Callable[[Pairs, SimpleNamespace], object]) -> None:
         root = as_value(formula(Pairs(), NAMESPACE))
         self._steps: list[tuple[int, int, int, float, float]] = []  # step k makes result k + 1
         self._results: dict[Node | None, int] = {None: 0}
@@ -63,7 +64,7 @@ class Program:
             self._slopes.append(float(operation == op.DOT) if left == right == 0 else None)
         return len(self._steps)
 
-    def _allocate(self) -> Any:
+    def _allocate(self) -> Index:
         """Give each result a tile, reusing those that are no longer read."""
         tiles, code = [0], []
         for k, (operation, a, b, _, _) in enumerate(self._steps):
@@ -78,14 +79,14 @@ class Program:
         with np.errstate(all="ignore"):
             return self.run(lambda: zero + dot, lambda: zero + squared_distance, zero, np)
 
-    def run(self, dot: Callable[[], Any], squared_distance: Callable[[], Any], zero: Any, library: Any) -> Any:
+    def run(self, dot: Callable[[], Any], squared_distance: Callable[[], Any], zero: Any, library: object) -> Any:
         """Run the instructions on the arrays of NumPy or PyTorch, whose functions have the same names."""
         results = {0: zero}
         for k, (operation, a, b, scale, shift) in enumerate(self._steps):
             if operation in (op.DOT, op.DISTANCE):
                 results[k + 1] = dot() if operation == op.DOT else squared_distance()
             else:
-                function: Any = OPERATIONS[operation][0]
+                function = OPERATIONS[operation][0]
                 first = results[a] if scale == 1 else results[a] * float(scale)
                 operands = (first + float(shift) if shift else first, results[b])[: function.nin]
                 results[k + 1] = getattr(library, function.__name__.replace("power", "pow"))(*operands)

@@ -1,18 +1,17 @@
 """Stand-ins for arrays that record what a formula does with them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from types import SimpleNamespace
-from typing import Any, NoReturn, Self
+from typing import NoReturn, Self
 
 import numpy as np
 
 from mercer._formula import interpreter as op
 
 #: What each operation means, and roughly its float32 cost in nanoseconds a value.
-OPERATIONS: dict[int, tuple[Callable[..., Any], float]] = {
+OPERATIONS: dict[int, tuple[np.ufunc, float]] = {
     op.COPY: (np.positive, 0.1),
     op.EXP: (np.exp, 0.45),
     op.TANH: (np.tanh, 0.7),
@@ -48,24 +47,24 @@ class Value:
 
     __array_ufunc__ = None  # NumPy's scalars then defer to the reflected operators below
 
-    def __add__(self, other: Any) -> "Value":
+    def __add__(self, other: object) -> "Value":
         other = as_value(other)
         if other.node is None:
             return replace(self, shift=self.shift + other.shift)
         return other + self if self.node is None else _apply(op.ADD, self, other)
 
-    def __mul__(self, other: Any) -> "Value":
+    def __mul__(self, other: object) -> "Value":
         other = as_value(other)
         if other.node is None:
             node = self.node if other.shift else None
             return Value(node, self.scale * other.shift, self.shift * other.shift)
         return other * self if self.node is None else _apply(op.MULTIPLY, self, other)
 
-    def __truediv__(self, other: Any) -> "Value":
+    def __truediv__(self, other: object) -> "Value":
         other = as_value(other)
         return self * (1 / other.shift) if other.node is None else _apply(op.DIVIDE, self, other)
 
-    def __pow__(self, other: Any) -> "Value":
+    def __pow__(self, other: object) -> "Value":
         exponent = as_value(other)
         if exponent.node is not None or not float(2 * exponent.shift).is_integer():
             return _apply(op.POWER, self, exponent)
@@ -78,22 +77,22 @@ class Value:
         root = self ** (exponent.shift // 2)
         return self * (root * root) if exponent.shift % 2 else root * root
 
-    def __radd__(self, other: Any) -> "Value":
+    def __radd__(self, other: object) -> "Value":
         return self + other
 
-    def __rmul__(self, other: Any) -> "Value":
+    def __rmul__(self, other: object) -> "Value":
         return self * other
 
-    def __sub__(self, other: Any) -> "Value":
+    def __sub__(self, other: object) -> "Value":
         return self + -as_value(other)
 
-    def __rsub__(self, other: Any) -> "Value":
+    def __rsub__(self, other: object) -> "Value":
         return -self + other
 
-    def __rtruediv__(self, other: Any) -> "Value":
+    def __rtruediv__(self, other: object) -> "Value":
         return as_value(other) / self
 
-    def __rpow__(self, other: Any) -> "Value":
+    def __rpow__(self, other: object) -> "Value":
         return _apply(op.EXP, self * _apply(op.LOG, other))
 
     def __neg__(self) -> "Value":
@@ -105,7 +104,7 @@ class Value:
     def __abs__(self) -> "Value":
         return _apply(op.ABS, self)
 
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise TypeError(
             "A kernel's formula must treat every pair alike, so it cannot compare, index or convert its "
             f"values. Use arithmetic and the functions of xp: {', '.join(vars(NAMESPACE))}."
@@ -115,7 +114,7 @@ class Value:
     __eq__ = __ne__ = _refuse
 
 
-def as_value(value: Any) -> Value:
+def as_value(value: object) -> Value:
     """Accept a traced value or a real number."""
     if isinstance(value, Value):
         return value
@@ -124,7 +123,7 @@ def as_value(value: Any) -> Value:
     raise TypeError(f"A kernel's formula can use real numbers and its pairs, not {value!r}.")
 
 
-def _apply(operation: int, *operands: Any) -> Value:
+def _apply(operation: int, *operands: object) -> Value:
     values = tuple(as_value(operand) for operand in operands)
     if all(value.node is None for value in values):
         return as_value(OPERATIONS[operation][0](*(value.shift for value in values)))

@@ -2,9 +2,9 @@
 
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,7 +14,7 @@ from mercer._points.design import Design
 from mercer._points.points import Arrays, PointLayout, Points
 from mercer._points.statistics import spread_out
 from mercer._points.validation import check_rows
-from mercer._runtime.types import Floats, Index, Matrix
+from mercer._runtime.types import ArrayLike, Floats, Index, Matrix
 
 _SAMPLE_ROWS = 63
 #: Sums over blocks are taken this many bytes of terms at a time.
@@ -38,7 +38,7 @@ class BlockDesign(Design):
             layout = replace(layout, columns=None, origin=np.zeros(sample.shape[1]))
         super().__init__(layout.place(sample, rows), 0.0)
         self._blocks, self._order, self._is_squared = blocks, order, False
-        own = {number: (rows, int(blocks.cuts[number])) for number, _, rows in blocks.split(order)}
+        own: dict[int, tuple[object, ...]] = {k: (rows, int(blocks.cuts[k])) for k, _, rows in blocks.split(order)}
         totals = blocks.prepared(None)(functools.partial(_checked_total, layout), own)
         self._mean_squared_norm = sum(totals) / len(order)
         self._map = blocks.prepared(functools.partial(_points, layout))
@@ -52,7 +52,9 @@ class BlockDesign(Design):
         twin._is_squared = True
         return twin
 
-    def _each(self, method: str, rows: Index, argument: Callable[[slice], Floats], result_bytes: int) -> Any:
+    def _each(
+        self, method: str, rows: Index, argument: Callable[[slice], Floats], result_bytes: int
+    ) -> Iterator[Floats]:
         how = functools.partial(_call, method, self.bias, self._is_squared)
         parts = [(number, (own, argument(some))) for number, some, own in self._blocks.split(self._order[rows])]
         step = _TERMS_BYTES // result_bytes + 2
@@ -71,7 +73,7 @@ class BlockDesign(Design):
         return sum(self._each("outer_sum", rows, weight.__getitem__, total.nbytes), total)
 
 
-def _checked_total(layout: PointLayout, block: Any, rows: Index, first: int) -> float:
+def _checked_total(layout: PointLayout, block: ArrayLike, rows: Index, first: int) -> float:
     return float(layout.place(in_block(check_rows, block, first), rows).arrays.norms.sum())
 
 

@@ -3,19 +3,22 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from mercer._points.validation import check_rows, stack_rows, take_rows
 from mercer._runtime.threads import for_each
-from mercer._runtime.types import Index, Matrix
+from mercer._runtime.types import ArrayLike, Index, Matrix, Samples
+
+B = TypeVar("B")
+T = TypeVar("T")
 
 _BLOCK_BYTES = 2**23
 #: Smaller arrays are quicker to copy. joblib maps any array of over a megabyte.
 MAPPED_BYTES, IN_MEMORY_BYTES = 2**25, 2**29
 #: Calls a function with each block that has arguments, and those. It returns the results in order.
-Map = Callable[[Callable[..., Any], dict[int, tuple[Any, ...]]], list[Any]]
+Map = Callable[[Callable[..., object], dict[int, tuple[object, ...]]], list[Any]]
 
 
 class Blocks(ABC):
@@ -25,11 +28,11 @@ class Blocks(ABC):
     cuts: Index
 
     @abstractmethod
-    def read(self, number: int) -> Any:
+    def read(self, number: int) -> Samples:
         """Return a block as it is stored."""
 
     @abstractmethod
-    def prepared(self, prepare: Callable[[Any], Any] | None) -> Map:
+    def prepared(self, prepare: Callable[[Matrix], object] | None) -> Map:
         """Return a way to work on the blocks, or on what `prepare` makes of each."""
 
     def split(self, rows: Index) -> Iterator[tuple[int, slice, Index]]:
@@ -38,14 +41,14 @@ class Blocks(ABC):
             if start < stop:
                 yield number, slice(start, stop), rows[start:stop] - self.cuts[number]
 
-    def take(self, rows: Index) -> Any:
+    def take(self, rows: Index) -> Samples:
         """Return some sorted rows."""
         parts = self.prepared(None)(take_rows, {number: (own,) for number, _, own in self.split(rows)})
         while len(parts) > 1:
             parts = [stack_rows(*parts[k : k + 2]) if k + 1 < len(parts) else parts[k] for k in range(0, len(parts), 2)]
         return parts[0]
 
-    def batches(self, order: Index, check: Callable[[Any], Any]) -> Iterator[tuple[Index, Any]]:
+    def batches(self, order: Index, check: Callable[[ArrayLike], Samples]) -> Iterator[tuple[Index, Samples]]:
         """Yield these rows, checked, as nearly in this order as reading each block once allows."""
         owners = np.searchsorted(self.cuts, order, side="right") - 1
         grouped = np.split(order[np.argsort(owners, kind="stable")], np.bincount(owners).cumsum())
@@ -54,7 +57,7 @@ class Blocks(ABC):
             yield grouped[number], take_rows(block, grouped[number] - self.cuts[number])
 
 
-def in_block(function: Callable[[Any], Any], block: Any, first: Any) -> Any:
+def in_block(function: Callable[[B], T], block: B, first: int | np.integer) -> T:
     """Call a function on a block, and say from which row any row that it complains of is counted."""
     try:
         return function(block)
@@ -72,12 +75,13 @@ def rows_per_block(X: Matrix) -> int:
 class ArrayBlocks(Blocks):
     """Views of a large or memory-mapped array. Nothing that is made of them is kept."""
 
-    def __init__(self, X: Any) -> None:
-        self._X, self.shape = np.asarray(X), X.shape
-        self.cuts = np.append(np.arange(0, len(X), rows_per_block(X)), len(X))
+    def __init__(self, X: ArrayLike) -> None:
+        self._X = array = np.asarray(X)
+        self.shape = array.shape
+        self.cuts = np.append(np.arange(0, len(array), rows_per_block(array)), len(array))
 
     @staticmethod
-    def suits(X: Any, even_in_memory: bool) -> bool:
+    def suits(X: object, even_in_memory: bool) -> bool:
         """Return whether an input is better taken in blocks."""
         if not (isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf"):
             return False
@@ -88,9 +92,10 @@ class ArrayBlocks(Blocks):
     def read(self, number: int) -> Matrix:
         return self._X[self.cuts[number] : self.cuts[number + 1]]
 
-    def prepared(self, prepare: Callable[[Any], Any] | None) -> Map:
-        def each(function: Callable[..., Any], arguments: dict[int, tuple[Any, ...]]) -> list[Any]:
-            numbers, results = list(arguments), [None] * len(arguments)
+    def prepared(self, prepare: Callable[[Matrix], object] | None) -> Map:
+        def each(function: Callable[..., object], arguments: dict[int, tuple[object, ...]]) -> list[object]:
+            numbers = list(arguments)
+            results: list[object] = [None] * len(numbers)
 
             def work(task: int) -> None:
                 block = self.read(numbers[task])
@@ -101,7 +106,7 @@ class ArrayBlocks(Blocks):
 
         return each
 
-    def batches(self, order: Index, check: Callable[[Any], Any]) -> Iterator[tuple[Index, Any]]:
+    def batches(self, order: Index, check: Callable[[ArrayLike], Samples]) -> Iterator[tuple[Index, Samples]]:
         for start in range(0, len(order), step := int(self.cuts[1])):
             block = self._X[rows := order[start : start + step]]
             if not (finite := np.isfinite(block).all(axis=1)).all():
@@ -109,7 +114,7 @@ class ArrayBlocks(Blocks):
             yield rows, check(block)
 
 
-def check_in_place(X: Any) -> Any:
+def check_in_place(X: ArrayLike) -> Matrix:
     """Check an array's rows a block at a time, and return it as it is, whatever its type."""
     blocks = ArrayBlocks(X)
     for number, first in enumerate(blocks.cuts[:-1]):

@@ -2,40 +2,49 @@
 
 import itertools
 import sys
+from collections.abc import Hashable, Iterable, Sized
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast, overload
 
 import numpy as np
 import scipy.sparse as sp
 
 from mercer._runtime.scikit import as_float_matrix
-from mercer._runtime.types import Index, Matrix
+from mercer._runtime.types import Array, ArrayLike, Index, Matrix, Samples
 
 
-def check_rows(X: Any, name: str = "X", *, allow_empty: bool = False) -> Matrix:
+def check_rows(X: ArrayLike, name: str = "X", *, allow_empty: bool = False) -> Matrix:
     """Return finite float32 or float64 rows. The result may share memory with `X`."""
-    if sp.issparse(X):
-        _check_structure(X, name)
-        X = X.tocsr()
-        # A new object, since SciPy remembers having found a matrix canonical even after edits.
-        X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
-        if not X.has_canonical_format:
-            X = X.copy()
-            X.sum_duplicates()
-    plain = sp.issparse(X) or (type(X) is np.ndarray and X.ndim == 2)
-    if not (plain and X.shape[1] and (X.shape[0] or allow_empty) and X.dtype in (np.float64, np.float32)):
-        X = as_float_matrix(X, name, allow_empty)
-    _check_finite(X, name)
+    rows = _canonical_csr(X, name) if sp.issparse(X) else X
+    if not _is_float_matrix(rows, allow_empty):
+        rows = as_float_matrix(rows, name, allow_empty)
+    _check_finite(rows, name)
+    return rows
+
+
+def _canonical_csr(X: Matrix, name: str) -> Matrix:
+    _check_structure(X, name)
+    X = X.tocsr()
+    # A new object, since SciPy remembers having found a matrix canonical even after edits.
+    X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
     return X
 
 
-def check_items(X: Any) -> Any:
+def _is_float_matrix(X: Matrix, allow_empty: bool) -> bool:
+    plain = sp.issparse(X) or (type(X) is np.ndarray and X.ndim == 2)
+    return bool(plain and X.shape[1] and (X.shape[0] or allow_empty) and X.dtype in (np.float64, np.float32))
+
+
+def check_items(X: ArrayLike) -> Samples:
     """Prepare the input of a user's kernel function, which may be any sequence and keeps its type."""
     if sp.issparse(X):
         _check_structure(X, "X")
-        return X.tocsr()
+        return cast(Matrix, X).tocsr()
     if hasattr(X, "shape"):
-        return X
+        return cast(Samples, X)
     if hasattr(X, "__array__"):
         return np.asarray(X)
     if isinstance(X, str) or not hasattr(X, "__len__"):
@@ -43,7 +52,7 @@ def check_items(X: Any) -> Any:
     with suppress(ValueError):  # ragged
         if (array := np.asarray(X)).ndim == 2 and array.dtype.kind in "biuf":
             return array
-    return list(X)
+    return list(cast(Iterable[object], X))
 
 
 def _check_finite(X: Matrix, name: str) -> None:
@@ -92,20 +101,25 @@ def _stray(indices: Index, limit: int, axis: str) -> str | None:
     return f"entry {entry} has {axis} index {indices[entry]}, outside 0 to {limit - 1}"
 
 
-def count_rows(X: Any) -> int:
+def count_rows(X: ArrayLike) -> int:
     """Return the number of rows in a matrix, or of items in a sequence."""
-    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+    return int(X.shape[0]) if hasattr(X, "shape") else len(cast(Sized, X))
 
 
-def take_rows(X: Any, rows: Index) -> Any:
+@overload
+def take_rows(X: Array, rows: Index) -> Array: ...
+@overload
+def take_rows(X: ArrayLike, rows: Index) -> Samples: ...
+def take_rows(X: ArrayLike, rows: Index) -> Samples:
     """Copy some rows of a matrix, or some items of a sequence."""
     if hasattr(X, "iloc"):
         return X.iloc[rows]
-    return X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
+    items = cast(Samples, X)
+    return items[rows] if hasattr(X, "shape") else [items[row] for row in rows]
 
 
 def stack_rows(first: Any, second: Any) -> Any:
-    """Join two matrices, frames or sequences. The result is sparse if the first is."""
+    """Join two matrices, data frames or sequences. The result is sparse if the first is."""
     if sp.issparse(first):
         return sp.vstack([first, sp.csr_array(second)], format="csr")
     if hasattr(first, "iloc"):
@@ -116,10 +130,12 @@ def stack_rows(first: Any, second: Any) -> Any:
     return np.concatenate([first, to_dense(second)]) if hasattr(first, "shape") else [*first, *second]
 
 
-def distinct_rows(X: Any) -> tuple[Index, Index]:
+def distinct_rows(X: Samples) -> tuple[Index, Index]:
     """Return the first of each set of equal rows or items, and each row's place among those."""
+    keys: Iterable[Hashable]
     if sp.issparse(X):
-        keys: Any = ((X.indices[a:b].tobytes(), X.data[a:b].tobytes()) for a, b in itertools.pairwise(X.indptr))
+        csr = cast(Matrix, X)
+        keys = ((csr.indices[a:b].tobytes(), csr.data[a:b].tobytes()) for a, b in itertools.pairwise(csr.indptr))
     elif isinstance(X, np.ndarray) and X.dtype.kind in "fiub":
         keys = (row.tobytes() for row in X)
     else:
@@ -127,7 +143,7 @@ def distinct_rows(X: Any) -> tuple[Index, Index]:
             item if isinstance(item, str) else row
             for row, item in enumerate(X if isinstance(X, list) else range(count_rows(X)))
         )
-    seen: dict[Any, int] = {}
+    seen: dict[Hashable, int] = {}
     places = np.array([seen.setdefault(key, len(seen)) for key in keys], np.intp)
     return np.unique(places, return_index=True)[1], places
 

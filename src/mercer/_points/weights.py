@@ -1,14 +1,12 @@
 """Checks of the numbers that come one to a row: weights, margins and regression targets."""
 
-from typing import Any
-
 import numpy as np
 
-from mercer._runtime.types import Floats
+from mercer._runtime.types import ArrayLike, Floats
 from mercer._runtime.warn import warn
 
 
-def check_per_row(values: Any, n_rows: int, name: str) -> Floats:
+def check_per_row(values: ArrayLike, n_rows: int, name: str) -> Floats:
     """Return a new float64 vector of finite values. One number stands for all rows."""
     try:
         array = np.asarray(values)
@@ -27,7 +25,7 @@ def check_per_row(values: Any, n_rows: int, name: str) -> Floats:
     return array
 
 
-def check_weights(sample_weight: Any, n_rows: int, may_be_empty: bool = False) -> Floats:
+def check_weights(sample_weight: ArrayLike | None, n_rows: int, may_be_empty: bool = False) -> Floats:
     """Return weights that are at least 0, and unless `may_be_empty` not all 0."""
     if sample_weight is None:
         return np.ones(n_rows)

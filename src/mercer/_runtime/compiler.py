@@ -1,6 +1,5 @@
 """Decorators that record a function for compilation. Numba is imported only when one is first called."""
 
-import functools
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
@@ -30,7 +29,7 @@ class CompiledFunction:
     """
 
     def __init__(self, function: Callable[..., object], options: Mapping[str, bool], digest: str | None = None) -> None:
-        functools.update_wrapper(self, function)
+        self.__module__, self.__name__, self.__doc__ = function.__module__, function.__name__, function.__doc__
         self.function, self.options, self.digest = function, options, digest
         self._dispatcher: Dispatcher | None = None
 
@@ -50,7 +49,7 @@ class CompiledFunction:
 
     def __reduce__(self) -> str:
         """Pickle by name, as a function does."""
-        return self.function.__name__
+        return self.__name__
 
 
 class EntryPoint(CompiledFunction):

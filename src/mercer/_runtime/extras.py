@@ -1,10 +1,10 @@
 """Optional dependencies, which load only when they are asked for."""
 
 import importlib
-from typing import Any
+from types import ModuleType
 
 
-def require(module: str, extra: str, purpose: str) -> Any:
+def require(module: str, extra: str, purpose: str) -> ModuleType:
     """Import a module of one of the package's extras, or say how to install it."""
     try:
         return importlib.import_module(module)

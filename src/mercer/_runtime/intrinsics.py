@@ -2,34 +2,42 @@
 
 import math
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.datamodel import DataModelManager
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from mercer._runtime.cpu import BYTES, WIDE_BYTES
+
+#: What defines an intrinsic for given argument types: its signature and its code generator.
+_Definition: TypeAlias = tuple[Signature, Callable[..., "ir.Value | None"]]
 
 _FUSE = ("contract",)
 _INT32 = ir.IntType(32)
 
 
 class _Vector(types.Type):
-    def __init__(self, dtype: Any, count: int) -> None:
+    def __init__(self, dtype: types.Type, count: int) -> None:
         self.dtype, self.count = dtype, count
         super().__init__(name=f"mercer_vector_{count}_{dtype}")
 
 
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: _Vector) -> None:
+    def __init__(self, manager: DataModelManager, vector: _Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, vector.count))
 
 
-def _broadcast(context: Any, builder: Any, value: Any, given: Any, vector: _Vector) -> Any:
+def _broadcast(
+    context: BaseContext, builder: ir.IRBuilder, value: ir.Value, given: types.Type, vector: _Vector
+) -> ir.Value:
     if isinstance(given, _Vector):
         return value
     blank = ir.Constant(context.get_value_type(vector), ir.Undefined)
@@ -37,11 +45,11 @@ def _broadcast(context: Any, builder: Any, value: Any, given: Any, vector: _Vect
     return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_INT32, vector.count), None))
 
 
-def _constant(like: Any, value: float) -> Any:
+def _constant(like: ir.Value, value: float) -> ir.Value:
     return ir.Constant(like.type, [like.type.element(value)] * like.type.count)
 
 
-def _call(builder: Any, name: str, *operands: Any) -> Any:
+def _call(builder: ir.IRBuilder, name: str, *operands: ir.Value) -> ir.Value:
     kind = operands[0].type
     bits = 32 if kind.element == ir.FloatType() else 64
     signature = ir.FunctionType(kind, [kind] * len(operands))
@@ -49,7 +57,9 @@ def _call(builder: Any, name: str, *operands: Any) -> Any:
     return builder.call(function, operands)
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any, vector: _Vector) -> Any:
+def _address(
+    context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value], vector: _Vector
+) -> ir.Value:
     if signature.args[0].layout != "C":
         raise TypeError("Vectors need C-contiguous arrays.")
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
@@ -57,10 +67,12 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, vector: _V
     return builder.bitcast(builder.gep(data, [offset]), context.get_value_type(vector).as_pointer())
 
 
-def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
+def _lowering(emit: Callable[..., ir.Value]) -> Callable[..., ir.Value]:
     """Make a code generator that calls `emit(builder, *operands)` with scalars broadcast."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]
+    ) -> ir.Value:
         vector = next(a for a in signature.args if isinstance(a, _Vector) and a.dtype != types.boolean)
         pairs = zip(values, signature.args, strict=True)
         return emit(builder, *(_broadcast(context, builder, *pair, vector) for pair in pairs))
@@ -68,8 +80,8 @@ def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
     return generate
 
 
-def _define_operator(symbol: Any, emit: Callable[..., Any], compares: bool = False) -> None:
-    def result(left: Any, right: Any) -> _Vector | None:
+def _define_operator(symbol: Callable[..., object], emit: Callable[..., ir.Value], compares: bool = False) -> None:
+    def result(left: types.Type, right: types.Type) -> _Vector | None:
         vectors = {side for side in (left, right) if isinstance(side, _Vector)}
         if len(vectors) != 1:
             return None
@@ -88,11 +100,13 @@ _define_operator(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
 _define_operator(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), compares=True)
 
 
-def _loader(size: int) -> Any:
-    def load(typing: Any, array: Any, offset: Any) -> Any:
+def _loader(size: int) -> Callable[..., object]:
+    def load(typing: Context, array: types.Array, offset: types.Integer) -> _Definition:
         vector = _Vector(array.dtype, size * 8 // array.dtype.bitwidth)
 
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def generate(
+            context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]
+        ) -> ir.Value:
             return builder.load(_address(context, builder, signature, values, vector), align=1)
 
         return vector(array, offset), generate
@@ -105,18 +119,20 @@ load_wide = _loader(WIDE_BYTES)
 
 
 @intrinsic
-def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+def store(typing: Context, array: types.Array, offset: types.Integer, vector: _Vector) -> _Definition | None:
+    def generate(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]) -> None:
         builder.store(values[2], _address(context, builder, signature, values, vector), align=1)
 
     return (types.none(array, offset, vector), generate) if array.dtype == vector.dtype else None
 
 
 @intrinsic
-def accumulate(typing: Any, array: Any, offset: Any, vector: Any, weight: Any) -> Any:
+def accumulate(
+    typing: Context, array: types.Array, offset: types.Integer, vector: _Vector, weight: types.Type
+) -> _Definition | None:
     double = _Vector(types.float64, vector.count)
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def generate(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]) -> None:
         address = _address(context, builder, signature, values, double)
         term = values[2] if vector == double else builder.fpext(values[2], context.get_value_type(double))
         factor = _broadcast(context, builder, values[3], weight, double)
@@ -127,11 +143,13 @@ def accumulate(typing: Any, array: Any, offset: Any, vector: Any, weight: Any) -
 
 
 @intrinsic
-def transpose(typing: Any, array: Any, source: Any, target: Any, stride: Any) -> Any:
+def transpose(
+    typing: Context, array: types.Array, source: types.Integer, target: types.Integer, stride: types.Integer
+) -> _Definition:
     vector = _Vector(array.dtype, 8)
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def addresses(start: Any) -> list[Any]:
+    def generate(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]) -> None:
+        def addresses(start: ir.Value) -> list[ir.Value]:
             offsets = (builder.add(start, builder.mul(values[3], start.type(k))) for k in range(8))
             return [_address(context, builder, signature, (values[0], offset), vector) for offset in offsets]
 
@@ -147,8 +165,8 @@ def transpose(typing: Any, array: Any, source: Any, target: Any, stride: Any) ->
 
 
 @intrinsic
-def prefetch(typing: Any, array: Any, offset: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+def prefetch(typing: Context, array: types.Array, offset: types.Integer) -> _Definition:
+    def generate(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]) -> None:
         address = _address(context, builder, signature, values, _Vector(types.uint8, 1))
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
@@ -158,48 +176,48 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
-def lanes(typing: Any, array: Any) -> Any:
+def lanes(typing: Context, array: types.Array) -> _Definition:
     count = BYTES * 8 // array.dtype.bitwidth
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
 
 
 @intrinsic
-def full_like(typing: Any, vector: Any, value: Any) -> Any:
+def full_like(typing: Context, vector: _Vector, value: types.Type) -> _Definition:
     return vector(vector, value), _lowering(lambda builder, _, filled: filled)
 
 
 @intrinsic
-def lane_numbers(typing: Any, vector: Any) -> Any:
-    def emit(builder: Any, like: Any) -> Any:
+def lane_numbers(typing: Context, vector: _Vector) -> _Definition:
+    def emit(builder: ir.IRBuilder, like: ir.Value) -> ir.Value:
         return ir.Constant(like.type, [like.type.element(lane) for lane in range(vector.count)])
 
     return vector(vector), _lowering(emit)
 
 
 @intrinsic
-def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+def where(typing: Context, mask: _Vector, chosen: types.Type, otherwise: types.Type) -> _Definition:
     vector = chosen if isinstance(chosen, _Vector) else otherwise
     return vector(mask, chosen, otherwise), _lowering(lambda builder, *operands: builder.select(*operands))
 
 
-def _larger(builder: Any, a: Any, b: Any) -> Any:
+def _larger(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     return builder.select(builder.fcmp_ordered("<", a, b), b, a)
 
 
-def _smaller(builder: Any, a: Any, b: Any) -> Any:
+def _smaller(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     return builder.select(builder.fcmp_ordered("<", b, a), b, a)
 
 
-def _elementwise(emit: Callable[..., Any]) -> Any:
+def _elementwise(emit: Callable[..., ir.Value]) -> Callable[..., object]:
     return intrinsic(lambda typing, vector: (vector(vector), _lowering(emit)))
 
 
-def _pairwise(emit: Callable[..., Any]) -> Any:
+def _pairwise(emit: Callable[..., ir.Value]) -> Callable[..., object]:
     return intrinsic(lambda typing, vector, other: (vector(vector, other), _lowering(emit)))
 
 
-def _reduction(combine: Callable[..., Any]) -> Any:
-    def emit(builder: Any, vector: Any) -> Any:
+def _reduction(combine: Callable[..., ir.Value]) -> Callable[..., object]:
+    def emit(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
         while (half := vector.type.count // 2) > 0:
             picks = (ir.Constant(ir.VectorType(_INT32, half), list(range(s, s + half))) for s in (0, half))
             vector = combine(builder, *(builder.shuffle_vector(vector, vector, pick) for pick in picks))
@@ -212,11 +230,11 @@ def _reduction(combine: Callable[..., Any]) -> Any:
 _POWER_OF_TWO = (1.0, 0.69314700365, 0.24022242427, 0.05550733581, 0.00967151299, 0.00132647273)
 
 
-def _fused(builder: Any, like: Any, *operands: Any) -> Any:
+def _fused(builder: ir.IRBuilder, like: ir.Value, *operands: ir.Value | float) -> ir.Value:
     return _call(builder, "fmuladd", *(_constant(like, v) if isinstance(v, float) else v for v in operands))
 
 
-def _polynomial(builder: Any, x: Any, terms: list[Any]) -> Any:
+def _polynomial(builder: ir.IRBuilder, x: ir.Value, terms: list[ir.Value | float]) -> ir.Value:
     """Use Estrin's scheme, since Horner's would wait for each step before the next."""
     while len(terms) > 1:
         terms = [_fused(builder, x, b, x, a) for a, b in zip(terms[::2], terms[1::2], strict=False)] + terms[
@@ -226,7 +244,7 @@ def _polynomial(builder: Any, x: Any, terms: list[Any]) -> Any:
     return terms[0]
 
 
-def _exp(builder: Any, x: Any) -> Any:
+def _exp(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
     """Write exp(x) as 2^n times a polynomial in what is left, and make 2^n from its exponent bits.
 
     Results stay out of the subnormal range, where arithmetic is slow: float64's become 0, and

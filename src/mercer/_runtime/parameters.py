@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -23,15 +23,15 @@ class Rule:
     def __or__(self, other: "Rule") -> "Rule":
         return Rule(f"{self.words}, or {other.words}", lambda value: self.accepts(value) or other.accepts(value))
 
-    def check(self, owner: str, name: str, value: Any) -> None:
+    def check(self, owner: str, name: str, value: object) -> None:
         """Raise unless the value passes."""
         if not self.accepts(value):
             raise ParameterError(f"The {name!r} parameter of {owner} must be {self.words}. Got {value!r}.")
 
 
-def number(words: str, test: Callable[[Any], bool]) -> Rule:
+def number(words: str, test: Callable[[float], bool]) -> Rule:
     """Accept the real numbers that pass a test."""
-    return Rule(words, lambda value: isinstance(value, Real) and test(value))
+    return Rule(words, lambda value: isinstance(value, Real) and test(cast(float, value)))
 
 
 def integer(least: int) -> Rule:

@@ -11,11 +11,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Any
 
 import joblib
 import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded before the libraries are listed.
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 #: Less work than this does not repay waking a thread.
 _LEAST_SHARED_NS = 200e3
@@ -25,7 +24,7 @@ Lock = threading.Lock
 
 
 @functools.cache
-def _libraries() -> list[Any]:
+def _libraries() -> list[LibController]:
     return list(ThreadpoolController().lib_controllers)
 
 
@@ -40,7 +39,7 @@ class _BlasLimit:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders = 0
-        self.saved: dict[Any, int] = {}
+        self.saved: dict[LibController, int] = {}
 
     def acquire(self) -> None:
         with self.lock:

@@ -47,7 +47,7 @@ total = Intrinsic("total")
 
 
 @helper
-def to_cache_line(array: Floats) -> int:
+def to_cache_line(array: Floats) -> np.intp:
     """Return the number of elements that come before a flat array's first whole cache line."""
     return (BYTES - np.intp(array.ctypes.data) % BYTES) // array.itemsize
 

@@ -5,8 +5,6 @@ once and thinning them by rejection gives the same distribution with matrix prod
 and Webber, 2024, "Embrace rejection").
 """
 
-from typing import Any
-
 import numpy as np
 import scipy.linalg
 
@@ -21,7 +19,7 @@ _LEAST_PIVOT = 1e-12
 
 
 def pivoted_cholesky(
-    gram: Gram, rows: Index, root: Floats, rank: int, enough: float, random: Any
+    gram: Gram, rows: Index, root: Floats, rank: int, enough: float, random: np.random.Generator | np.random.RandomState
 ) -> tuple[Floats, Index]:
     """Return F, of shape (at most rank, n_rows), with F'F close to SKS for S = diag(root), and the pivots.
 
