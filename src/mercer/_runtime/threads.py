@@ -1,4 +1,4 @@
-"""A team of threads for the length of one fit or prediction.
+"""A thread pool for the length of one fit or prediction.
 
 No thread outlives its call, so a fork inherits none, and concurrent calls share nothing but the
 limit on BLAS, whose own threads would compete with ours.
@@ -34,7 +34,7 @@ def _cores() -> int:
 
 
 class _BlasLimit:
-    """Holds BLAS to one thread while any team is at work, and remembers the user's setting."""
+    """Holds BLAS to one thread while any thread pool is open, and repool the user's setting."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -82,19 +82,22 @@ def thread_count(n_jobs: int | None) -> int:
     return n_jobs if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1)
 
 
-class _Team:
+class ThreadPool:
+    """The threads of one `thread_limit` block, the caller's among them, and the state that its tasks share."""
+
     def __init__(self, size: int) -> None:
         self.size = size
-        self.sharing = False
+        self.is_busy = False
         self.failed = False
         self.exits = ExitStack()
-        self.heard: list[tuple[str, type[Warning]]] | None = None
+        self.collected_warnings: list[tuple[str, type[Warning]]] | None = None
 
     @functools.cached_property
-    def pool(self) -> ThreadPoolExecutor:
+    def executor(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(self.size - 1, thread_name_prefix="mercer")
 
-    def share(self, work: Callable[[int], object], count: int) -> None:
+    def run(self, work: Callable[[int], object], count: int) -> None:
+        """Call `work(0)` ... `work(count - 1)` on all the threads. The first error cancels the rest."""
         tasks = iter(range(count))
         errors: list[BaseException] = []
 
@@ -108,55 +111,55 @@ class _Team:
                 errors.append(error)
                 self.failed = True
 
-        self.sharing = True
+        self.is_busy = True
         try:
-            helpers = [self.pool.submit(drain) for _ in range(min(self.size, count) - 1)]
+            futures = [self.executor.submit(drain) for _ in range(min(self.size, count) - 1)]
             drain()
-            wait([helper for helper in helpers if not helper.cancel()])
+            wait([future for future in futures if not future.cancel()])
         except BaseException:
             self.failed = True
             raise
-        self.sharing = self.failed = False
+        self.is_busy = self.failed = False
         if errors:
             raise next((error for error in errors if isinstance(error, KeyboardInterrupt)), errors[0])
 
 
-_current: ContextVar[_Team | None] = ContextVar("team", default=None)
+_current: ContextVar[ThreadPool | None] = ContextVar("thread_pool", default=None)
 
 
 @contextmanager
 def thread_limit(n_jobs: int | None = None) -> Iterator[None]:
-    """Let `for_each` use threads inside this block. An enclosing team stays in charge."""
+    """Let `for_each` use threads inside this block. Inside another such block, the outer limit applies."""
     if _current.get() is not None:
         yield
         return
-    members = _Team(thread_count(n_jobs))
+    pool = ThreadPool(thread_count(n_jobs))
     _blas.acquire()
-    token = _current.set(members)
+    token = _current.set(pool)
     try:
-        with members.exits:
+        with pool.exits:
             yield
     finally:
         _current.reset(token)
         _blas.release()
-        if "pool" in vars(members):
-            members.pool.shutdown()
+        if "executor" in vars(pool):
+            pool.executor.shutdown()
 
 
-def current_team() -> _Team | None:
-    """Return the team that this thread works for."""
+def current_pool() -> ThreadPool | None:
+    """Return the thread pool of the enclosing `thread_limit`, if there is one."""
     return _current.get()
 
 
 def on_exit(release: Callable[[], object]) -> None:
-    """Free something that lies elsewhere when the fit ends, even though a traceback may still refer to it."""
-    if (members := _current.get()) is not None:
-        members.exits.callback(release)
+    """Free a device's or a worker's memory when the fit ends, even though a traceback may still refer to it."""
+    if (pool := _current.get()) is not None:
+        pool.exits.callback(release)
 
 
 @contextmanager
 def lend_threads() -> Iterator[None]:
-    """Give BLAS its threads back while a user's function runs and the team waits."""
+    """Give BLAS its threads back while a user's function runs and the thread pool is idle."""
     if free_threads() == 1:
         yield
         return
@@ -169,21 +172,21 @@ def lend_threads() -> Iterator[None]:
 
 def free_threads() -> int:
     """Return the number of threads that `for_each` could use here."""
-    members = _current.get()
-    return 1 if members is None or members.sharing else members.size
+    pool = _current.get()
+    return 1 if pool is None or pool.is_busy else pool.size
 
 
 def check_cancelled() -> None:
     """Leave a long task once another has failed or the user has pressed Ctrl-C."""
-    if (members := _current.get()) is not None and members.failed:
+    if (pool := _current.get()) is not None and pool.failed:
         raise CancelledError
 
 
 def for_each(work: Callable[[int], object], count: int, nanoseconds: float = float("inf")) -> None:
-    """Call `work(0)` ... `work(count - 1)`, on the team if it is free and the total time repays it."""
-    members = _current.get()
-    if members is not None and count > 1 and nanoseconds > _LEAST_SHARED_NS and free_threads() > 1:
-        members.share(work, count)
+    """Call `work(0)` ... `work(count - 1)`, on the thread pool if it is idle and the total time repays it."""
+    pool = _current.get()
+    if pool is not None and count > 1 and nanoseconds > _LEAST_SHARED_NS and free_threads() > 1:
+        pool.run(work, count)
         return
     for task in range(count):
         check_cancelled()

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-from mercer._runtime.threads import current_team
+from mercer._runtime.threads import current_pool
 
 _OURS = (__name__.partition(".")[0] + ".", "sklearn.callback.", "contextlib")
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn from the first caller outside the library."""
-    if (members := current_team()) and members.heard is not None:
-        members.heard.append((message, category))
+    if (pool := current_pool()) and pool.collected_warnings is not None:
+        pool.collected_warnings.append((message, category))
         return
     frame: FrameType | None = sys._getframe()
     level = 1
@@ -25,11 +25,11 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 
 @contextmanager
 def collecting() -> Iterator[list[tuple[str, type[Warning]]]]:
-    """Keep the current team's warnings in a list, for a process whose user is elsewhere."""
-    members = current_team()
-    assert members is not None
-    members.heard = []
+    """Collect the current thread pool's warnings in a list, so that a worker process can send them to its client."""
+    pool = current_pool()
+    assert pool is not None
+    pool.collected_warnings = []
     try:
-        yield members.heard
+        yield pool.collected_warnings
     finally:
-        members.heard = None
+        pool.collected_warnings = None

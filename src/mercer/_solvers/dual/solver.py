@@ -114,7 +114,7 @@ class _Solver:
         self.milestone = (0, math.inf, 0.0)  # a round, and the gap and the gain by then
 
     @property
-    def rough(self) -> bool:
+    def is_float32(self) -> bool:
         return self.active.gram.dtype == np.float32
 
     @property
@@ -127,7 +127,7 @@ class _Solver:
             self._measure()
             # In float32, leave room for rounding, and at first do not chase what it hides.
             goal = max(_FLOAT32_GOAL * self.tolerance, self.working_noise / _NOISE_MARGIN * (not self.failed_checks))
-            goal = max(goal if self.rough else self.tolerance, self.noise)
+            goal = max(goal if self.is_float32 else self.tolerance, self.noise)
             if self.gap > (goal if self.steps else max(self.tolerance, self.noise)) and not stop:
                 stop = self.stopping.by_limits(self.steps) or (self._review_progress() if self.steps else None)
                 if not stop:
@@ -147,7 +147,7 @@ class _Solver:
             self.failed_checks += 1
             if self.gap <= self.noise or self.failed_checks > _MOST_CHECKS:
                 return self._solution("precision")
-            if self.rough and self.failed_checks > _FLOAT32_CHECKS:
+            if self.is_float32 and self.failed_checks > _FLOAT32_CHECKS:
                 self.active.use_float64()
 
     def _measure(self) -> None:
@@ -160,14 +160,14 @@ class _Solver:
             self.unit = max(self.problem.unit, min(most, 1.0))
             slow = self.selector.rounds > _SLOW_ROUNDS and self.gap > _UNRESOLVED * most
             if (
-                not self.rough
+                not self.is_float32
                 and not self.problem.unit
                 and most * (_SLOW_MARGIN if slow else _LOST_MARGIN) <= self.noise
             ):
                 if not self.active.restore():
                     raise NoMarginError
                 self._measure()
-        if self.rough and self.working_noise > _NOISE_MARGIN * max(self.unit, self.gap):
+        if self.is_float32 and self.working_noise > _NOISE_MARGIN * max(self.unit, self.gap):
             self.active.use_float64()
             self._measure()
         elif self.noise > _LOST_MARGIN * self.unit and np.isinf(self.problem.upper.max() - self.problem.lower.min()):
@@ -198,7 +198,7 @@ class _Solver:
         if not (whole or self.selector.takes_all_free):
             self.selector.score(gain, int(np.count_nonzero(change)), self.steps - steps)
         self.active.record(working_set, change, residual)
-        if stuck and self.rough:
+        if stuck and self.is_float32:
             self.active.use_float64()
 
     def _improve(self, working_set: Index, goal: float) -> bool:
@@ -235,7 +235,7 @@ class _Solver:
         return self.stopping.by_callback(self.gap / self.unit, self._solution)
 
     def _polish(self) -> None:
-        if self.rough:
+        if self.is_float32:
             self.active.use_float64()
         working_set = free_places(self.active.everything, self.state)
         if 0 < len(working_set) <= WHOLE:
@@ -255,7 +255,7 @@ class _Solver:
         largest = int(np.clip(math.sqrt(self.limits.spare_bytes / _BYTES_PER_ENTRY), *_GROWN_SIZES))
         if self.selector.size < min(largest, len(self.active.members)):
             self.selector.size = min(2 * self.selector.size, largest)
-        elif self.rough:
+        elif self.is_float32:
             self.active.use_float64()
         elif self.gained - gained <= _LEAST_GAIN * abs(self.gained):
             return "precision"
@@ -275,5 +275,5 @@ class _Solver:
             squared_norm=squared_norm,
             steps=self.earlier_steps + self.steps,
             reason=reason,
-            precision="float32" if self.rough else "float64",
+            precision="float32" if self.is_float32 else "float64",
         )
