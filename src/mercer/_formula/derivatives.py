@@ -1,4 +1,4 @@
-"""Reverse-mode derivatives of a traced formula, by its pairings and by its parameters."""
+"""Reverse-mode derivatives of a traced formula, by its dot products, its distances and its parameters."""
 
 from collections.abc import Callable
 from typing import Any

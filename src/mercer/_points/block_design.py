@@ -22,7 +22,7 @@ _TERMS_BYTES = 2**28
 
 
 class BlockDesign(Design):
-    """The rows `order` of some blocks. Its `points` are only a sample, which tells the frame and the costs."""
+    """The rows `order` of some blocks. Its `points` are only a sample, which sets the layout and the costs."""
 
     is_at_hand = False
 
@@ -78,7 +78,7 @@ def _checked_total(layout: PointLayout, block: ArrayLike, rows: Index, first: in
 
 
 def _points(layout: PointLayout, block: Matrix) -> Points:
-    """Lay out a block that has been checked, without a copy if it is in the frame already."""
+    """Lay out a block that has been checked, without a copy if it is in that layout already."""
     if layout.dense and not layout.origin.any():
         values, nothing = np.ascontiguousarray(block, np.float64).ravel(), np.zeros(len(block))
         indptr = np.arange(len(block) + 1) * len(layout.origin)

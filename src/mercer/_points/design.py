@@ -36,7 +36,7 @@ class Rows(NamedTuple):
 
 
 class Design:
-    """Points, measured from their frame's origin, and the value of the constant feature."""
+    """Points, measured from their layout's origin, and the value of the constant feature."""
 
     #: Whether compiled code can visit single rows.
     is_at_hand = True

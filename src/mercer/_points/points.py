@@ -37,7 +37,7 @@ class Arrays(NamedTuple):
 
 @dataclass(frozen=True)
 class PointLayout:
-    """The origin, columns and layout that two sets of points must share to be paired."""
+    """The origin, columns and storage format that two sets of points must share to be paired."""
 
     origin: Floats
     columns: Index | None
@@ -47,7 +47,7 @@ class PointLayout:
 
     @classmethod
     def around(cls, X: Matrix, rows: Index, shift: bool) -> Self:
-        """Choose the frame that suits these rows of `X`. Without `shift` its origin is 0."""
+        """Choose the layout that suits these rows of `X`. Without `shift` its origin is 0."""
         sample, columns = sample_rows(X, rows), None
         if sp.issparse(X) and X.shape[1] > _MOST_COLUMNS:
             columns = np.unique(X.indices)
@@ -61,7 +61,7 @@ class PointLayout:
         return cls(origin, columns, blas < panel, min(panel, blas), band)
 
     def place(self, X: Matrix, rows: Index) -> "Points":
-        """Copy these rows of `X` into the frame."""
+        """Copy these rows of `X` into this layout."""
         if self.columns is not None:
             X, rows = _renumber(sp.csr_array(X[rows]), self.columns), np.arange(len(rows))
         width = len(self.origin)
@@ -119,7 +119,7 @@ class PointLayout:
 
 @dataclass(frozen=True)
 class Points:
-    """Rows in a frame."""
+    """Rows in a layout."""
 
     layout: PointLayout
     arrays: Arrays
@@ -216,9 +216,9 @@ def _compress(chunk: Floats, origin: Floats, counts: Index, indices: Index, valu
 def _measure(points: Arrays, origin: Floats) -> None:
     indptr, indices, values, norms, origin_dots = points
     for row in range(len(norms)):
-        norm, lift = 0.0, 0.0
+        norm, origin_dot = 0.0, 0.0
         for entry in range(indptr[row], indptr[row + 1]):
             column = np.intp(indices[entry]) if len(indices) else entry - indptr[row]
             norm += values[entry] * values[entry]
-            lift += values[entry] * origin[column]
-        norms[row], origin_dots[row] = norm, lift
+            origin_dot += values[entry] * origin[column]
+        norms[row], origin_dots[row] = norm, origin_dot

@@ -83,7 +83,9 @@ def multiply(
 
 
 @helper
-def lift(row_origin_dots: Floats, origin_dots: Floats, columns: Index, tiles: Floats, source: int, target: int) -> None:
+def uncenter(
+    row_origin_dots: Floats, origin_dots: Floats, columns: Index, tiles: Floats, source: int, target: int
+) -> None:
     """Turn dot products about the origin into dot products about 0."""
     width = v.lanes(tiles) * VECTORS_PER_PANEL
     for j in range(len(columns)):

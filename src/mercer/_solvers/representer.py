@@ -1,8 +1,8 @@
 """Minimise sum_i loss_i(f(x_i)) + lambda |f|^2 / 2 over f = sum_i b_i k(x_i, .), for any convex losses.
 
-This is the augmented Lagrangian method of `linear.l2`, in function space. A loss is known only by
-its derivative, from which bisection finds that of its smoothed form; so kinks need no special care.
-Each Newton step is a weighted ridge regression.
+This is the augmented Lagrangian method of `linear.l2` (Li, Sun and Toh, 2018), in function space. A loss
+is known only by its derivative, from which bisection finds that of its smoothed form; so kinks need no
+special care. Each Newton step is a weighted ridge regression.
 """
 
 from collections.abc import Callable

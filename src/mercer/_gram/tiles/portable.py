@@ -71,7 +71,7 @@ def _sweep(
                 if operation == interpreter.DISTANCE:
                     products.distances(left, some_rows, row_norms, right, some_columns, tiles, a, target)
                 elif operation == interpreter.DOT:
-                    products.lift(row_origin_dots, right.origin_dots, some_columns, tiles, a, target)
+                    products.uncenter(row_origin_dots, right.origin_dots, some_columns, tiles, a, target)
                 else:
                     scale, shift = formula.constants[k, 0], formula.constants[k, 1]
                     interpreter.apply(operation, tiles, depth * width, target, a, b, scale, shift)

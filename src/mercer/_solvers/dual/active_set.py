@@ -60,7 +60,7 @@ class ActiveSet:
         return floor + self._roundings[0] * length * scale, floor + self._roundings[1] * length * scale
 
     def _distinct(self, variables: Index) -> tuple[Index, Index | None]:
-        """Return the rows of sorted variables without repeats (regression has two a row), and the way back."""
+        """Return the rows of sorted variables without repeats (regression has two a row), and each variable's place."""
         rows = self.problem.rows[variables]
         if not (self._shares_rows and len(rows)):
             return rows, None
@@ -81,7 +81,7 @@ class ActiveSet:
         self.state.residual[slice(None) if variables is self.everything else variables] -= product
 
     def record(self, working_set: Index, change: Floats, residual: Floats) -> None:
-        """Spread a block's change to the other active variables. `residual` is the block's from before."""
+        """Update the active residuals after a working set's `change`. `residual` is the set's own from before it."""
         scaled = change * self.scale[working_set]
         self._travel += float(np.vdot(scaled, scaled))
         if len(working_set) == len(self.members):
@@ -101,7 +101,7 @@ class ActiveSet:
             self.members, self._rows = self.members[keep], None
 
     def summary(self) -> tuple[Floats, float, float]:
-        """Return the groups' levels, b'Kb and the objective."""
+        """Return the groups' multipliers, b'Kb and the objective."""
         multipliers = np.empty(len(self.extremes))
         squared_norm, linear = selection.summarise(self.state, self.problem.target, self.extremes, multipliers)
         return multipliers, squared_norm, squared_norm / 2 - linear
@@ -122,7 +122,7 @@ class ActiveSet:
         return np.abs(self.state.residual[variables] - before)
 
     def use_float64(self) -> None:
-        """Give up float32 for good."""
+        """Switch to float64 for the rest of the solve, and recompute all residuals."""
         self.gram, self._dropped, self._travel, self._verified = self.gram.as_float64(), [], 0.0, None
         self._roundings = self.gram.rounding, self.gram.rounding
         self.restore()
@@ -130,15 +130,16 @@ class ActiveSet:
         self.recompute(self.everything)
 
     def _drift(self, change: Floats, travel: float) -> float:
-        """Return what the errors of kernel values have been multiplied by since b was `change` away."""
+        """Return the factor from the errors of kernel values to those of residuals, since b was `change` away."""
         scaled = change * self.scale
         return math.sqrt(np.vdot(scaled, scaled) + self._travel - travel)
 
     def verify(self, tolerance: float) -> bool:
-        """Make the gap a float64 fact. Return whether that took any work.
+        """Recompute in float64 every residual that could determine the KKT gap.
 
-        Every residual that could be an extreme, given a generous bound on its rounding error, is
-        computed afresh. The errors found there test the bound, and widen it if they come close.
+        Each residual has a generous error bound, which is widened if the errors found come close to it.
+
+        Returns False if the residuals were accurate enough already, and True otherwise.
         """
         coef, drift = self.state.coef, self._drift(self.state.coef, 0.0)
         if self.gram.dtype == np.float64 and is_accurate(

@@ -1,9 +1,9 @@
 """Run the rounds of many duals over a stored float64 matrix, without returning to Python in between.
 
 A search or a model of many classes has thousands of duals that each take under a millisecond, less
-than Python takes to steer `dual`'s rounds. These are the same rounds, made of the same compiled
+than Python takes to drive `solver`'s rounds. These are the same rounds, made of the same compiled
 steps, for the easy case alone. A dual that turns out to need more (Newton steps, a choice among its
-free variables, care with rounding) goes on to `dual` from wherever it has got to.
+free variables, care with rounding) is handed to `solver` with its coefficients and steps.
 """
 
 import itertools
@@ -78,12 +78,12 @@ class _Duals(NamedTuple):
 def solve_batch(
     gram: Gram, problems: list[Problem], starts: Sequence[Start | None], limits: Limits
 ) -> list[Solution | Start | None]:
-    """Return for each problem, all of one model, its solution or else a start for `dual`."""
+    """Return for each problem, all of one model, its solution or else a start for `solver.solve`."""
     stored = gram.stored()
     if not (stored and problems and gram.dtype == stored[0].dtype == np.float64) or limits.max_steps < NO_STEP_LIMIT:
         return list(starts)
     duals = _join(problems, starts, gram, stored[1], limits.tol)
-    # Blocks are float32, and only `dual` can tell that there is no margin.
+    # Blocks are float32, and only `solver` can tell that there is no margin.
     bounded = np.isfinite(duals.state.upper.max() - duals.state.lower.min())
     if problems[0].margin is not None or not (bounded and _LEAST_SCALE < duals.scale.max() < _MOST_SCALE):
         return list(starts)
@@ -218,7 +218,7 @@ def _round(
     figures: Floats,
     sums: Floats,
 ) -> int:
-    """Improve one block, and return the work that took."""
+    """Improve one working set, and return the work that took."""
     marked, gap = np.zeros(len(places), np.bool_), figures[_GAP]
     small = len(places) <= selection.SMALL
     size = len(places) if small else selection.mark_free_and_near(everything, state, extremes, gap, marked)
@@ -230,7 +230,7 @@ def _round(
         if small or marked[i]:
             working_set[count], sources[count], count = i, places[i], count + 1
     width = size // LANES * LANES + LANES
-    height = ROUGH_ROWS + size + 1  # the block has a row for the phantom
+    height = ROUGH_ROWS + size + 1  # the block has a row for the dummy variable
     memory, exact = np.empty((height + 1) * width, np.float32), np.zeros((EXACT_ROWS, width))
     lines = memory[v.to_cache_line(memory) :][: height * width].reshape(height, width)
     rough, block = lines[:ROUGH_ROWS], lines[ROUGH_ROWS:]

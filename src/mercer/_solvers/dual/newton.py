@@ -1,4 +1,4 @@
-"""The Newton step on a block's free coefficients, which rescues problems on which SMO crawls.
+"""The Newton step on a working set's free coefficients, for problems on which SMO converges slowly.
 
 It minimises the dual over the face on which every other coefficient stays put. When the step
 meets a bound, that coefficient leaves the face, the Cholesky factor is updated by rotations, and

@@ -4,7 +4,7 @@
 
 With `residual = target - Kb`, b is optimal when in each group no coefficient that can rise has a
 larger residual than one that can fall. The largest such excess is the KKT gap, and the residual
-that separates the two sets is the group's level. Without groups the level is 0.
+that separates the two sets is the multiplier of the group's constraint. Without groups it is 0.
 """
 
 from collections.abc import Sized
@@ -41,7 +41,7 @@ class Problem:
     group: Index | None = None  # int8; all 0 if None
     #: What the tolerance is relative to. See `unit_for`.
     unit: float = 1.0
-    #: If the solution sets its own scale, `margin @ levels` is that scale, and `unit` only its floor.
+    #: If the solution sets its own scale, `margin @ multipliers` is that scale, and `unit` only its floor.
     margin: tuple[float, ...] | None = None
     #: What was subtracted from the targets to keep their digits, and belongs in the intercept.
     origin: float = 0.0
@@ -90,12 +90,12 @@ class Start(NamedTuple):
 
 @compiled(nogil=False)
 def is_accurate(error: float, tolerance: float) -> bool:
-    """Return whether float64 residuals with this likely error need no second look."""
+    """Return whether float64 residuals with this likely error need not be recomputed."""
     return _SAFETY_FACTOR * error <= tolerance
 
 
 class NoMarginError(ArithmeticError):
-    """The classes' hulls meet, as far as float64 can tell."""
+    """The classes' convex hulls meet, as far as float64 can tell."""
 
 
 class State(NamedTuple):

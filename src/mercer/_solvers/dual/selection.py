@@ -1,4 +1,4 @@
-"""Compiled passes over the active variables: measure the gap, shrink, and choose a block."""
+"""Compiled passes over the active variables: measure the KKT gap, shrink, and select a working set."""
 
 import math
 
@@ -46,7 +46,7 @@ def kkt_gap(active: Index, state: State, extremes: Floats) -> float:
 
 @compiled(nogil=False)
 def summarise(state: State, target: Floats, extremes: Floats, multipliers: Floats) -> tuple[float, float]:
-    """Set each group's level. Return b'Kb and target'b."""
+    """Set each group's multiplier. Return b'Kb and target'b."""
     squared_norm, linear = 0.0, 0.0
     for g in range(len(multipliers)):
         total, count = 0.0, 0
@@ -121,7 +121,10 @@ def mark_free_and_near(active: Index, state: State, extremes: Floats, gap: float
 
 @compiled(nogil=False)
 def find_uncertain(state: State, extremes: Floats, error_bound: Floats, checked: Flags, found: Index) -> int:
-    """List, count and mark as checked the other variables that would be extremes if off by their doubt."""
+    """Find the unchecked variables that could determine the KKT gap, given their error bounds.
+
+    Writes them to `found`, marks them in `checked`, and returns their number.
+    """
     count = 0
     for i in range(len(error_bound)):
         residual, g = state.residual[i], np.uint64(state.group[i])

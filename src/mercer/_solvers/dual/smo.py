@@ -1,9 +1,9 @@
-"""Sequential minimal optimisation on one block of the dual, whose kernel values are all at hand.
+"""Sequential minimal optimisation on one working set, whose block of the kernel matrix is in memory.
 
 Each step raises the coefficient with the largest residual, and lowers the one of its group that
 gains most (Fan, Chen and Lin, 2005, "Working set selection using second order information").
-A problem without groups gets a phantom variable with no bounds and a kernel row of zeros: a step
-with the phantom moves a single coefficient.
+A problem without groups gets a dummy variable with no bounds and a kernel row of zeros: a step
+with the dummy moves a single coefficient.
 """
 
 import math
@@ -32,14 +32,14 @@ LANES = BYTES // 4
 
 
 def empty_block(size: int, dtype: type) -> Floats:
-    """Make room for the kernel values of `size` variables, the phantom, and padding to whole vectors."""
+    """Make room for the kernel values of `size` variables, the dummy, and padding to whole vectors."""
     return empty_rows(size + 1, size // LANES * LANES + LANES, dtype)
 
 
 def smo(
     block: Floats, working_set: Index, state: State, gap: float, goal: float, budget: int, least_curvature: float
 ) -> tuple[int, float]:
-    """Step until the block's gap, now about `gap`, is at most `goal`. Return the steps and the gap."""
+    """Step until the working set's KKT gap, now about `gap`, is at most `goal`. Return the steps and the gap."""
     width = block.shape[1]
     exact, rough = np.zeros((EXACT_ROWS, width)), zero_rows(ROUGH_ROWS, width, block.dtype)
     unit = gather(working_set, state, gap, exact, rough)
@@ -52,7 +52,7 @@ def smo(
 
 @compiled(nogil=False)
 def gather(working_set: Index, state: State, gap: float, exact: Floats, rough: Floats) -> float:
-    """Write the block's coefficients, bounds, groups and residuals as rows.
+    """Write the working set's coefficients, bounds, groups and residuals as rows.
 
     Residuals count from their group's top in a unit near the gap, so that float32 keeps their digits.
     Return that unit.
@@ -158,7 +158,7 @@ def take_steps(
 
 @compiled
 def _commit(block: Floats, working_set: Index, coef: Floats, residual: Floats, new: Floats, change: Floats) -> None:
-    """Store a block's new coefficients, and update its residuals in float64."""
+    """Store a working set's new coefficients, and update its residuals in float64."""
     for k in range(len(working_set)):
         if new[k] != coef[working_set[k]]:
             for at in range(0, len(change), v.lanes(block)):

@@ -1,9 +1,11 @@
-"""Block SMO for the dual in `problem`.
+"""Working-set decomposition for the dual in `problem`.
 
-A round chooses a block of the worst violators, computes its square of kernel values, improves it
-by SMO (with Newton steps if that crawls), and updates the other residuals with only the columns
-that moved. Settled variables are dropped along the way and restored at the end. Rounds may run in
-float32, but the gap that ends the solve is always measured in float64.
+Each round selects a working set, computes its block of the kernel matrix, improves it by SMO (with
+Newton steps if SMO is slow), and updates the other residuals with only the columns that moved.
+Shrinking drops variables that are settled at a bound, and restores them at the end. Rounds may run
+in float32, but the KKT gap that ends the solve is always measured in float64.
+
+Decomposition and shrinking follow Joachims (1999), "Making large-scale SVM learning practical".
 """
 
 import math
@@ -107,7 +109,7 @@ class _Solver:
         self.earlier_steps = earlier_steps
         self.steps = 0  # this solver's own, so 0 until its first round
         self.failed_checks = 0
-        self.patience = 0  # the SMO steps to allow before a Newton step, if the last block needed one
+        self.patience = 0  # the SMO steps to allow before a Newton step, if the last working set needed one
         self.gap = self.noise = self.working_noise = 0.0
         self.unit = self.problem.unit
         self.gained = 0.0  # the fall in the objective
@@ -202,7 +204,7 @@ class _Solver:
             self.active.use_float64()
 
     def _improve(self, working_set: Index, goal: float) -> bool:
-        """Alternate SMO and Newton steps, with about equal time for each. Return whether that was enough."""
+        """Alternate SMO and Newton steps, with about equal time for each. Return False if the budget ran out."""
         block, size, gap = self._block(working_set), len(working_set), self.gap
         scale = (
             self.active.largest_scale if size == len(self.active.everything) else self.active.scale[working_set].max()
@@ -244,7 +246,7 @@ class _Solver:
             self.active.record(working_set, self.state.coef[working_set] - coef, residual)
 
     def _review_progress(self) -> str | None:
-        """Answer a gap that will not halve with larger blocks, then float64, then by giving up."""
+        """If the KKT gap has stopped halving, enlarge the working set, or else use float64, or else give up."""
         since, gap, gained = self.milestone
         if self.gap < gap / 2:
             self.milestone = self.selector.rounds, self.gap, self.gained

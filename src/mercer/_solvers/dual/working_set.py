@@ -1,12 +1,12 @@
-"""Which variables make the next block.
+"""Working set selection: which variables the next round optimises.
 
 The usual choice is the worst violators. But where the kernel ties near neighbours closely, they
-undo each other's steps unless they move together, and a block that is one neighbourhood saves
+undo each other's steps unless they move together, and a set that is one neighbourhood saves
 most of the rounds. Which of the two pays shows only in use, so both are tried and scored by the
 fall in the objective for the work done. Work is counted, not timed, so that fits repeat.
 
 Where the whole matrix is stored, updates are cheap and the cost is in gathering blocks. A few small
-ones then do best: all the free variables, and the others that are nearest to moving.
+working sets then do best: all the free variables, and the others that are nearest to moving.
 """
 
 import numpy as np
@@ -42,13 +42,13 @@ _WHOLE_SHRUNK = 2600
 
 
 class WorkingSetSelector:
-    """Chooses blocks of about `size` variables, or twice that for a neighbourhood."""
+    """Selects working sets of about `size` variables, or twice that for a neighbourhood."""
 
     def __init__(self, active: ActiveSet) -> None:
         self.active = active
         small, large = _COSTLY_SIZES if active.gram.costly else _DEVICE_SIZES if active.gram.latency else _SIZES
         self.size = small if len(active.everything) < _LARGE else large
-        #: Whether blocks take all the free variables. Once there are too many, they never do again.
+        #: Whether working sets take all the free variables. Once there are too many, they never do again.
         self.takes_all_free = bool(active.gram.stored()) and len(active.everything) > selection.SMALL
         self.rounds = 0
         self.use_neighborhood = self._prefers_neighborhood = False
@@ -59,7 +59,7 @@ class WorkingSetSelector:
         self._pause, self._rate = _FIRST_PAUSE, 0.0
 
     def choose(self, gap: float) -> Index:
-        """Return the sorted variables of the next block."""
+        """Return the sorted variables of the next working set."""
         self.rounds += 1
         active, marked = self.active, np.zeros(len(self._entered), bool)
         if self.takes_all_free:
@@ -80,7 +80,7 @@ class WorkingSetSelector:
         return self._last
 
     def score(self, gain: float, moved: int, steps: int) -> None:
-        """Learn from the round just done, which lowered the objective by `gain`."""
+        """Rate the last selection rule by `gain`, the fall in the objective, for the work that its round took."""
         size, members, gram = len(self._last), len(self.active.members), self.active.gram
         values = moved * members + size**2 / 2
         work = (
@@ -97,7 +97,7 @@ class WorkingSetSelector:
         self._next_trial += self._pause
 
     def _mark_last(self, marked: Flags) -> int:
-        """Keep the newest of the last block's free variables. Return the room that is left."""
+        """Keep the newest of the last working set's free variables. Return the room that is left."""
         kept = self._last[free_places(self._last, self.active.state)]
         kept = kept[np.argsort(-self._entered[kept], kind="stable")[: int(_KEPT_SHARE * self.size)]]
         marked[kept] = True

@@ -3,6 +3,9 @@
 A row has a coefficient for each class, and they sum to 0. Its target is its margin at its own
 class and 0 elsewhere. Weston and Watkins bound each rival's coefficient, which is one slack for
 each rival; Crammer and Singer bound only their sum, which is one slack for the worst.
+
+See Weston and Watkins (1999), "Support vector machines for multi-class pattern recognition", and
+Crammer and Singer (2001), "On the algorithmic implementation of multiclass kernel-based vector machines".
 """
 
 import numpy as np

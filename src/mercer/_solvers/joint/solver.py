@@ -2,9 +2,9 @@
 
     minimise sum_c b_c'(K + constant) b_c / 2 - target_c'b_c,   each row's coefficients summing to 0
 
-As in `dual`, a round takes a block of the worst rows, improves it from its square of kernel values,
-and updates the other residuals with the columns that moved. A step solves one row exactly. The gap
-is the worst row's: its largest residual that can rise less its smallest that can fall.
+As in `dual`, a round takes a working set of the worst rows, improves it from its block of the kernel
+matrix, and updates the other residuals with the columns that moved. A step solves one row exactly.
+The KKT gap is the worst row's: its largest residual that can rise less its smallest that can fall.
 """
 
 import math
@@ -57,7 +57,7 @@ class JointProblem(Problem):
 def solve_joint(
     gram: Gram, problem: JointProblem, limits: Limits, start: Floats | None, callback: Callback | None
 ) -> Solution:
-    """Solve with a float64 matrix. The solution has a level and a squared norm for each class."""
+    """Solve with a float64 matrix. Each class gets a squared norm, and an intercept in `multipliers`."""
     coef = np.zeros(problem.target.shape) if start is None else shrink_into(start, problem.lower, problem.upper)
     everything = active = np.arange(len(coef))
     working_set, tolerance = everything[:0], limits.tol * problem.unit
@@ -99,7 +99,7 @@ def solve_joint(
             continue
         if limits.shrinking and len(active) > _SIZE and (keep := gaps > -gap / 2).mean() < SHRINK_BELOW:
             active, gaps = active[keep], gaps[keep]
-        # Rows of the last block that are still in play get a head start, which damps zigzags.
+        # Rows of the last working set that still violate are preferred, which damps zigzags.
         priority = gaps + gap / 2 * (np.isin(active, working_set[: _SIZE // 2]) & (gaps > 0))
         worst = active[np.argsort(-priority, kind="stable")[:_SIZE]]
         working_set, rows = worst[np.argsort(np.isin(worst, working_set), kind="stable")], np.sort(worst)
@@ -117,7 +117,7 @@ def solve_joint(
 
 @helper
 def _row_gap(coef: Floats, residual: Floats, lower: Floats, upper: Floats) -> float:
-    """Return the gap, or how safe the row is, as a negative number, if it has one free coefficient."""
+    """Return a row's KKT gap. It is negative, by the distance to a violation, if only one coefficient is free."""
     top, bottom, next_top, next_bottom, up, down = -np.inf, np.inf, -np.inf, np.inf, -1, -2
     for c in range(len(coef)):
         if coef[c] < upper[c]:
@@ -141,7 +141,7 @@ def _gaps(rows: Index, coef: Floats, residual: Floats, lower: Floats, upper: Flo
 def _improve(
     block: Floats, coef: Floats, residuals: Floats, lower: Floats, upper: Floats, gap: float, goal: float, budget: int
 ) -> int:
-    """Sweep the block, solving each row whose gap is near the last sweep's worst. `residuals` is by class."""
+    """Sweep the working set, solving each row whose gap is near the last sweep's worst. `residuals` is by class."""
     size, n_classes = coef.shape
     residual, new, steps = np.empty(n_classes), np.empty(n_classes), 0
     while gap > goal and steps < budget:

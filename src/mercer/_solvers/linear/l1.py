@@ -51,7 +51,7 @@ _LEAST_CURVATURE, _CURVATURE_GROWTH = 1e-9, 4
 def solve_l1(
     columns: Matrix, problem: LinearProblem, limits: Limits, start: Floats | None, callback: LinearCallback | None
 ) -> LinearSolution:
-    """Solve on the problem's rows, given as CSC. A step is a round of passes over the features in play."""
+    """Solve on the problem's rows, given as CSC. A step is a round of passes over a working set of features."""
     sign, cost = np.where(problem.losses.upper[:, 0] > 0, 1.0, -1.0), problem.cost
     margin = sign * problem.losses.target[:, 0]
     signed = sp.csc_array((columns.data * sign[columns.indices], columns.indices, columns.indptr), columns.shape)
@@ -86,15 +86,15 @@ def solve_l1(
         if reason := stopping.before_round(steps, gap, solution):
             return solution(reason)
 
-        # In play: the non-zero weights, and at most as many again of the worst violators.
+        # The working set: the non-zero weights, and at most as many again of the worst violators.
         excess = np.where((weights != 0) | (penalty == 0), np.inf, np.abs(pull) - 1)
         count = min(int((excess > 0).sum()), 2 * int(np.count_nonzero(weights)) + _NEW_FEATURES)
-        in_play = np.sort(np.argpartition(-excess, max(count - 1, 0))[:count])
-        entries = int(np.diff(signed.indptr)[in_play].sum())
+        working_set = np.sort(np.argpartition(-excess, max(count - 1, 0))[:count])
+        entries = int(np.diff(signed.indptr)[working_set].sum())
         passes = int(np.clip(_FULL_PASSES * signed.nnz / (entries + 1), _LEAST_PASSES, _MOST_PASSES))
         for _ in range(passes):
             check_cancelled()
-            _descend(*arrays, in_play, cost, penalty, weights, slack)
+            _descend(*arrays, working_set, cost, penalty, weights, slack)
         steps += 1
         # Newton steps get as much time as coordinate descent has had.
         support = np.flatnonzero((weights != 0) | (penalty == 0))

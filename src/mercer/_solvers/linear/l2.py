@@ -1,10 +1,10 @@
-"""Solve the linear problem: coordinate descent while it is the cheaper bet, then Newton steps.
+"""Solve the linear problem: coordinate descent while it is likely to be cheaper, then Newton steps.
 
 The Newton phase is the semismooth augmented Lagrangian method (Li, Sun and Toh, 2018). Tying each
-row's coefficients to an anchor rounds off the kink of its loss, over a `width` of residuals.
-Newton steps minimise the rounded problem; then the anchors move to the new coefficients and the
+row's coefficients to an anchor by a proximal term smooths the kink of its loss, over a `width` of residuals.
+Newton steps minimise the smoothed problem; then the anchors move to the new coefficients and the
 width shrinks. Squared losses are smooth already. Its cost hardly grows with C or with the scale of
-the features, which is where coordinate descent crawls.
+the features, which is where coordinate descent is slow.
 """
 
 import math
@@ -113,7 +113,7 @@ class _Solver:
         if pull is not None:
             self.gradient = penalised - pull
             gap += float((self.hessian.penalty * self.gradient**2).sum()) / 2
-        if self.problem.free_intercept:  # coefficients that do not yet sum to 0 flatter the dual
+        if self.problem.free_intercept:  # coefficients that do not yet sum to 0 overstate the dual's value
             intercepts = np.abs(self.weights[-1]) * self.design.bias
             gap += float((self.reach + intercepts) @ np.abs(self.coef.sum(axis=0)))
         if not math.isfinite(gap + self.objective):
@@ -176,7 +176,7 @@ class _Solver:
             if moved_on:
                 respond(losses, self.scores, self.scores, 0.0, anchor, stiffness, self.coef)
             self._assess(self.design.transposed_times(self.rows, self.coef))
-            # Past the aim, a few more steps bring the weights into agreement with the coefficients.
+            # Past the target gap, a few more steps bring the weights into agreement with the coefficients.
             settling += self.gap <= self.aim
             agreed = np.abs(self.gradient).max() <= _AGREEMENT * np.abs(self.weights).max()
             if self.gap <= self.aim and (agreed or settling > _SETTLING_STEPS):
