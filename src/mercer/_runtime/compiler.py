@@ -55,10 +55,13 @@ class CompiledFunction:
 class EntryPoint(CompiledFunction):
     """A compiled function that Python can call too."""
 
+    # As a slot, `__call__` can differ by instance, so that calls reach the machine code with no Python frame between.
+    __slots__ = ("__call__",)
+
     def __init__(self, function: Callable[..., object], nogil: bool) -> None:
         # The digest is taken on import: by the first call, the files may no longer be what was imported.
         super().__init__(function, {"nogil": nogil}, source_digest(function.__module__))
-        self._run: Callable[..., object] | None = None
+        self.__call__: Callable[..., object] = self._first_call
         ENTRY_POINTS[f"{function.__module__}.{function.__name__}"] = self
 
     @property
@@ -66,13 +69,10 @@ class EntryPoint(CompiledFunction):
         """The argument types for which this process has compiled the function, or loaded it from the cache."""
         return [] if self._dispatcher is None else list(self._dispatcher.signatures)
 
-    def __call__(self, *arguments: object, **keywords: object) -> object:
-        return (self._run or self._load())(*arguments, **keywords)
-
-    def _load(self) -> Callable[..., object]:
-        """Find the machine code. This is the one place that decides where it comes from."""
-        self._run = run = self.dispatcher()
-        return run
+    def _first_call(self, *arguments: object, **keywords: object) -> object:
+        """Find the machine code, and run it. This is the one place that decides where it comes from."""
+        self.__call__ = self.dispatcher()
+        return self.__call__(*arguments, **keywords)
 
 
 class Intrinsic:
