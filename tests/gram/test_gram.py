@@ -104,3 +104,16 @@ def test_the_cache_computes_a_column_once_and_shares_it_between_pairs():
         gram.matmul(rows, ROWS[:10], np.ones(10))
     assert sum(counted) == 10 * N
     assert gram.n_bytes <= 1e6
+
+
+@pytest.mark.parametrize("kernel", [k.Matern(nu=1.2), k.Matern(nu=1.2, length_scale=[1, 2]) + k.Linear()], ids=repr)
+def test_a_bessel_kernel_stays_costly_for_new_rows_and_subsets(kernel):
+    X = np.random.default_rng(0).normal(size=(N, 2))
+    gram = kernel._gram(X, ROWS)
+    for derived in (
+        gram.cross(X, PARTS[0]),
+        gram.subset(PARTS[0]),
+        gram.subset(PARTS[0]).paired(gram.subset(PARTS[1])),
+    ):
+        assert derived.nanoseconds == gram.nanoseconds >= 300
+        assert derived.costly

@@ -14,23 +14,35 @@ _TILE_VALUES = 2**18
 
 
 class CombinedGram(Gram):
-    """`function(*parts)`, value by value. If it `is_arithmetic`, it works on any kind of array."""
+    """`function(*parts)`, value by value. If it `is_arithmetic`, it works on any kind of array.
 
-    def __init__(self, function: Callable[..., Floats], parts: list[Gram], is_arithmetic: bool = True) -> None:
+    `nanoseconds` is the cost of a value, for a function that takes far longer than arithmetic.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Floats],
+        parts: list[Gram],
+        is_arithmetic: bool = True,
+        nanoseconds: float | None = None,
+    ) -> None:
         self.is_arithmetic = is_arithmetic
         self.function, self.parts, self.shape = function, parts, parts[0].shape
-        self.nanoseconds = sum(part.nanoseconds + 2 for part in parts)
+        self.nanoseconds = sum(part.nanoseconds + 2 for part in parts) if nanoseconds is None else nanoseconds
+        self._given_nanoseconds = nanoseconds
         self.thread_safe = all(part.thread_safe for part in parts)
 
+    def _of(self, parts: list[Gram]) -> Self:
+        return type(self)(self.function, parts, self.is_arithmetic, self._given_nanoseconds)
+
     def _cross(self, X: Any, rows: Index) -> Self:
-        return type(self)(self.function, [part.cross(X, rows) for part in self.parts], self.is_arithmetic)
+        return self._of([part.cross(X, rows) for part in self.parts])
 
     def subset(self, rows: Index) -> Self:
-        return type(self)(self.function, [part.subset(rows) for part in self.parts], self.is_arithmetic)
+        return self._of([part.subset(rows) for part in self.parts])
 
     def paired(self, other: Any) -> Self:
-        parts = [ours.paired(theirs) for ours, theirs in zip(self.parts, other.parts, strict=True)]
-        return type(self)(self.function, parts, self.is_arithmetic)
+        return self._of([ours.paired(theirs) for ours, theirs in zip(self.parts, other.parts, strict=True)])
 
     def _diagonal(self) -> Floats:
         return self.function(*(part.diagonal for part in self.parts))

@@ -19,6 +19,9 @@ from mercer.kernels._base import ATOM, POWER, Kernel, show
 from mercer.kernels._gradient import KernelGradient, by_distance, squared_distances
 from mercer.kernels._scaled import LENGTH_SCALE, PER_FEATURE, Stationary
 
+#: About what one value of the Bessel function costs. It affects only speed.
+_BESSEL_NANOSECONDS = 300.0
+
 
 class Matern(Stationary):
     """k(x, z) = 2^(1 - nu) / Gamma(nu) r^nu K_nu(r), with r = sqrt(2 nu) |x - z| / length_scale.
@@ -65,9 +68,12 @@ class Matern(Stationary):
         if self._is_elementary:
             return super()._plain_gram(X, rows, may_centre)
         distances = ComputedGram.over(Program(lambda pairs, xp: pairs.squared_distance), X, rows, False)
-        gram = CombinedGram(lambda squared: self._bessel(squared, self.nu, 1.0), [distances], is_arithmetic=False)
-        gram.nanoseconds = 300.0
-        return gram
+        return CombinedGram(
+            lambda squared: self._bessel(squared, self.nu, 1.0),
+            [distances],
+            is_arithmetic=False,
+            nanoseconds=_BESSEL_NANOSECONDS,
+        )
 
     def _plain_gradient(self, X: Any, Z: Any, weight: Floats) -> KernelGradient:
         if self._is_elementary:
