@@ -12,6 +12,7 @@ from mercer._devices import to_device
 from mercer._gram.cached import CachedGram
 from mercer._gram.computed import ComputedGram
 from mercer._gram.mapped import MappedGram
+from mercer._gram.shared import SubsetGram
 from mercer._gram.stored import StoredGram
 from mercer._runtime.threads import thread_limit
 from mercer.kernels._external import as_kernel
@@ -45,6 +46,7 @@ BUILDERS = {
     "mapped": mapped,
     "mapped float32": lambda X: CachedGram.within(1e5, mapped(X).as_float32(), PARTS),
     "stored": lambda X: StoredGram.of(computed(X).as_float32()),
+    "subset": lambda X: SubsetGram(StoredGram.of(computed(X[::-1]).as_float32()), ROWS[::-1]),
     "stored beside NaN": lambda X: StoredGram.of(computed(X), np.full((N, N + 4), np.nan)),
     "precomputed": lambda X: as_kernel("precomputed")._gram(rbf(X, X), ROWS),
     "called": lambda X: as_kernel(rbf)._gram(X, ROWS),
@@ -103,7 +105,7 @@ def test_the_cache_computes_a_column_once_and_shares_it_between_pairs():
         gram.set_active_rows(rows)
         gram.matmul(rows, ROWS[:10], np.ones(10))
     assert sum(counted) == 10 * N
-    assert gram.n_bytes <= 1e6
+    assert gram.cost.n_bytes <= 1e6
 
 
 @pytest.mark.parametrize("kernel", [k.Matern(nu=1.2), k.Matern(nu=1.2, length_scale=[1, 2]) + k.Linear()], ids=repr)
@@ -115,5 +117,36 @@ def test_a_bessel_kernel_stays_costly_for_new_rows_and_subsets(kernel):
         gram.subset(PARTS[0]),
         gram.subset(PARTS[0]).paired(gram.subset(PARTS[1])),
     ):
-        assert derived.nanoseconds == gram.nanoseconds >= 300
+        assert derived.cost.nanoseconds == gram.cost.nanoseconds >= 300
         assert derived.costly
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        StoredGram.of,
+        lambda gram: CachedGram.within(1e5, gram, PARTS),
+        lambda gram: SubsetGram(StoredGram.of(gram), ROWS),
+    ],
+    ids=["stored", "cached", "subset"],
+)
+def test_wrappers_forward_centering_terms_and_flatness(wrap):
+    X = np.random.default_rng(0).normal(5, size=(N, 3))
+    gram = wrap(k.Linear()._gram(X, ROWS, may_centre=True))
+    by_row, by_column = gram.centering_terms()
+    assert_allclose(gram.block(ROWS, ROWS) + by_row[:, None] + by_column, X @ X.T)
+    assert not gram.is_flat()
+    assert wrap(k.RBF(gamma=1e-30)._gram(X, ROWS)).is_flat()
+
+
+@pytest.mark.parametrize("name", ["computed", "called", "precomputed"])
+def test_new_rows_and_subsets_give_parts_of_the_matrix(name):
+    X = np.random.default_rng(0).normal(size=(N, 3))
+    gram, K, (first, second, _) = BUILDERS[name](X), rbf(X, X), PARTS
+    cases = [
+        (gram.cross(K if name == "precomputed" else X, second), K[second]),
+        (gram.subset(second), K[np.ix_(second, second)]),
+        (gram.subset(first).paired(gram.subset(second)), K[np.ix_(first, second)]),
+    ]
+    for part, expected in cases:
+        assert_allclose(part.block(*map(np.arange, part.shape)), expected, atol=1e-12)

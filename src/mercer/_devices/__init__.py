@@ -3,8 +3,7 @@
 import re
 from typing import TYPE_CHECKING, Any
 
-from mercer._gram.base import Gram
-from mercer._gram.stored import StoredGram
+from mercer._gram.base import Gram, KernelGram
 from mercer._points.blocks import Blocks
 from mercer._runtime.extras import require
 from mercer._runtime.parameters import Rule
@@ -28,9 +27,9 @@ def to_device(gram: Gram, device: str) -> Gram:
         return gram
     if device == "dask":
         _need_dask()
-        from mercer._devices.dask.gram import ShardedGram
+        from mercer._devices.dask.gram import ShardedGram, Shards
 
-        return gram if isinstance(gram, StoredGram) else ShardedGram(gram)
+        return ShardedGram(gram, Shards(gram)) if isinstance(gram, KernelGram) and not gram.stored() else gram
     require("torch", "gpu", f"device={device!r}")
     from mercer._devices.torch.gram import on_torch
 

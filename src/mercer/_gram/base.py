@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Self
 
 import numpy as np
 
@@ -11,41 +12,53 @@ from mercer._points.validation import take_rows
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled
 from mercer._runtime.threads import check_cancelled, for_each
-from mercer._runtime.types import Floats, Index, Matrix
+from mercer._runtime.types import Floats, Index, Matrix, Samples
 
 _TILE = 512
 
 
-class Gram(ABC):
-    """The matrix K[i, j] = k(x_i, z_j). Solvers use square ones, where x and z are the same points.
+@dataclass(frozen=True)
+class Cost:
+    """What reading a kernel matrix takes. Block sizes, caches and threads are chosen from it.
 
     Attributes
     ----------
-    shape : tuple of int
-    dtype : type
-        The precision of the values.
     nanoseconds : float
         About what one value costs on one core.
     latency : float
-        The nanoseconds that a product's trip to a GPU or a cluster takes, if it makes one.
+        The nanoseconds that a product's round trip to a GPU or a cluster takes, if it makes one.
     thread_safe : bool
         Whether several threads may use the matrix at once.
     n_bytes : int
         The memory it holds for kernel values.
     is_linear : bool
         Whether `matmul` can go through a weight vector, and so needs no cache.
-    maps : tuple of callables
-        What turns new samples into the points of this matrix, in order.
+    """
+
+    nanoseconds: float
+    latency: float = 0.0
+    thread_safe: bool = True
+    n_bytes: int = 0
+    is_linear: bool = False
+
+
+class Gram(ABC):
+    """The values of a matrix K[i, j] = k(x_i, z_j), and their precision.
+
+    Solvers use square ones, where x and z are the same points. A subclass sets `shape` and `cost`,
+    and defines `fill` and `_diagonal`.
+
+    Attributes
+    ----------
+    shape : tuple of int
+    dtype : type
+        The precision of the values.
+    cost : Cost
     """
 
     shape: tuple[int, int]
-    dtype: Any = np.float64
-    nanoseconds: float
-    latency = 0.0
-    thread_safe = True
-    n_bytes = 0
-    is_linear = False
-    maps: tuple[Callable[[Any], Any], ...] = ()
+    dtype: type[np.float32 | np.float64] = np.float64
+    cost: Cost
 
     @abstractmethod
     def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
@@ -77,7 +90,7 @@ class Gram(ABC):
     @property
     def costly(self) -> bool:
         """Whether reading a value back from memory clearly beats computing it again."""
-        return self.nanoseconds > 0.6 * np.dtype(self.dtype).itemsize
+        return self.cost.nanoseconds > 0.6 * np.dtype(self.dtype).itemsize
 
     def as_float64(self) -> "Gram":
         """Return the same matrix in float64."""
@@ -94,37 +107,6 @@ class Gram(ABC):
     def with_own_cache(self, cache_bytes: float) -> "Gram | None":
         """Return the matrix ready for repeated use, if it lives elsewhere and so has its own memory."""
         return None
-
-    def cross(self, X: Any, rows: Index) -> "Gram":
-        """Return the matrix between these rows of `X` and the same columns."""
-        if self.maps:
-            X, rows = take_rows(X, rows), np.arange(len(rows))
-        for prepare in self.maps:
-            X = prepare(X)
-        return self._cross(X, rows)
-
-    def _cross(self, X: Any, rows: Index) -> "Gram":
-        raise NotImplementedError
-
-    def subset(self, rows: Index) -> "Gram":
-        """Return the square matrix of some of the points, which holds no others and so can be sent elsewhere."""
-        raise NotImplementedError
-
-    def paired(self, other: Any) -> "Gram":
-        """Return the matrix between the points of two parts of one matrix."""
-        raise NotImplementedError
-
-    def single_row(self, X: Any) -> tuple[Floats, float] | None:
-        """Return the values and the dropped term of `cross(X)` for one sample, if there is a quicker way."""
-        return None
-
-    def centering_terms(self) -> tuple[Floats, Floats] | None:
-        """Return u and v such that the kernel is K[i, j] + u[i] + v[j], or None if it is K itself."""
-        return None
-
-    def is_flat(self) -> bool:
-        """Return whether the points differ, yet all values are equal but for rounding."""
-        return False
 
     def set_active_rows(self, rows: Index) -> None:  # noqa: B027
         """Take note that the coming products need only these rows."""
@@ -149,7 +131,7 @@ class Gram(ABC):
             self.fill(rows[start:stop], rows[start:], out, lines[start:], start)
             reflect(out, start, stop, size)
 
-        for_each(strip, -(-size // step), size**2 / 2 * self.nanoseconds * self.thread_safe)
+        for_each(strip, -(-size // step), size**2 / 2 * self.cost.nanoseconds * self.cost.thread_safe)
 
     def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
         """Return K[rows][:, columns] @ coef in float64. `coef` is a vector, an array or CSR."""
@@ -163,15 +145,67 @@ class Gram(ABC):
                 check_cancelled()
                 out[some] += self.block(rows[some], columns[part]) @ factors
 
-        for_each(work, -(-len(rows) // _TILE), len(rows) * len(columns) * self.nanoseconds * self.thread_safe)
+        for_each(work, -(-len(rows) // _TILE), len(rows) * len(columns) * self.cost.nanoseconds * self.cost.thread_safe)
         return out
 
 
-class GramWrapper(Gram):
-    """Another way to the values of `source`, which it leaves to answer all questions about them."""
+class KernelGram(Gram):
+    """A kernel matrix that holds its samples, and so can pair them with others."""
 
-    def __init__(self, source: Gram) -> None:
+    #: What turns new samples into the points of this matrix, in order.
+    _maps: tuple[Callable[[Samples], Samples], ...] = ()
+
+    def preceded_by(self, prepare: Callable[[Samples], Samples]) -> Self:
+        """Make `cross` apply `prepare` to new samples before anything else, and return this matrix."""
+        self._maps = (prepare, *self._maps)
+        return self
+
+    def cross(self, X: Samples, rows: Index) -> "KernelGram":
+        """Return the matrix between these rows of `X` and the same columns."""
+        if self._maps:
+            X, rows = take_rows(X, rows), np.arange(len(rows))
+        for prepare in self._maps:
+            X = prepare(X)
+        return self._cross(X, rows)
+
+    @abstractmethod
+    def _cross(self, X: Samples, rows: Index) -> "KernelGram":
+        """Do `cross` for samples that are prepared already."""
+
+    @abstractmethod
+    def subset(self, rows: Index) -> Self:
+        """Return the square matrix of some of the points, which holds no others and so can be sent elsewhere."""
+
+    @abstractmethod
+    def paired(self, other: Self) -> "KernelGram":
+        """Return the matrix between the points of two subsets of one matrix."""
+
+    def single_row(self, X: Samples) -> tuple[Floats, float] | None:
+        """Return the values and the centering term of `cross(X)` for one sample, if there is a quicker way."""
+        return None
+
+    def centering_terms(self) -> tuple[Floats, Floats] | None:
+        """Return u and v such that the kernel is K[i, j] + u[i] + v[j], or None if it is K itself."""
+        return None
+
+    def is_flat(self) -> bool:
+        """Return whether the points differ, yet all values are equal but for rounding."""
+        return False
+
+
+class GramWrapper(Gram):
+    """Base class for operators that cache, relocate or index another Gram matrix.
+
+    The diagonal, error bounds, centering terms and `fill` are forwarded to `source`. The cost is the
+    wrapper's own. `exact` is the float64 wrapper that a float32 one was made from, if any.
+    """
+
+    def __init__(self, source: Gram, cost: Cost, exact: Gram | None = None) -> None:
         self.source, self.shape, self.dtype = source, source.shape, source.dtype
+        self.cost, self._exact = cost, exact
+
+    def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
+        self.source.fill(rows, columns, out, lines, offset)
 
     def _diagonal(self) -> Floats:
         return self.source.diagonal
@@ -185,10 +219,19 @@ class GramWrapper(Gram):
         return self.source.errors
 
     def as_float64(self) -> Gram:
-        return self if self.dtype == np.float64 else self.source.as_float64()
+        return self if self.dtype == np.float64 else self._exact or self.source.as_float64()
 
     def centering_terms(self) -> tuple[Floats, Floats] | None:
-        return self.source.centering_terms()
+        """Return `KernelGram.centering_terms` of the source."""
+        return self.source.centering_terms() if isinstance(self.source, TrainingGram) else None
+
+    def is_flat(self) -> bool:
+        """Return `KernelGram.is_flat` of the source."""
+        return isinstance(self.source, TrainingGram) and self.source.is_flat()
+
+
+#: A matrix with `centering_terms` and `is_flat`, which a fit needs in order to read its solution.
+TrainingGram = KernelGram | GramWrapper
 
 
 @compiled

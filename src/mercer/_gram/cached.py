@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from mercer._gram.base import Gram, GramWrapper
+from mercer._gram.base import Cost, Gram, GramWrapper
 from mercer._gram.stored import combine, read
 from mercer._runtime.types import Floats, Index, Matrix
 
@@ -21,11 +21,8 @@ class CachedGram(GramWrapper):
     memory lent by this one: its columns are cheaper to compute and to read, and more of them fit.
     """
 
-    thread_safe = False
-
     def __init__(self, source: Gram, parts: list[Index], memory: Floats, outer: Gram | None = None) -> None:
-        super().__init__(source)
-        self.nanoseconds, self.n_bytes = source.nanoseconds, memory.nbytes
+        super().__init__(source, Cost(source.cost.nanoseconds, thread_safe=False, n_bytes=memory.nbytes))
         self._supplier = outer or source
         self._inner: CachedGram | None = None
         self._parts = parts

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mercer._gram.base import Gram
+from mercer._gram.base import Cost, KernelGram
 from mercer._points.validation import take_rows, to_dense
 from mercer._runtime.threads import for_each, lend_threads
 from mercer._runtime.types import Floats, Index
@@ -15,11 +15,10 @@ _TILE = 512
 _DIAGONAL_TILE = 32
 
 
-class CallableGram(Gram):
+class CallableGram(KernelGram):
     """The matrix `function(left[left_rows], right[right_rows])`. A user's function gets one thread."""
 
-    nanoseconds = 100.0
-    thread_safe = False
+    cost = Cost(100.0, thread_safe=False)
 
     def __init__(
         self, function: Callable[[Any, Any], Any], left: Any, left_rows: Index, right: Any, right_rows: Index
@@ -30,7 +29,9 @@ class CallableGram(Gram):
 
     def _between(self, left: Any, left_rows: Index, right: Any, right_rows: Index) -> Self:
         gram = copy.copy(self)
-        gram.__dict__ = {name: value for name, value in vars(self).items() if name not in ("diagonal", "scale", "maps")}
+        gram.__dict__ = {
+            name: value for name, value in vars(self).items() if name not in ("diagonal", "scale", "_maps")
+        }
         CallableGram.__init__(gram, self.function, left, left_rows, right, right_rows)
         return gram
 
@@ -41,7 +42,7 @@ class CallableGram(Gram):
         samples, everything = take_rows(self.left, self.left_rows[rows]), np.arange(len(rows))
         return self._between(samples, everything, samples, everything)
 
-    def paired(self, other: Any) -> Self:
+    def paired(self, other: Self) -> Self:
         return self._between(self.left, self.left_rows, other.left, other.left_rows)
 
     def _call(self, left: Any, left_rows: Index, right: Any, right_rows: Index) -> Floats:
@@ -71,16 +72,14 @@ class CallableGram(Gram):
             values = self._call(self.left, rows[start : start + _TILE], self.right, columns[part])
             out[lines[part], offset + start : offset + start + len(values)] = values.T
 
-        for_each(work, len(tiles), len(rows) * len(columns) * self.nanoseconds * self.thread_safe)
+        for_each(work, len(tiles), len(rows) * len(columns) * self.cost.nanoseconds * self.cost.thread_safe)
 
 
 class SummedGram(CallableGram):
     """exp(-gamma sum_j term(x_j, z_j)) over some rows. `distance` gives the sums for two blocks on the host."""
 
-    thread_safe = True
-
     def __init__(
         self, term: Callable[[Any, Any], Any], distance: Callable[[Any, Any], Floats], gamma: Any, X: Any, rows: Index
     ) -> None:
         super().__init__(lambda A, B: np.exp(-gamma * distance(A, B)), X, rows, X, rows)
-        self.term, self.gamma, self.nanoseconds = term, float(gamma), 10.0 + X.shape[1]
+        self.term, self.gamma, self.cost = term, float(gamma), Cost(10.0 + X.shape[1])

@@ -6,14 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from mercer._gram.base import Gram
+from mercer._gram.base import Cost, KernelGram
 from mercer._points.validation import to_dense
 from mercer._runtime.types import Floats, Index, Matrix
 
 _TILE_VALUES = 2**18
 
 
-class CombinedGram(Gram):
+class CombinedGram(KernelGram):
     """`function(*parts)`, value by value. If it `is_arithmetic`, it works on any kind of array.
 
     `nanoseconds` is the cost of a value, for a function that takes far longer than arithmetic.
@@ -22,17 +22,18 @@ class CombinedGram(Gram):
     def __init__(
         self,
         function: Callable[..., Floats],
-        parts: list[Gram],
+        parts: list[KernelGram],
         is_arithmetic: bool = True,
         nanoseconds: float | None = None,
     ) -> None:
         self.is_arithmetic = is_arithmetic
         self.function, self.parts, self.shape = function, parts, parts[0].shape
-        self.nanoseconds = sum(part.nanoseconds + 2 for part in parts) if nanoseconds is None else nanoseconds
         self._given_nanoseconds = nanoseconds
-        self.thread_safe = all(part.thread_safe for part in parts)
+        if nanoseconds is None:
+            nanoseconds = sum(part.cost.nanoseconds + 2 for part in parts)
+        self.cost = Cost(nanoseconds, thread_safe=all(part.cost.thread_safe for part in parts))
 
-    def _of(self, parts: list[Gram]) -> Self:
+    def _of(self, parts: list[KernelGram]) -> Self:
         return type(self)(self.function, parts, self.is_arithmetic, self._given_nanoseconds)
 
     def _cross(self, X: Any, rows: Index) -> Self:
@@ -41,7 +42,7 @@ class CombinedGram(Gram):
     def subset(self, rows: Index) -> Self:
         return self._of([part.subset(rows) for part in self.parts])
 
-    def paired(self, other: Any) -> Self:
+    def paired(self, other: Self) -> Self:
         return self._of([ours.paired(theirs) for ours, theirs in zip(self.parts, other.parts, strict=True)])
 
     def _diagonal(self) -> Floats:
@@ -63,12 +64,14 @@ class CombinedGram(Gram):
         return super().matmul(rows, columns, coef)
 
 
-class NormalizedGram(Gram):
+class NormalizedGram(KernelGram):
     """K[i, j] / sqrt(k(x_i, x_i) k(z_j, z_j)), or 0 for a point of length 0."""
 
-    def __init__(self, source: Gram, column_factors: Floats | None = None, row_factors: Floats | None = None) -> None:
+    def __init__(
+        self, source: KernelGram, column_factors: Floats | None = None, row_factors: Floats | None = None
+    ) -> None:
         self.source, self.shape = source, source.shape
-        self.nanoseconds, self.thread_safe = source.nanoseconds + 1, source.thread_safe
+        self.cost = Cost(source.cost.nanoseconds + 1, thread_safe=source.cost.thread_safe)
         if row_factors is None:
             row_factors = np.divide(1, source.scale, out=np.zeros(source.shape[0]), where=source.scale != 0)
         self.row_factors: Floats = row_factors
@@ -80,7 +83,7 @@ class NormalizedGram(Gram):
     def subset(self, rows: Index) -> Self:
         return type(self)(self.source.subset(rows), row_factors=self.row_factors[rows])
 
-    def paired(self, other: Any) -> Self:
+    def paired(self, other: Self) -> Self:
         return type(self)(self.source.paired(other.source), other.row_factors, self.row_factors)
 
     def _diagonal(self) -> Floats:
@@ -100,10 +103,10 @@ class NormalizedGram(Gram):
         return (self.source.matmul(rows, columns, scaled).T * self.row_factors[rows]).T
 
 
-class WhiteGram(Gram):
+class WhiteGram(KernelGram):
     """`noise` where a training row meets itself. A new row is a new observation, and meets no other."""
 
-    nanoseconds = 0.3
+    cost = Cost(0.3)
 
     def __init__(self, noise: float, left: Index, right: Index) -> None:
         """`left` and `right` number the training rows, and a new row is -1."""
@@ -115,7 +118,7 @@ class WhiteGram(Gram):
     def subset(self, rows: Index) -> Self:
         return type(self)(self.noise, self.left[rows], self.left[rows])
 
-    def paired(self, other: Any) -> Self:
+    def paired(self, other: Self) -> Self:
         return type(self)(self.noise, self.left, other.left)
 
     def _diagonal(self) -> Floats:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from mercer._formula.program import Program
-from mercer._gram.base import Gram
+from mercer._gram.base import Cost, Gram, KernelGram
 from mercer._gram.tiles import Formula, Sink, sweep
 from mercer._points.design import Design
 from mercer._points.points import Arrays, PointLayout, Points
@@ -25,21 +25,23 @@ _BLAS_ROWS, _BLAS_COLUMNS = 512, 1024
 _PROBES = np.append(2.0 ** np.arange(2, -80, -1), 0)
 
 
-class ComputedGram(Gram):
+class ComputedGram(KernelGram):
     """The kernel matrix of two sets of points in one frame.
 
     With `centred`, dot products are taken about the frame's origin. That changes a kernel with a
-    `slope` only by terms in x alone and in z alone, which a free intercept absorbs.
+    `slope` only by terms in x alone and in z alone, which a free intercept absorbs. `exact` is
+    the float64 matrix that a float32 one was made from.
     """
 
-    def __init__(self, program: Program, left: Points, right: Points, centred: bool) -> None:
+    def __init__(
+        self, program: Program, left: Points, right: Points, centred: bool, exact: "ComputedGram | None" = None
+    ) -> None:
         self.program, self.left, self.right, self.centred = program, left, right, centred
         self.shape = len(left), len(right)
         self.dtype = left.arrays.values.dtype.type
         itemsize = left.arrays.values.itemsize
-        self.nanoseconds = (left.layout.nanoseconds + program.nanoseconds) * itemsize / 4
-        self.is_linear = program.linear
-        self._exact: Gram | None = None
+        self.cost = Cost((left.layout.nanoseconds + program.nanoseconds) * itemsize / 4, is_linear=program.linear)
+        self._exact = exact
         self._nothing = np.empty((0, 0), self.dtype)
         self.arrays = self._paired(left), self._paired(right)
         n_tiles = int(program.code[:, 1].max()) + 1
@@ -69,7 +71,7 @@ class ComputedGram(Gram):
         points = self.left.take(rows)
         return type(self)(self.program, points, points, self.centred)
 
-    def paired(self, other: Any) -> Self:
+    def paired(self, other: Self) -> Self:
         return type(self)(
             self.program, self.left, other.left.single if self.dtype == np.float32 else other.left, self.centred
         )
@@ -77,7 +79,7 @@ class ComputedGram(Gram):
     def single_row(self, X: Matrix) -> tuple[Floats, float] | None:
         """Use a matrix-vector product, where a panel would be nearly all empty lanes."""
         origin, right = self.right.layout.origin, self.arrays[1]
-        if self.maps or self.right.layout.columns is not None:
+        if self._maps or self.right.layout.columns is not None:
             return None
 
         def distances() -> Floats:
@@ -142,9 +144,7 @@ class ComputedGram(Gram):
         sizes = np.array([self.scale.max() ** 2, self._largest_norm, self._largest_dot])
         if not (sizes.min() > 1e-12 and sizes.max() < 1e12 and self._sensitivity < 1e4):
             return self
-        twin = ComputedGram(self.program, self.left.single, self.right.single, self.centred)
-        twin._exact, twin._sensitivity = self, self._sensitivity
-        return twin
+        return ComputedGram(self.program, self.left.single, self.right.single, self.centred, exact=self)
 
     @cached_property
     def rounding(self) -> float:
@@ -172,6 +172,8 @@ class ComputedGram(Gram):
     @cached_property
     def _sensitivity(self) -> float:
         """How many units of rounding in the largest kernel value one unit in the products causes."""
+        if self._exact is not None:
+            return self._exact._sensitivity
         norm, step = self._largest_norm, 2.0**-30
         distance = norm * _PROBES
         dot = self._largest_dot - distance / 2
@@ -199,7 +201,7 @@ class ComputedGram(Gram):
             def turned(some: slice) -> None:
                 out[lines, offset + some.start : offset + some.stop] = self._transposed.block(columns, rows[some])
 
-            for_slices(turned, len(rows), len(rows) * 64 * self.nanoseconds)
+            for_slices(turned, len(rows), len(rows) * 64 * self.cost.nanoseconds)
             return
 
         def sink(some: slice, part: slice) -> Sink:
@@ -233,8 +235,10 @@ class ComputedGram(Gram):
         if not (self.program.linear and self.dtype == np.float64 and min(n_rows, n_columns) * n_rows > 2**16):
             return False
         n_outputs = coef.shape[1] if coef.ndim == 2 else 1
-        by_weights = n_outputs * (len(self.left.layout.origin) + (n_rows + n_columns) * self.nanoseconds * 8)
-        return by_weights < n_rows * n_columns * self.nanoseconds and n_outputs * len(self.left.layout.origin) < 2**24
+        by_weights = n_outputs * (len(self.left.layout.origin) + (n_rows + n_columns) * self.cost.nanoseconds * 8)
+        return (
+            by_weights < n_rows * n_columns * self.cost.nanoseconds and n_outputs * len(self.left.layout.origin) < 2**24
+        )
 
     def _through_weights(self, rows: Index, columns: Index, coef: Floats) -> Floats:
         coef, (left, right) = np.array(coef, np.float64, order="C"), self.arrays
@@ -247,7 +251,7 @@ class ComputedGram(Gram):
         if not len(rows) or not len(columns):
             return
         left, right = self.arrays
-        nanoseconds = len(rows) * len(columns) * (self.nanoseconds + extra)
+        nanoseconds = len(rows) * len(columns) * (self.cost.nanoseconds + extra)
 
         def by_panels(some: slice) -> None:
             sweep(left, rows[some], right, columns, self._nothing, self._formula, sink(some, slice(0, None)))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mercer._gram.base import Gram, GramWrapper
+from mercer._gram.base import Cost, Gram, GramWrapper
 from mercer._gram.computed import ComputedGram
 from mercer._points.blocks import rows_per_block
 from mercer._points.points import Points
@@ -18,19 +18,13 @@ class MappedGram(GramWrapper):
     source: ComputedGram
 
     def __init__(self, outline: ComputedGram, X: Matrix, order: Index, exact: Gram | None = None) -> None:
-        super().__init__(outline)
-        self._X, self._order, self._exact = np.asarray(X), order, exact
-        self.nanoseconds, self.step = outline.nanoseconds, min(rows_per_block(X), 4096)
-
-    def as_float64(self) -> Gram:
-        return self._exact or self
+        super().__init__(outline, Cost(outline.cost.nanoseconds), exact)
+        self._X, self._order = np.asarray(X), order
+        self.step = min(rows_per_block(X), 4096)
 
     def as_float32(self) -> Gram:
         twin = self.source.as_float32()
         return self if twin is self.source else MappedGram(twin, self._X, self._order, self)
-
-    def is_flat(self) -> bool:
-        return self.source.is_flat()
 
     def _read(self, rows: Index) -> Points:
         points = self.source.left.layout.place(self._X, self._order[rows])

@@ -25,7 +25,7 @@ def plan_gram(gram: Gram, sizes: list[int], parts: list[Index], cache_bytes: flo
         gram = gram.as_float32()
     if remote := gram.with_own_cache(cache_bytes):
         return remote
-    if not gram.costly or (gram.is_linear and max(sizes) > WHOLE and gram.dtype == np.float64):
+    if not gram.costly or (gram.cost.is_linear and max(sizes) > WHOLE and gram.dtype == np.float64):
         return gram
     n_rows = gram.shape[0]
     # Values on demand: the rows times the columns that move, going by typical data.
@@ -41,7 +41,7 @@ def plan_shared_gram(gram: Gram, pool: GramPool, cache_bytes: float, tol: float)
     Stored float64 values need no second look, so on the host float32 is only for a matrix that needs it to fit.
     """
     n_values = gram.shape[0] ** 2
-    if tol >= _LEAST_FLOAT32_TOL and (gram.latency or 8 * n_values > cache_bytes):
+    if tol >= _LEAST_FLOAT32_TOL and (gram.cost.latency or 8 * n_values > cache_bytes):
         gram = gram.as_float32()
     if remote := gram.with_own_cache(cache_bytes):
         return remote

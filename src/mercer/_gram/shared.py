@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mercer._gram.base import Gram
+from mercer._gram.base import Cost, Gram, GramWrapper
 from mercer._gram.computed import ComputedGram
 from mercer._gram.stored import StoredGram
 from mercer._runtime.aligned import empty_rows
@@ -14,19 +14,15 @@ from mercer._runtime.types import Floats, Index, Matrix
 _COSTLY_PRODUCT = 15
 
 
-class SubsetGram(Gram):
-    """The rows and columns `index` of a matrix that is in memory."""
+class SubsetGram(GramWrapper):
+    """The rows and columns `index` of a square matrix that several fits share, and whose memory is not theirs."""
 
     def __init__(self, source: Gram, index: Index) -> None:
-        self.source, self.index, self.shape = source, index, (len(index), len(index))
-        self.dtype, self.nanoseconds = source.dtype, source.nanoseconds
+        super().__init__(source, Cost(source.cost.nanoseconds))
+        self.index, self.shape = index, (len(index), len(index))
 
     def _diagonal(self) -> Floats:
         return self.source.diagonal[self.index]
-
-    @cached_property
-    def rounding(self) -> float:
-        return self.source.rounding
 
     @cached_property
     def errors(self) -> Floats:
@@ -36,7 +32,7 @@ class SubsetGram(Gram):
         return self if self.dtype == np.float64 else SubsetGram(self.source.as_float64(), self.index)
 
     def centering_terms(self) -> tuple[Floats, Floats] | None:
-        terms = self.source.centering_terms()
+        terms = super().centering_terms()
         return terms and (terms[0][self.index], terms[1][self.index])
 
     def stored(self) -> tuple[Floats, Index] | None:
@@ -62,18 +58,18 @@ class GramPool:
         self._in_use: list[Floats] = []
         self._spare: list[Floats] = []
 
-    def store(self, gram: Gram) -> StoredGram:
+    def store(self, gram: Gram) -> Gram:
         """Return all of `gram`, in memory that is its own until `clear`."""
-        if isinstance(gram, StoredGram):
+        if gram.stored():
             return gram
         self._spare = [matrix for matrix in self._spare if matrix.dtype == gram.dtype]
         self._in_use.append(matrix := self._spare.pop() if self._spare else empty_rows(*gram.shape, gram.dtype))
-        if not (self.may_keep_products and isinstance(gram, ComputedGram) and gram.nanoseconds > _COSTLY_PRODUCT):
+        if not (self.may_keep_products and isinstance(gram, ComputedGram) and gram.cost.nanoseconds > _COSTLY_PRODUCT):
             return StoredGram.of(gram, matrix)
         if self._products is None or not self._products[0].has_same_products(gram):
             self._products = gram, StoredGram.of(gram.products()).matrix
         gram.from_products(self._products[1], matrix)
-        return StoredGram(matrix, np.arange(gram.shape[0]), gram)
+        return StoredGram(gram, matrix)
 
     def clear(self) -> None:
         """Let the next matrices have the memory of those so far, which is faster than fresh memory."""

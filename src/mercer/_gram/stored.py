@@ -5,49 +5,23 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
-from mercer._gram.base import Gram
+from mercer._gram.base import Cost, Gram, GramWrapper, KernelGram
+from mercer._gram.called import CallableGram
 from mercer._runtime import vectors as v
 from mercer._runtime.aligned import empty_rows, zero_rows
 from mercer._runtime.compiler import compiled, inlined
 from mercer._runtime.threads import for_slices
-from mercer._runtime.types import Floats, Index, Matrix
+from mercer._runtime.types import Floats, Index, Matrix, Samples
+
+#: About what reading one value back costs.
+_READ_NANOSECONDS = 0.7
 
 
-class StoredGram(Gram):
-    """The rows and columns `index` of a symmetric matrix, which is not copied. Its rows may be padded."""
+class _ArrayGram(Gram):
+    """Reads the rows and columns `index` of a symmetric, C-contiguous `matrix`. Its rows may be padded."""
 
-    nanoseconds = 0.7
-
-    def __init__(self, matrix: Floats, index: Index, source: Gram | None = None) -> None:
-        self.matrix = np.ascontiguousarray(matrix.T if matrix.flags.f_contiguous else matrix)
-        self.index, self.source = index, source
-        self.shape = len(index), len(index)
-        self.dtype = np.float64 if source is None else source.dtype
-        self.n_bytes = 0 if source is None else matrix.nbytes
-
-    @classmethod
-    def of(cls, source: Gram, memory: Floats | None = None) -> Self:
-        """Compute all of `source`, once."""
-        matrix, index = (
-            empty_rows(*source.shape, source.dtype) if memory is None else memory,
-            np.arange(source.shape[0]),
-        )
-        source.square(index, matrix)
-        return cls(matrix, index, source)
-
-    def _diagonal(self) -> Floats:
-        return self.source.diagonal if self.source else self.matrix.diagonal()[self.index].astype(np.float64)
-
-    @property
-    def rounding(self) -> float:
-        return self.source.rounding if self.source else super().rounding
-
-    @property
-    def errors(self) -> Floats:
-        return self.source.errors if self.source else super().errors
-
-    def as_float64(self) -> Gram:
-        return self if self.source is None or self.dtype == np.float64 else self.source.as_float64()
+    matrix: Floats
+    index: Index
 
     def stored(self) -> tuple[Floats, Index]:
         return self.matrix, self.index
@@ -56,13 +30,66 @@ class StoredGram(Gram):
         read(self.matrix, self.index[columns], self.index[rows], out, lines, offset)
 
     def square(self, rows: Index, out: Floats) -> None:
-        if len(rows) > 700:  # then mirroring half saves more than its strips cost
+        if len(rows) > 700:  # then transposing half saves more than its strips cost
             super().square(rows, out)
         else:
             self.fill(rows, rows, out, np.arange(len(rows)))
 
     def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
         return combine(self.matrix, self.index[columns], self.index[rows], coef)
+
+
+class StoredGram(_ArrayGram, GramWrapper):
+    """All the values of `source`, which `matrix` holds already."""
+
+    def __init__(self, source: Gram, matrix: Floats) -> None:
+        super().__init__(source, Cost(_READ_NANOSECONDS, n_bytes=matrix.nbytes))
+        self.matrix, self.index = _by_rows(matrix), np.arange(source.shape[0])
+
+    @classmethod
+    def of(cls, source: Gram, memory: Floats | None = None) -> Self:
+        """Compute all of `source`, once."""
+        matrix = empty_rows(*source.shape, source.dtype) if memory is None else memory
+        source.square(np.arange(source.shape[0]), matrix)
+        return cls(source, matrix)
+
+
+class PrecomputedGram(_ArrayGram, KernelGram):
+    """The rows and columns `index` of a user's matrix, which is not copied.
+
+    A new sample is its kernel values against all the rows of that matrix.
+    """
+
+    cost = Cost(_READ_NANOSECONDS)
+
+    def __init__(self, matrix: Floats, index: Index) -> None:
+        self.matrix, self.index, self.shape = _by_rows(matrix), index, (len(index), len(index))
+
+    def _diagonal(self) -> Floats:
+        return self.matrix.diagonal()[self.index].astype(np.float64)
+
+    def _cross(self, X: Samples, rows: Index) -> KernelGram:
+        return picked_columns(X, rows, self.index)
+
+    def subset(self, rows: Index) -> Self:
+        """Share the array, since pairing needs these rows' values against all the others."""
+        return type(self)(self.matrix, self.index[rows])
+
+    def paired(self, other: Self) -> KernelGram:
+        return picked_columns(self.matrix, self.index, other.index)
+
+
+def picked_columns(X: Samples, rows: Index, columns: Index) -> KernelGram:
+    """Return X[rows][:, columns], for samples that are their own kernel values."""
+    return CallableGram(_pick, X, rows, columns, np.arange(len(columns)))
+
+
+def _pick(X: Floats, columns: Index) -> Floats:
+    return X[:, columns]
+
+
+def _by_rows(symmetric: Floats) -> Floats:
+    return np.ascontiguousarray(symmetric.T if symmetric.flags.f_contiguous else symmetric)
 
 
 def read(matrix: Floats, sources: Index, places: Index, out: Floats, lines: Index, offset: int) -> None:

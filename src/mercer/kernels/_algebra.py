@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mercer._gram.base import Gram
+from mercer._gram.base import KernelGram
 from mercer._gram.combined import CombinedGram, NormalizedGram
 from mercer._points.validation import check_items, count_rows
 from mercer._runtime.parameters import NON_NEGATIVE, Rule, integer
@@ -39,10 +39,9 @@ class Constant(Kernel):
     def formula(self, pairs: Any, xp: Any) -> Any:
         return self.value
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
         gram = super()._gram(np.zeros((len(rows), 1)), np.arange(len(rows)))
-        gram.maps = (lambda X: np.zeros((count_rows(X), 1)),)
-        return gram
+        return gram.preceded_by(lambda X: np.zeros((count_rows(X), 1)))
 
     def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
         return KernelGradient(0.0, {"value": self.value * weight.sum()})
@@ -100,7 +99,7 @@ class _Composite(Kernel):
         parts = self._parts().items()
         return {f"{name}__{key}": value for name, part in parts for key, value in part._tunable().items()}
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
         if self._is_traced:
             return super()._gram(X, rows, may_centre)
         parts = [
@@ -192,7 +191,7 @@ class Normalized(_Composite):
         self.kernel = kernel
         self._check_parameters()
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
         return NormalizedGram(self.kernel._gram(X, rows))
 
     def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
@@ -262,7 +261,7 @@ class On(_Composite):
         kernel._names = list(X.columns) if hasattr(X, "columns") else self._names
         return kernel
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
         return self.kernel._gram_through(self._select, X, rows, may_centre)
 
     def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from mercer._formula.program import Program
-from mercer._gram.base import Gram
+from mercer._gram.base import KernelGram, TrainingGram
 from mercer._gram.computed import ComputedGram
 from mercer._gram.mapped import MappedGram
 from mercer._points.blocks import ArrayBlocks
@@ -181,11 +181,11 @@ class Kernel:
         if left and right and left != right:
             raise ValueError(f"X has {left[0]} features, but the points it is paired with have {right[0]}.")
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
         """Return the kernel matrix of these rows. See `ComputedGram` for centring."""
         return ComputedGram.over(Program(self._resolved(None, None).formula), X, rows, may_centre)
 
-    def _mapped_gram(self, X: Any, rows: Index, may_centre: bool) -> Gram:
+    def _mapped_gram(self, X: Any, rows: Index, may_centre: bool) -> TrainingGram:
         """Return `_gram` for a solver alone, which lets a large memory map stay where it is."""
         if ArrayBlocks.suits(X, False) and self._is_traced:
             program = Program(self._resolved(None, None).formula)
@@ -193,11 +193,9 @@ class Kernel:
                 return MappedGram(ComputedGram.over(program, X, rows, may_centre, outline=True), X, rows)
         return self._gram(X, rows, may_centre)
 
-    def _gram_through(self, prepare: Callable[[Any], Any], X: Any, rows: Index, may_centre: bool) -> Gram:
+    def _gram_through(self, prepare: Callable[[Any], Any], X: Any, rows: Index, may_centre: bool) -> KernelGram:
         """Return the kernel matrix of what `prepare` makes of these rows, and of any new ones."""
-        gram = self._gram(prepare(take_rows(X, rows)), np.arange(len(rows)), may_centre)
-        gram.maps = (prepare, *gram.maps)
-        return gram
+        return self._gram(prepare(take_rows(X, rows)), np.arange(len(rows)), may_centre).preceded_by(prepare)
 
     def _tunable(self) -> dict[str, Any]:
         """Return the parameters that a likelihood can tune. Of a user's, those are the positive floats."""
@@ -222,7 +220,7 @@ class Kernel:
 
         return formula_gradient(formula, {} if own is None and not self._rules else self._tunable(), X, Z, weight)
 
-    def _columns(self, centers: Any) -> Gram:
+    def _columns(self, centers: Any) -> KernelGram:
         """Return a matrix with these centres as its columns, to be set `cross` new rows."""
         return self._gram(centers, np.arange(count_rows(centers)), may_centre=True)
 

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.special
 
 from mercer._formula.program import Program
-from mercer._gram.base import Gram
+from mercer._gram.base import KernelGram
 from mercer._gram.called import SummedGram
 from mercer._gram.combined import CombinedGram, WhiteGram
 from mercer._gram.computed import ComputedGram
@@ -64,7 +64,7 @@ class Matern(Stationary):
             values = np.exp(factor) * scipy.special.kve(order, r)
         return np.where(np.isfinite(values), values, at_zero)
 
-    def _plain_gram(self, X: Any, rows: Index, may_centre: bool) -> Gram:
+    def _plain_gram(self, X: Any, rows: Index, may_centre: bool) -> KernelGram:
         if self._is_elementary:
             return super()._plain_gram(X, rows, may_centre)
         distances = ComputedGram.over(Program(lambda pairs, xp: pairs.squared_distance), X, rows, False)
@@ -136,7 +136,7 @@ class Laplacian(Stationary):
     def _scale(self) -> tuple[str, float]:
         return "gamma", 1.0
 
-    def _plain_gram(self, X: Any, rows: Index, may_centre: bool) -> Gram:
+    def _plain_gram(self, X: Any, rows: Index, may_centre: bool) -> KernelGram:
         return SummedGram(lambda x, z: abs(x - z), _manhattan, self._resolved(None, None).gamma, X, rows)
 
     def _plain_gradient(self, X: Any, Z: Any, weight: Floats) -> KernelGradient:
@@ -169,7 +169,7 @@ class ChiSquared(Kernel):
             )
         return X
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
         def term(x: Any, z: Any) -> Any:
             return (x - z) ** 2 / (x + z + (x == z))  # equal values give 0, even if both are 0
 
@@ -224,7 +224,7 @@ class White(Kernel):
         self.noise = noise
         self._check_parameters()
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
         return WhiteGram(self.noise, np.arange(len(rows)), np.arange(len(rows)))
 
     def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import scipy.sparse as sp
 
-from mercer._gram.base import Gram
+from mercer._gram.base import KernelGram
 from mercer._gram.called import CallableGram
-from mercer._gram.stored import StoredGram
+from mercer._gram.stored import PrecomputedGram, picked_columns
 from mercer._points.validation import check_rows
 from mercer._runtime.parameters import one_of
 from mercer._runtime.types import Floats, Index
@@ -58,7 +57,7 @@ class Called(Kernel):
     def _check_pairing(self, X: Any, Z: Any) -> None:
         """Leave it to the function."""
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
         return CallableGram(self.function, X, rows, X, rows)
 
 
@@ -82,14 +81,10 @@ class Precomputed(Kernel):
         if Z.ndim != 1 or Z.max(initial=-1) >= X.shape[1]:
             raise ValueError(f"X has {X.shape[1]} columns, but needs one for every training row.")
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
         if X.shape[0] != X.shape[1]:
             raise ValueError(f"A precomputed kernel must be a square matrix at fit, but X has shape {X.shape}.")
-        return StoredGram(X, rows)
+        return PrecomputedGram(X, rows)
 
-    def _columns(self, centers: Any) -> Gram:
-        return CallableGram(_pick_columns, None, centers[:0], centers, np.arange(len(centers)))
-
-
-def _pick_columns(X: Floats, centers: Index) -> Floats:
-    return X[:, centers]
+    def _columns(self, centers: Any) -> KernelGram:
+        return picked_columns([], centers[:0], centers)

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mercer._gram.base import Gram
+from mercer._gram.base import KernelGram
 from mercer._gram.called import CallableGram
 from mercer._points.validation import take_rows, to_dense
 from mercer._runtime.types import Floats, Index
@@ -79,7 +79,7 @@ class Foreign(Kernel):
     def __init__(self, *, original: Any) -> None:
         self.original = original
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
         return _ForeignGram(self.original, X, rows, X, rows).numbered(np.arange(len(rows)), np.arange(len(rows)))
 
     def _tunable(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse as sp
 
-from mercer._gram.base import Gram
+from mercer._gram.base import KernelGram
 from mercer._points.validation import check_items, check_rows, count_rows, to_dense
 from mercer._runtime.parameters import POSITIVE, Rule, integer
 from mercer._runtime.scikit import unit_rows
@@ -29,7 +29,7 @@ class _Features(Kernel):
     def _features(self, X: Any) -> Matrix:
         raise NotImplementedError
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
         return Linear()._gram_through(self._features, X, rows, may_centre)
 
     def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
@@ -117,7 +117,7 @@ class Cosine(Kernel):
 
     _is_traced = False
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
         return Linear()._gram_through(unit_rows, X.astype(np.float64, copy=False), rows, may_centre)
 
     def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
@@ -153,7 +153,7 @@ class Periodic(Kernel):
         angles = np.mod(to_dense(X).astype(float), self.period) * (2 * math.pi / self.period)
         return np.hstack([np.cos(angles), np.sin(angles)])
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
         return RBF(sigma=self.length_scale)._gram_through(self._on_circles, X, rows, may_centre)
 
     def _tunable(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from mercer._gram.base import Gram
+from mercer._gram.base import KernelGram
 from mercer._points.points import shift_sparse
 from mercer._points.statistics import column_medians, sample_rows
 from mercer._points.validation import to_dense
@@ -65,13 +65,13 @@ class Stationary(Kernel):
             return sp.csr_array(shift_sparse(X, origin).multiply(self._factors(X)))
         return (X - origin) * self._factors(X)
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> Gram:
+    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
         if not self._is_stretched:
             return self._plain_gram(X, rows, may_centre)
         origin = column_medians(sample_rows(X, rows))
         return self._at_unit_scale()._gram_through(lambda X: self._stretch(X, origin), X, rows, may_centre)
 
-    def _plain_gram(self, X: Any, rows: Index, may_centre: bool) -> Gram:
+    def _plain_gram(self, X: Any, rows: Index, may_centre: bool) -> KernelGram:
         return super()._gram(X, rows, may_centre)
 
     def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:

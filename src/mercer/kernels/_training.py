@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mercer._gram.base import Gram
+from mercer._gram.base import Gram, TrainingGram
 from mercer._points.statistics import spread_out
 from mercer._runtime.types import Index, Samples
 from mercer.kernels._base import Kernel
@@ -34,7 +34,7 @@ def training_gram(
     may_centre: bool = False,
     may_stay_mapped: bool = False,
     advice: Callable[[], str] = lambda: "Scale the features.",
-) -> Gram:
+) -> TrainingGram:
     """Return the matrix of these rows of `X`, once its diagonal is known to be finite and it is symmetric.
 
     Parameters

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from mercer._gram.base import Gram
+from mercer._gram.base import Gram, KernelGram
 from mercer._gram.computed import ComputedGram
 from mercer._points.validation import check_rows, count_rows, distinct_rows, stack_rows, take_rows, to_dense, widened
 from mercer._runtime.parameters import integer
@@ -222,7 +222,7 @@ class Function:
         return norms if self._coef.ndim == 2 else float(norms[0])
 
     @cached_property
-    def _gram(self) -> Gram:
+    def _gram(self) -> KernelGram:
         return self._kernel._columns(self._centers)
 
     @property
@@ -280,13 +280,13 @@ class Function:
             if np.isfinite(values).all():
                 return finish(values[None])
 
-        def evaluate(gram: Gram) -> Any:
+        def evaluate(gram: KernelGram) -> Any:
             rows, offset = np.arange(gram.shape[0]), 0.0
             if terms := gram.centering_terms():
                 offset = np.multiply.outer(terms[0], self._sums.reshape(self._coef.shape[1:])) + self._coef.T @ terms[1]
             if (
                 is_ambiguous is None
-                or np.prod(gram.shape) * gram.nanoseconds < 2e6
+                or np.prod(gram.shape) * gram.cost.nanoseconds < 2e6
                 or (rough := gram.as_float32()) is gram
             ):
                 return finish(self._product(gram, rows) + offset)
@@ -325,7 +325,7 @@ class Function:
         bias = np.finfo(np.float32).eps * rough.scale
         return np.multiply.outer(3 * rough.errors, scattered) + np.multiply.outer(bias, shared)
 
-    def _in_batches(self, X: Any, evaluate: Callable[[Gram], Any]) -> Any:
+    def _in_batches(self, X: Any, evaluate: Callable[[KernelGram], Any]) -> Any:
         """Call `evaluate` with the kernel matrix of each batch of rows, and join the results."""
         columns, batches = self._gram, self._batches(count_rows(X))
         results: list[Any] = [None] * len(batches)
@@ -339,7 +339,7 @@ class Function:
                 raise ValueError(f"The kernel {self._kernel!r} overflows or is undefined at row {row} of X.") from None
 
         # With few batches the threads do better inside each one.
-        shared = columns.thread_safe and self._kernel._is_thread_safe and len(batches) >= 3 * free_threads()
+        shared = columns.cost.thread_safe and self._kernel._is_thread_safe and len(batches) >= 3 * free_threads()
         for_each(work, len(batches), np.inf if shared else 0)
         return np.concatenate(results)
 

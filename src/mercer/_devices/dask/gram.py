@@ -15,28 +15,29 @@ import distributed
 import numpy as np
 
 from mercer._devices.dask import cluster
-from mercer._gram.base import Gram, GramWrapper
+from mercer._gram.base import Cost, Gram, GramWrapper, KernelGram
 from mercer._gram.cached import CachedGram
 from mercer._runtime.threads import check_cancelled, on_exit
 from mercer._runtime.types import Floats, Index, Matrix
 
 #: Nanoseconds of work on one core: the least that repays a trip, and the most that may hold up a worker's event loop.
 _WORTH_SENDING, _BRIEF = 3e6, 2e8
+#: Nanoseconds for a round trip to the workers.
+_LATENCY = 4e6
 
 
-class _Arriving(Gram):
+class _Arriving(GramWrapper):
     """A shard's rows against all columns, of which only those that came last can be computed."""
 
-    def __init__(self, rows: Gram, n_columns: int) -> None:
-        self._rows, self.shape = rows, (rows.shape[0], n_columns)
-        self.dtype, self.nanoseconds = rows.dtype, rows.nanoseconds
+    source: KernelGram
+
+    def __init__(self, rows: KernelGram, n_columns: int) -> None:
+        super().__init__(rows, Cost(rows.cost.nanoseconds))
+        self.shape = rows.shape[0], n_columns
         self._place_of = np.zeros(n_columns, np.intp)
 
-    def receive(self, columns: Index, points: Gram) -> None:
-        self._place_of[columns], self._paired = np.arange(len(columns)), self._rows.paired(points)
-
-    def _diagonal(self) -> Floats:
-        raise NotImplementedError
+    def receive(self, columns: Index, points: KernelGram) -> None:
+        self._place_of[columns], self._paired = np.arange(len(columns)), self.source.paired(points)
 
     def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
         self._paired.fill(rows, self._place_of[columns], out, lines, offset)
@@ -60,13 +61,15 @@ class _Shard:
         self._focus = self._focus if focus is None else focus.astype(np.intp)
         n_values = len(self._focus if rows is None else rows) * len(columns)
         work = partial(cluster.on_worker, self._n_threads, self._multiply, rows, view, columns, *rest)
-        is_predictable = view in self._views and self._rows.thread_safe  # nothing to compile, and no user's function
-        if is_predictable and n_values * self._rows.nanoseconds < _BRIEF:
+        is_predictable = (
+            view in self._views and self._rows.cost.thread_safe
+        )  # nothing to compile, and no user's function
+        if is_predictable and n_values * self._rows.cost.nanoseconds < _BRIEF:
             return work()
         return await asyncio.to_thread(work)
 
     def _multiply(
-        self, rows: Index | None, view: tuple[bool, float], columns: Index, points: Gram, coef: Matrix
+        self, rows: Index | None, view: tuple[bool, float], columns: Index, points: KernelGram, coef: Matrix
     ) -> Floats:
         """`rows` is None if they are the focus."""
         if view not in self._views:
@@ -90,7 +93,7 @@ class _LostError(Exception):
 class Shards:
     """The workers' parts of one float64 matrix. If one is lost, the rows are dealt out again."""
 
-    def __init__(self, gram: Gram) -> None:
+    def __init__(self, gram: KernelGram) -> None:
         self._gram, self._client = gram, cluster.current_client()
         self._futures: list[Any] = []
         self._actors: dict[str, Any] = {}
@@ -171,20 +174,13 @@ class Shards:
 class ShardedGram(GramWrapper):
     """The values of `source`, with its large products computed by the workers."""
 
-    latency = 4e6
-    thread_safe = False
-
-    def __init__(self, source: Gram, exact: "ShardedGram | None" = None) -> None:
-        super().__init__(source)
-        self.shards: Shards = exact.shards if exact else Shards(source)
-        self.nanoseconds, self._exact, self._cache_bytes = source.nanoseconds, exact, 0.0
+    def __init__(self, source: Gram, shards: Shards, exact: Gram | None = None) -> None:
+        super().__init__(source, Cost(source.cost.nanoseconds, latency=_LATENCY, thread_safe=False), exact)
+        self.shards, self._cache_bytes = shards, 0.0
         self._focus: Index | None = None
 
-    def as_float64(self) -> Gram:
-        return self._exact or self
-
     def as_float32(self) -> Gram:
-        return self if (twin := self.source.as_float32()) is self.source else ShardedGram(twin, self)
+        return self if (twin := self.source.as_float32()) is self.source else ShardedGram(twin, self.shards, self)
 
     def with_own_cache(self, cache_bytes: float) -> Gram:
         self._cache_bytes = cache_bytes
@@ -193,13 +189,10 @@ class ShardedGram(GramWrapper):
     def set_active_rows(self, rows: Index) -> None:
         self._focus = rows
 
-    def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
-        self.source.fill(rows, columns, out, lines, offset)
-
     def square(self, rows: Index, out: Floats) -> None:
         self.source.square(rows, out)
 
     def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
-        if len(rows) * len(columns) * self.nanoseconds <= _WORTH_SENDING:
+        if len(rows) * len(columns) * self.cost.nanoseconds <= _WORTH_SENDING:
             return self.source.matmul(rows, columns, coef)
         return self.shards.multiply((self._exact is not None, self._cache_bytes), self._focus, rows, columns, coef)

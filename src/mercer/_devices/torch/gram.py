@@ -11,13 +11,15 @@ from torch import Tensor
 
 from mercer._devices.torch.rows import free_bytes, product, upload
 from mercer._devices.torch.values import Values, is_portable, values_of
-from mercer._gram.base import Gram, GramWrapper
+from mercer._gram.base import Cost, Gram, GramWrapper
 from mercer._points.validation import to_dense
 from mercer._runtime.threads import Lock, check_cancelled
 from mercer._runtime.types import Floats, Index, Matrix
 
 #: About how many cores a device is worth.
 _SPEEDUP = 50
+#: Nanoseconds for a round trip to the device.
+_LATENCY = 5e5
 #: Larger tiles are no faster, and delay Ctrl-C.
 _LARGEST_TILE = 2**26
 #: With fewer values to a row, a kernel value is as quickly computed as read.
@@ -51,17 +53,11 @@ def _has_true_float32(device: torch.device) -> bool:
 class TorchGram(GramWrapper):
     """The values of `source`, computed on a device. Threads take turns with it."""
 
-    latency = 5e5
-
     def __init__(self, source: Gram, device: torch.device, exact: Gram | None = None) -> None:
-        super().__init__(source)
-        self.device, self._exact, self._lock = device, exact, Lock()
-        self.nanoseconds, self.thread_safe = source.nanoseconds / _SPEEDUP, source.thread_safe
+        super().__init__(source, Cost(source.cost.nanoseconds / _SPEEDUP, _LATENCY, source.cost.thread_safe), exact)
+        self.device, self._lock = device, Lock()
         self._cache_bytes = 0.0
         self._on_host = self.dtype == np.float64 and not _has_float64(device)
-
-    def as_float64(self) -> Gram:
-        return self._exact or self
 
     def as_float32(self) -> Gram:
         twin = self.source.as_float32()
