@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 
 import mercer
 from mercer import kernels as k
-from mercer._gram.stored import StoredGram
+from mercer._gram.stored import PrecomputedGram
 from mercer._solvers.spectral.pivoted import pivoted_cholesky
 
 
@@ -53,7 +53,9 @@ def test_pivots_have_the_distribution_of_one_at_a_time():
     expected, counts = K.diagonal()[:, None] / K.trace() * left / left.sum(axis=1, keepdims=True), np.zeros((4, 4))
     random = np.random.default_rng(0)
     for _ in range(2000):
-        counts[tuple(pivoted_cholesky(StoredGram(K, np.arange(4)), np.arange(4), np.ones(4), 2, 0, random)[1])] += 1
+        counts[
+            tuple(pivoted_cholesky(PrecomputedGram(K, np.arange(4)), np.arange(4), np.ones(4), 2, 0, random)[1])
+        ] += 1
     assert_allclose(counts / 2000, expected, atol=0.03)
 
 

@@ -19,7 +19,7 @@ RNG = np.random.default_rng(0)
 X = RNG.normal(size=(N, 4))
 K = rbf(X, X, 0.3)
 PLACES = RNG.permutation(N)
-GRAM = StoredGram(K, PLACES)
+GRAM = PrecomputedGram(K, PLACES)
 
 
 def pose(kind, rng, C):

@@ -40,7 +40,9 @@ class Landmarks:
                 )
             features[rows[0] : rows[-1] + 1] = values @ self.normalization
 
-        for_each(work, -(-len(features) // step), np.inf if gram.thread_safe and self.kernel._is_thread_safe else 0)
+        for_each(
+            work, -(-len(features) // step), np.inf if gram.cost.thread_safe and self.kernel._is_thread_safe else 0
+        )
         return features
 
     def missed_share(self, X: Samples) -> float:

@@ -7,7 +7,7 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from mercer._devices import to_device
-from mercer._gram.base import Gram
+from mercer._gram.base import Gram, TrainingGram
 from mercer._gram.plan import plan_gram
 from mercer._runtime.threads import for_each, free_threads
 from mercer._runtime.types import Floats, Index, Samples
@@ -38,7 +38,7 @@ _WORTH_A_THREAD = 1e5
 class SharedGram:
     """A kernel matrix of all rows that several fits use. Row i of X is row `places[i]` of it."""
 
-    gram: Gram
+    gram: TrainingGram
     stored: Gram
     places: Index
 
@@ -71,7 +71,7 @@ class TrainingRows:
     X: Samples
     order: Index
     kernel: Kernel
-    gram: Gram
+    gram: TrainingGram
     options: Options
 
 
@@ -95,15 +95,15 @@ class Training(TrainingRows):
             is_linear = isinstance(rows.kernel, Linear) and max(sizes) >= LEAST_ROWS  # and so cheap in float64 too
             tol = options.tol if solver.takes_float32 and not (polish or is_linear) else 0.0
             working = plan_gram(to_device(rows.gram, options.device), sizes, parts, options.cache_bytes, tol)
-        spare_bytes = (options.cache_bytes - working.n_bytes) / min(free_threads(), len(sizes))
+        spare_bytes = (options.cache_bytes - working.cost.n_bytes) / min(free_threads(), len(sizes))
         limits = replace(options.limits, spare_bytes=spare_bytes, polish=polish)
         return cls(rows.X, rows.order, rows.kernel, rows.gram, options, solver, working, limits, stored is not None)
 
     def each(self, work: Callable[[int], object], sizes: list[int], in_order: bool = False) -> None:
         """Call `work` for each problem: side by side, or in turn with the threads inside each."""
         many = len(sizes) >= 2 * free_threads() or max(sizes) <= _ONE_THREAD_ROWS
-        heavy = np.mean(sizes) ** 2 * self.working.nanoseconds > _WORTH_A_THREAD
-        if self.working.thread_safe and many and heavy and not in_order:
+        heavy = np.mean(sizes) ** 2 * self.working.cost.nanoseconds > _WORTH_A_THREAD
+        if self.working.cost.thread_safe and many and heavy and not in_order:
             largest_first = np.argsort(-np.array(sizes), kind="stable").tolist()
             for_each(lambda task: work(largest_first[task]), len(sizes))
         else:

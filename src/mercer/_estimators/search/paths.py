@@ -90,7 +90,7 @@ class _Paths:
             gram = training_gram(kernel, self.X, self.order, may_centre=may_centre, may_stay_mapped=True)
         except OverflowError:  # perhaps only in rows without weight; otherwise a fold's own fit says why
             return None
-        if gram.is_linear and len(self.order) >= _LINEAR_ROWS:
+        if gram.cost.is_linear and len(self.order) >= _LINEAR_ROWS:
             return None
         tol = self.model.tol if formulation.solver.takes_float32 else 0.0
         stored = plan_shared_gram(to_device(gram, self.model.device), pool, n_bytes, tol)

@@ -46,7 +46,7 @@ class WorkingSetSelector:
 
     def __init__(self, active: ActiveSet) -> None:
         self.active = active
-        small, large = _COSTLY_SIZES if active.gram.costly else _DEVICE_SIZES if active.gram.latency else _SIZES
+        small, large = _COSTLY_SIZES if active.gram.costly else _DEVICE_SIZES if active.gram.cost.latency else _SIZES
         self.size = small if len(active.everything) < _LARGE else large
         #: Whether working sets take all the free variables. Once there are too many, they never do again.
         self.takes_all_free = bool(active.gram.stored()) and len(active.everything) > selection.SMALL
@@ -84,7 +84,11 @@ class WorkingSetSelector:
         size, members, gram = len(self._last), len(self.active.members), self.active.gram
         values = moved * members + size**2 / 2
         work = (
-            values * gram.nanoseconds / 2 + steps * size / 2 + _NS_PER_VARIABLE * members + _NS_PER_ROUND + gram.latency
+            values * gram.cost.nanoseconds / 2
+            + steps * size / 2
+            + _NS_PER_VARIABLE * members
+            + _NS_PER_ROUND
+            + gram.cost.latency
         )
         rate = gain / work
         if self.rounds != self._next_trial:
@@ -106,7 +110,7 @@ class WorkingSetSelector:
     def _mark_neighbourhood(self, marked: Flags) -> int:
         """Take the very worst violators, and those that could move and are closest to them."""
         active, rows = self.active, self.active.problem.rows
-        size = min(2 * self.size, max(self.size, _DEVICE_NEIGHBORHOOD if active.gram.latency else _NEIGHBORHOOD))
+        size = min(2 * self.size, max(self.size, _DEVICE_NEIGHBORHOOD if active.gram.cost.latency else _NEIGHBORHOOD))
         selection.mark_violators(active.members, active.state, active.extremes, size // _PER_SEED, marked)
         seeds, movable = np.flatnonzero(marked), np.empty(len(active.members), bool)
         multipliers = active.summary()[0]

@@ -64,8 +64,8 @@ def solve_ridge(
     rank = int(
         min(size / 2, _RANK_PER_ROOT * size**0.5, max(limits.spare_bytes / _BYTES_PER_ENTRY / size, _LEAST_RANK))
     )
-    direct = size**2 * (size / _CHOLESKY_RATE + gram.nanoseconds / 2 + _NS_PER_ENTRY)
-    product = size**2 * (gram.nanoseconds + _NS_PER_TARGET * (targets.shape[1] - 1))
+    direct = size**2 * (size / _CHOLESKY_RATE + gram.cost.nanoseconds / 2 + _NS_PER_ENTRY)
+    product = size**2 * (gram.cost.nanoseconds + _NS_PER_TARGET * (targets.shape[1] - 1))
     fits = 8 * size**2 <= limits.spare_bytes
     if method == "cholesky" or (
         method == "auto" and fits and (not alpha or direct < _TYPICAL_STEPS * product + size * rank**2 / _FACTOR_RATE)
