@@ -14,8 +14,9 @@ from mercer._gram.combined import CombinedGram, NormalizedGram
 from mercer._points.validation import check_items, count_rows
 from mercer._runtime.parameters import NON_NEGATIVE, Rule, integer
 from mercer._runtime.types import Floats, Index
-from mercer.kernels._base import ATOM, POWER, PRODUCT, SUM, Kernel, show
+from mercer.kernels._base import Kernel
 from mercer.kernels._gradient import KernelGradient
+from mercer.kernels._printing import ATOM, POWER, PRODUCT, SUM, show
 
 _KERNEL = Rule("a mercer kernel", lambda value: isinstance(value, Kernel))
 

@@ -1,12 +1,9 @@
 """The `Kernel` contract."""
 
 import copy
-import functools
 import importlib
-import inspect
 from collections.abc import Callable
-from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,19 +12,15 @@ from mercer._gram.base import KernelGram, TrainingGram
 from mercer._gram.computed import ComputedGram
 from mercer._gram.mapped import MappedGram
 from mercer._points.blocks import ArrayBlocks
-from mercer._points.statistics import entry_variance
 from mercer._points.validation import check_items, check_rows, count_rows, take_rows
-from mercer._runtime.parameters import Rule
 from mercer._runtime.threads import thread_limit
 from mercer._runtime.types import Floats, Index
 from mercer.kernels._gradient import KernelGradient, formula_gradient
-
-# How tightly a printed formula binds.
-SUM, PRODUCT, POWER, ATOM = range(4)
-_COUNTS = ("degree", "k", "phi")
+from mercer.kernels._parameters import Parameterized, named_gamma
+from mercer.kernels._printing import ATOM
 
 
-class Kernel:
+class Kernel(Parameterized):
     """A symmetric, positive semi-definite function k(x, z).
 
     A subclass takes its parameters as keywords, keeps each in an attribute of the same name (a
@@ -35,7 +28,6 @@ class Kernel:
     kernels that come with mercer, combines with them, and can be cloned and tuned.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {}
     _is_traced = True  # whether `formula` is all there is to it
     _is_numeric = True  # whether it needs its samples as a matrix of numbers
     _needs_originals = False  # whether it needs them as they were given, such as strings or a frame
@@ -98,38 +90,6 @@ class Kernel:
         """Return k(x, z) / sqrt(k(x, x) k(z, z))."""
         return _algebra().Normalized(kernel=self)
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the parameters, with those of the parts as `k1__gamma` and so on if `deep`."""
-        params = {name: getattr(self, name) for name in _parameter_names(self.__class__.__init__)}
-        for name, part in list(params.items()) if deep else []:
-            if hasattr(part, "get_params"):
-                params.update({f"{name}__{key}": value for key, value in part.get_params().items()})
-        return params
-
-    def set_params(self, **params: Any) -> Self:
-        """Change parameters, those of the parts included, and return the kernel."""
-        known = self.get_params(deep=False)
-        nested: dict[str, dict[str, Any]] = {}
-        for key, value in params.items():
-            name, _, rest = key.partition("__")
-            if name not in known or (rest and not hasattr(params.get(name, known[name]), "set_params")):
-                raise ValueError(f"The kernel {self!r} has no parameter {key!r}. It has {list(self.get_params())}.")
-            if rest:
-                nested.setdefault(name, {})[rest] = value
-            elif name in self._rules:
-                self._rules[name].check(type(self).__name__, name, value)
-        for name in known.keys() & params.keys():
-            setattr(self, name, params[name])
-        for name, changes in nested.items():  # on a copy, as one object may stand in several places
-            setattr(self, name, copy.copy(getattr(self, name)).set_params(**changes))
-        return self
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Kernel) or type(self) is not type(other):
-            return False
-        theirs = other.get_params(deep=False)
-        return all(np.array_equal(value, theirs[name]) for name, value in self.get_params(deep=False).items())
-
     def __repr__(self) -> str:
         return self._text()[0]
 
@@ -141,10 +101,6 @@ class Kernel:
     def _operand(self, binding: int) -> str:
         text, own = self._text()
         return text if own >= binding else f"({text})"
-
-    def _check_parameters(self) -> None:
-        for name, rule in self._rules.items():
-            rule.check(type(self).__name__, name, getattr(self, name))
 
     def _parts(self) -> dict[str, "Kernel"]:
         return {name: part for name, part in self.get_params(deep=False).items() if isinstance(part, Kernel)}
@@ -170,7 +126,7 @@ class Kernel:
             if isinstance(value, Kernel):
                 kernel.__dict__[name] = value._resolved(X, weight)
             elif name == "gamma" and isinstance(value, str) and value in ("scale", "auto"):
-                kernel.__dict__[name] = _named_gamma(value, X, weight)
+                kernel.__dict__[name] = named_gamma(value, X, weight)
         return kernel
 
     def _check_input(self, X: Any, name: str = "X", allow_empty: bool = False) -> Any:
@@ -197,15 +153,6 @@ class Kernel:
         """Return the kernel matrix of what `prepare` makes of these rows, and of any new ones."""
         return self._gram(prepare(take_rows(X, rows)), np.arange(len(rows)), may_centre).preceded_by(prepare)
 
-    def _tunable(self) -> dict[str, Any]:
-        """Return the parameters that a likelihood can tune. Of a user's, those are the positive floats."""
-        return {
-            name: value
-            for name, value in self.get_params(deep=False).items()
-            if (isinstance(value, float) or (name in self._rules and name not in _COUNTS and value is not None))
-            and np.all(np.asarray(value) > 0)
-        }
-
     def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
         """Differentiate sum_ij weight[i, j] k(X[i], Z[j]).
 
@@ -225,28 +172,6 @@ class Kernel:
         return self._gram(centers, np.arange(count_rows(centers)), may_centre=True)
 
 
-@functools.cache
-def _parameter_names(constructor: Any) -> list[str]:
-    parameters = list(inspect.signature(constructor).parameters.values())[1:]
-    return [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-
-
-def _named_gamma(name: str, X: Any, weight: Floats | None) -> float:
-    if X is None or weight is None:
-        raise ValueError(f"gamma={name!r} depends on the training data. Use a number, or a fitted model's kernel_.")
-    variance = entry_variance(X, weight) if name == "scale" else 1.0
-    if not np.isfinite(variance) or 0 < variance < 1e-300:
-        raise ValueError(f"gamma='scale' is undefined, as the variance of X is {variance:g} in float64. Rescale X.")
-    return 1 / (X.shape[1] * variance) if variance else 1.0
-
-
 def _algebra() -> Any:
     """Return the module of combined kernels, which are subclasses and so cannot be imported first."""
     return importlib.import_module("mercer.kernels._algebra")
-
-
-def show(value: Any) -> str:
-    """Print a parameter briefly."""
-    if np.ndim(value):
-        return f"[{', '.join(map(show, value))}]"
-    return f"{value:.6g}" if isinstance(value, Real) else str(value)

@@ -15,8 +15,9 @@ from mercer._points.validation import check_rows, to_dense
 from mercer._runtime.parameters import GAMMA, NON_NEGATIVE, POSITIVE, POSITIVE_OR_INFINITE
 from mercer._runtime.scikit import chi_squared_distances, manhattan_distances
 from mercer._runtime.types import Floats, Index
-from mercer.kernels._base import ATOM, POWER, Kernel, show
+from mercer.kernels._base import Kernel
 from mercer.kernels._gradient import KernelGradient, by_distance, squared_distances
+from mercer.kernels._printing import ATOM, POWER, show
 from mercer.kernels._scaled import LENGTH_SCALE, PER_FEATURE, Stationary
 
 #: About what one value of the Bessel function costs. It affects only speed.

@@ -11,9 +11,10 @@ from mercer._gram.stored import PrecomputedGram, picked_columns
 from mercer._points.validation import check_rows
 from mercer._runtime.parameters import one_of
 from mercer._runtime.types import Floats, Index
-from mercer.kernels._base import ATOM, Kernel
+from mercer.kernels._base import Kernel
 from mercer.kernels._foreign import is_foreign, translate
 from mercer.kernels._gradient import KernelGradient
+from mercer.kernels._printing import ATOM
 from mercer.kernels._standard import RBF, Linear, Polynomial, Sigmoid
 
 KernelLike = str | Kernel | Callable[[Any, Any], Any]

@@ -15,8 +15,9 @@ from mercer._points.validation import check_items, check_rows, count_rows, to_de
 from mercer._runtime.parameters import POSITIVE, Rule, integer
 from mercer._runtime.scikit import unit_rows
 from mercer._runtime.types import Floats, Index, Matrix
-from mercer.kernels._base import ATOM, Kernel, show
+from mercer.kernels._base import Kernel
 from mercer.kernels._gradient import KernelGradient
+from mercer.kernels._printing import ATOM, show
 from mercer.kernels._standard import RBF, Linear
 
 

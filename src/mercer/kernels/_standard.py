@@ -8,7 +8,8 @@ import numpy as np
 from mercer._points.validation import check_rows, to_dense
 from mercer._runtime.parameters import FINITE, GAMMA, NONE, ParameterError, integer
 from mercer._runtime.types import Floats
-from mercer.kernels._base import ATOM, POWER, PRODUCT, Kernel, show
+from mercer.kernels._base import Kernel
+from mercer.kernels._printing import ATOM, POWER, PRODUCT, show
 from mercer.kernels._scaled import LENGTH_SCALE, PER_FEATURE, Stationary
 
 
