@@ -1,7 +1,6 @@
 """Kernels that compose: scale them, add them, multiply them and raise them to integer powers."""
 
-from mercer.kernels._algebra import Constant
-from mercer.kernels._base import Kernel
+from mercer.kernels._base import Constant, Kernel
 from mercer.kernels._check import check_kernel
 from mercer.kernels._distance import ChiSquared, Laplacian, Matern, RationalQuadratic, White
 from mercer.kernels._mapped import Cosine, FeatureMap, Periodic, Spectrum

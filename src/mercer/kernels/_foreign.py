@@ -14,8 +14,7 @@ from mercer._gram.base import KernelGram
 from mercer._gram.called import CallableGram
 from mercer._points.validation import take_rows, to_dense
 from mercer._runtime.types import Floats, Index
-from mercer.kernels._algebra import Constant, Power, Product, Sum
-from mercer.kernels._base import Kernel
+from mercer.kernels._base import Constant, Kernel, Power, Product, Sum
 from mercer.kernels._distance import Matern, RationalQuadratic, White
 from mercer.kernels._gradient import KernelGradient
 from mercer.kernels._printing import ATOM
