@@ -4,7 +4,7 @@ import sklearn.gaussian_process.kernels as theirs
 
 from mercer import kernels as ours
 from mercer._exchange.records.record import AnyRecord, Fields, Keys, Record, by_arguments, public_attributes
-from mercer.kernels._algebra import Normalized, On, Power, Product, Sum
+from mercer.kernels._base import Normalized, On, Power, Product, Sum
 from mercer.kernels._external import Called, Precomputed
 from mercer.kernels._foreign import DotProduct, ExpSineSquared, Foreign
 
