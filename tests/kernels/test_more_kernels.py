@@ -178,3 +178,12 @@ def test_check_kernel_gives_witnesses():
     assert indefinite.min_eigenvalue < 0
     i, j = k.check_kernel(lambda A, B: A @ (B + 1).T, X).witness
     assert X[i] @ (X[j] + 1) != pytest.approx(X[j] @ (X[i] + 1))
+
+
+def test_a_precomputed_matrix_may_be_a_large_memory_map(tmp_path, monkeypatch):
+    monkeypatch.setattr("mercer._points.blocks.MAPPED_BYTES", 100)
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    K, model = rbf(X, X), SVC(kernel="precomputed", cache_size=0.001)
+    np.save(tmp_path / "K.npy", K)
+    mapped = clone(model).fit(np.load(tmp_path / "K.npy", mmap_mode="r"), X[:, 0] > 0)
+    assert_allclose(mapped.decision_function(K), model.fit(K, X[:, 0] > 0).decision_function(K))

@@ -65,7 +65,7 @@ class Called(Kernel):
 class Precomputed(Kernel):
     """A sample is its kernel values against the training rows; a centre is a training row's number."""
 
-    _has_points = False
+    _is_traced = _has_points = False
 
     def _take_centers(self, X: Any, rows: Index) -> Index:
         return rows
