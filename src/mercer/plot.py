@@ -108,7 +108,7 @@ def _support_vectors(model: Any, points: Floats) -> Floats | None:
 
 
 def function(f: Any, x: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Draw a function of one feature as its sum of bumps, or a Gaussian process with its 95% band.
+    """Draw a function of one feature with its kernel terms, or a Gaussian process with its 95% band.
 
     Parameters
     ----------
@@ -118,11 +118,11 @@ def function(f: Any, x: Any = None, *, ax: Axes | None = None) -> Axes:
         Where to draw it. By default, around the centres.
     ax : Axes, optional
     """
-    bumps = f if isinstance(f, Function) else f.function_
-    centers = to_dense(bumps.centers)
-    if centers.shape[1:] != (1,) or bumps.coef.ndim != 1:
+    expansion = f if isinstance(f, Function) else f.function_
+    centers = to_dense(expansion.centers)
+    if centers.shape[1:] != (1,) or expansion.coef.ndim != 1:
         raise ValueError(
-            f"function needs one feature and output, but centers is {centers.shape} and coef {bumps.coef.shape}."
+            f"function needs one feature and output, but centers is {centers.shape} and coef {expansion.coef.shape}."
         )
     ax, x = _axes(ax), _span(centers if len(centers) else np.zeros(1), 400) if x is None else np.sort(np.ravel(x))
     if hasattr(f, "L_"):
@@ -133,8 +133,8 @@ def function(f: Any, x: Any = None, *, ax: Axes | None = None) -> Axes:
         ax.scatter(to_dense(f.X_train_).ravel(), observed, s=12, color="black", label="data")
     else:
         if len(centers):
-            ax.plot(x, bumps.kernel(x[:, None], centers) * bumps.coef, color="grey", linewidth=0.6, alpha=0.6)
-        ax.plot(x, bumps(x[:, None]) + getattr(f, "intercept_", 0.0), linewidth=2, label="sum")
+            ax.plot(x, expansion.kernel(x[:, None], centers) * expansion.coef, color="grey", linewidth=0.6, alpha=0.6)
+        ax.plot(x, expansion(x[:, None]) + getattr(f, "intercept_", 0.0), linewidth=2, label="sum")
         ax.scatter(centers.ravel(), np.zeros(len(centers)), marker="|", color="black", label="centres")
     ax.legend(fontsize="small")
     return ax

@@ -17,7 +17,7 @@ class CachedGram(GramWrapper):
     """Remembers columns of `source`, one part of the rows at a time.
 
     With a part for each class, what one pair of classes computes within a class serves the other
-    pairs. Once the solver has narrowed its focus, an inner cache of just those rows takes over, in
+    pairs. Once shrinking has left few active rows, an inner cache of just those takes over, in
     memory lent by this one: its columns are cheaper to compute and to read, and more of them fit.
     """
 
@@ -34,8 +34,8 @@ class CachedGram(GramWrapper):
         self._slot_of = np.full((len(parts), self.shape[1]), -1, np.int32)
         self._owner = np.full(len(self._store), -1, np.intp)  # a flat index into _slot_of
         self._last_used = np.zeros(len(self._store), np.intp)
-        self._in_focus = np.zeros(self.shape[0], bool)
-        self._parts_in_focus: Index = np.arange(0)
+        self._is_active = np.zeros(self.shape[0], bool)
+        self._active_parts: Index = np.arange(0)
         self._clock = 0
 
     @classmethod
@@ -48,19 +48,19 @@ class CachedGram(GramWrapper):
         return bool((self._part_of[rows] >= 0).all())
 
     def set_active_rows(self, rows: Index) -> None:
-        self._in_focus[:] = False
-        self._in_focus[rows] = True
+        self._is_active[:] = False
+        self._is_active[rows] = True
         if self._inner and self._inner._covers(rows):
             self._inner.set_active_rows(rows)
             return
         self._inner, self._last_used[self._last_used == _NEVER] = None, 0
         parts = np.flatnonzero(np.bincount(self._part_of[rows]))
-        if len(self._parts) > 1 and not np.array_equal(parts, self._parts_in_focus):
+        if len(self._parts) > 1 and not np.array_equal(parts, self._active_parts):
             # Columns of one class against another served the last pair alone. Reusing their memory
             # is faster than touching fresh memory.
             part, column = np.divmod(self._owner, self.shape[1])
             self._last_used[(self._owner >= 0) & (part != self._part_of[column])] = -1
-            self._parts_in_focus = parts
+            self._active_parts = parts
         if 2.5 * len(rows) <= sum(len(self._parts[part]) for part in parts) and len(rows) > _LEAST_INNER:
             first = max(len(self._store) - len(rows) ** 2 // self._store.shape[1] - 1, 0)
             lent = np.arange(first, len(self._store))
@@ -102,7 +102,7 @@ class CachedGram(GramWrapper):
         for part, run in self._by_part(rows):
             slots = self._slots(part, columns)
             self._last_used[slots[slots >= 0]] = self._clock
-            if part >= 0 and (slots < 0).any() and self._in_focus[rows[run]].all():
+            if part >= 0 and (slots < 0).any() and self._is_active[rows[run]].all():
                 self._admit(part, np.unique(columns[slots < 0]))
                 slots = self._slots(part, columns)
             held = slots >= 0

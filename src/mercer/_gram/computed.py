@@ -26,11 +26,11 @@ _PROBES = np.append(2.0 ** np.arange(2, -80, -1), 0)
 
 
 class ComputedGram(KernelGram):
-    """The kernel matrix of two sets of points in one frame.
+    """The kernel matrix of two sets of points with the same `PointLayout`.
 
-    With `centred`, dot products are taken about the frame's origin. That changes a kernel with a
-    `slope` only by terms in x alone and in z alone, which a free intercept absorbs. `exact` is
-    the float64 matrix that a float32 one was made from.
+    With `centred`, dot products are taken about the layout's origin. If the kernel is affine in x'z,
+    that changes it only by terms in x alone and in z alone, which a free intercept absorbs. `exact`
+    is the float64 matrix that a float32 one was made from.
     """
 
     def __init__(
@@ -58,7 +58,10 @@ class ComputedGram(KernelGram):
 
     @classmethod
     def over(cls, program: Program, X: Matrix, rows: Index, may_centre: bool, outline: bool = False) -> Self:
-        """Return the square matrix of these rows of `X`. An `outline` knows all about it but its values."""
+        """Return the square matrix of these rows of `X`.
+
+        With `outline`, the rows are not copied: it has a diagonal and error bounds, but no other values.
+        """
         centred = may_centre and program.slope is not None
         layout = PointLayout.around(X, rows, shift=centred or program.uses_distance)
         points = layout.outline(X, rows) if outline else layout.place(X, rows)
@@ -90,14 +93,14 @@ class ComputedGram(KernelGram):
 
         with np.errstate(all="ignore"):
             point = to_dense(X)[0] - origin
-            dots, lift, square = self.right.matrix @ point, point @ origin, origin @ origin
+            dots, origin_dot, square = self.right.matrix @ point, point @ origin, origin @ origin
             values = self.program.run(
-                lambda: dots if self.centred else dots + (lift + square / 2 + right.origin_dots),
+                lambda: dots if self.centred else dots + (origin_dot + square / 2 + right.origin_dots),
                 distances,
                 0 * dots,
                 np,
             )
-            return values, (self.program.slope or 0.0) * (lift + square) if self.centred else 0.0
+            return values, (self.program.slope or 0.0) * (origin_dot + square) if self.centred else 0.0
 
     def centering_terms(self) -> tuple[Floats, Floats] | None:
         if not (self.centred and self.program.slope):

@@ -13,7 +13,7 @@ from mercer._runtime.types import Floats, Index, Matrix
 
 
 class MappedGram(GramWrapper):
-    """The values of `outline`, whose points are the rows `order` of `X`."""
+    """The matrix of the rows `order` of `X`. `outline` has its formula, diagonal and error bounds."""
 
     source: ComputedGram
 

@@ -34,7 +34,7 @@ class Kernel(Parameterized):
 
     _is_traced = True  # whether `formula` is all there is to it
     _is_numeric = True  # whether it needs its samples as a matrix of numbers
-    _needs_originals = False  # whether it needs them as they were given, such as strings or a frame
+    _needs_originals = False  # whether it needs them as they were given, such as strings or a data frame
     _is_thread_safe = True
     _has_points = True  # whether samples are points that it can pair anew, and not rows of a given matrix
     __array_ufunc__ = None  # NumPy's scalars then defer to the reflected operators
@@ -172,7 +172,7 @@ class Kernel(Parameterized):
         return formula_gradient(formula, {} if own is None and not self._rules else self._tunable(), X, Z, weight)
 
     def _columns(self, centers: Any) -> KernelGram:
-        """Return a matrix with these centres as its columns, to be set `cross` new rows."""
+        """Return a matrix with these centres as its columns, for `cross` to pair with new rows."""
         return self._gram(centers, np.arange(count_rows(centers)), may_centre=True)
 
 
@@ -357,7 +357,7 @@ class Normalized(_Composite):
         left, right = (np.where(sizes > 0, sizes, np.inf) ** -0.5 for sizes in map(self.kernel.diag, (X, Z)))
         through_length = -(weight * _values(self, X, Z, own)).sum(axis=1) * left**2
         weight = weight * left[:, None] * right
-        if own is not None:  # symmetric weights pull as hard on the lengths of Z as on those of X
+        if own is not None:  # with symmetric weights, the norms of Z contribute as much as those of X
             weight[np.arange(len(own)), own] += through_length
             return self.kernel._gradient(X, Z, weight, own).under("kernel")
         gradient = self.kernel._gradient(X, Z, weight, None) + self.kernel._gradient(
@@ -381,7 +381,7 @@ class On(_Composite):
     }
     _is_traced = _is_numeric = False
     _needs_originals = True
-    _names: list[Any] | None = None  # of the training frame, so that arrays work afterwards
+    _names: list[Any] | None = None  # the training columns, so that arrays work afterwards
 
     def __init__(self, *, kernel: Kernel, columns: Any) -> None:
         self.kernel, self.columns = kernel, columns

@@ -177,10 +177,10 @@ class ChiSquared(Kernel):
         return SummedGram(term, chi_squared, self._resolved(None, None).gamma, X, rows)
 
     def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
-        def slope(x: Floats, z: Floats) -> Floats:
+        def derivative(x: Floats, z: Floats) -> Floats:
             return (x - z) * (x + 3 * z) / np.maximum((x + z) ** 2, 1e-300)
 
-        return _exponential_gradient(chi_squared, slope, self.gamma, X, Z, weight)
+        return _exponential_gradient(chi_squared, derivative, self.gamma, X, Z, weight)
 
     def _text(self) -> tuple[str, int]:
         return f"exp(-{show(self.gamma)} chi2(x, z))", ATOM
@@ -202,10 +202,10 @@ def chi_squared(X: Any, Z: Any) -> Floats:
     return chi_squared_distances(*(to_dense(side).astype(np.float64) for side in (X, Z)))
 
 
-def _exponential_gradient(distance: Any, slope: Any, gamma: Any, X: Any, Z: Any, weight: Floats) -> KernelGradient:
+def _exponential_gradient(distance: Any, derivative: Any, gamma: Any, X: Any, Z: Any, weight: Floats) -> KernelGradient:
     distances = distance(X, Z)
     pull = -gamma * weight * np.exp(-gamma * distances)
-    rows = [(pull * slope(x[:, None], z)).sum(axis=1) for x, z in zip(to_dense(X).T, to_dense(Z).T, strict=True)]
+    rows = [(pull * derivative(x[:, None], z)).sum(axis=1) for x, z in zip(to_dense(X).T, to_dense(Z).T, strict=True)]
     return KernelGradient(np.column_stack(rows), {"gamma": (pull * distances).sum()})
 
 

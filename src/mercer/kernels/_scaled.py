@@ -80,7 +80,7 @@ class Stationary(Kernel):
         origin, unit = column_medians(sample_rows(Z, np.arange(Z.shape[0]))), self._at_unit_scale()
         left, right = (to_dense(self._stretch(side, origin)) for side in (X, Z))
         gradient = unit._plain_gradient(left, right, weight)
-        # Symmetric weights over all pairs pull as hard on Z as on X.
+        # With symmetric weights over all pairs, Z contributes as much as X.
         others = gradient if own is not None else unit._plain_gradient(right, left, weight.T)
         stretch = (gradient.rows * left).sum(axis=0) + (others.rows * (left if own is not None else right)).sum(axis=0)
         name, power = self._scale()

@@ -65,12 +65,12 @@ def _check_symmetric(gram: Gram, rows: Index) -> None:
     for number, some in enumerate(tiles):
         for others in tiles[number:]:
             values = gram.block(some, others)
-            mirrored = (values if others is some else gram.block(others, some)).T
-            difference = np.abs(values - mirrored)
+            transposed = (values if others is some else gram.block(others, some)).T
+            difference = np.abs(values - transposed)
             if difference.max() > _ASYMMETRY * max(np.abs(values).max(), np.abs(gram.diagonal).mean()):
                 i, j = np.unravel_index(np.argmax(difference), values.shape)
                 a, b = rows[some[i]], rows[others[j]]
                 raise ValueError(
                     f"The kernel matrix is not symmetric: K[{a}, {b}] = {values[i, j]:.6g}, but K[{b}, {a}] = "
-                    f"{mirrored[i, j]:.6g}. They may differ by at most 1e-4 of the matrix's size."
+                    f"{transposed[i, j]:.6g}. They may differ by at most 1e-4 of the matrix's size."
                 )

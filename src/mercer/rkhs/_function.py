@@ -1,4 +1,4 @@
-"""A weighted sum of kernel bumps. Every kernel model predicts through one."""
+"""A kernel expansion: a weighted sum of kernel functions. Every kernel model predicts through one."""
 
 import copy
 from collections.abc import Callable
@@ -287,10 +287,10 @@ class Function:
             if (
                 is_ambiguous is None
                 or np.prod(gram.shape) * gram.cost.nanoseconds < 2e6
-                or (rough := gram.as_float32()) is gram
+                or (single := gram.as_float32()) is gram
             ):
                 return finish(self._product(gram, rows) + offset)
-            values, error_bound = self._product(rough, rows), self._error_bound(rough)
+            values, error_bound = self._product(single, rows), self._error_bound(single)
             close = np.union1d(np.flatnonzero(is_ambiguous(values + offset, error_bound)), rows[:1])
             exact = self._product(gram, close)
             if (np.abs(exact - values[close]) > error_bound[close] / 2).any():  # the bound is in question
@@ -302,7 +302,7 @@ class Function:
 
     @cached_property
     def _for_one_row(self) -> tuple[Matrix, Floats | float]:
-        """The coefficients by output, and each output's share of the centres' dropped terms."""
+        """The coefficients by output, and each output's share of the centres' centering terms."""
         terms = self._gram.centering_terms()
         return self._coef.T, self._coef.T @ terms[1] if terms else 0.0
 
@@ -319,11 +319,11 @@ class Function:
         scaled = abs(self._table).multiply(self._gram.scale[:, None])
         return np.sqrt(scaled.power(2).sum(axis=0)), scaled.sum(axis=0)
 
-    def _error_bound(self, rough: Gram) -> Floats:
+    def _error_bound(self, single: Gram) -> Floats:
         """Bound each value's float32 error, with one term for scattered errors and one for a shared bias."""
         scattered, shared = (lengths.reshape(self._coef.shape[1:]) for lengths in self._lengths)
-        bias = np.finfo(np.float32).eps * rough.scale
-        return np.multiply.outer(3 * rough.errors, scattered) + np.multiply.outer(bias, shared)
+        bias = np.finfo(np.float32).eps * single.scale
+        return np.multiply.outer(3 * single.errors, scattered) + np.multiply.outer(bias, shared)
 
     def _in_batches(self, X: Any, evaluate: Callable[[KernelGram], Any]) -> Any:
         """Call `evaluate` with the kernel matrix of each batch of rows, and join the results."""

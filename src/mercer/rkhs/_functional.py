@@ -153,7 +153,7 @@ def _values(f: Function, X: Any) -> Floats:
 def minimize(functional: Functional, kernel: Any, *, tol: float = 1e-8, max_iter: int = 500) -> Function:
     """Return the function of the kernel's space that minimises a functional.
 
-    By the representer theorem it is a sum of bumps at the functional's points. For
+    By the representer theorem it is a kernel expansion over the functional's points. For
     `empirical_loss(X, y) + lam / 2 * squared_norm()` it is ridge regression with `alpha = lam / 2`,
     and with the hinge it is the SVM without an intercept, with `C = 1 / lam`.
 

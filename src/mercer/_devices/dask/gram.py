@@ -53,13 +53,13 @@ class _Shard:
         self._rows, self._n_columns = pickle.loads(rows), n_columns
         self._n_threads = distributed.get_worker().state.nthreads
         self._views: dict[tuple[bool, float], tuple[_Arriving, Gram]] = {}
-        self._focus = np.arange(0)
+        self._active = np.arange(0)
 
     async def multiply(self, request: bytes, common: bytes) -> bytes:
         """Do brief work on the worker's event loop, since handing it to a thread takes a millisecond or two."""
-        (focus, rows), (view, columns, *rest) = pickle.loads(request), pickle.loads(common)
-        self._focus = self._focus if focus is None else focus.astype(np.intp)
-        n_values = len(self._focus if rows is None else rows) * len(columns)
+        (active, rows), (view, columns, *rest) = pickle.loads(request), pickle.loads(common)
+        self._active = self._active if active is None else active.astype(np.intp)
+        n_values = len(self._active if rows is None else rows) * len(columns)
         work = partial(cluster.on_worker, self._n_threads, self._multiply, rows, view, columns, *rest)
         is_predictable = (
             view in self._views and self._rows.cost.thread_safe
@@ -71,7 +71,7 @@ class _Shard:
     def _multiply(
         self, rows: Index | None, view: tuple[bool, float], columns: Index, points: KernelGram, coef: Matrix
     ) -> Floats:
-        """`rows` is None if they are the focus."""
+        """`rows` is None if they are the active rows."""
         if view not in self._views:
             source = _Arriving(self._rows.as_float32() if view[0] else self._rows, self._n_columns)
             has_cache = view[1] and source.costly
@@ -80,10 +80,10 @@ class _Shard:
                 CachedGram.within(view[1], source, [np.arange(source.shape[0])]) if has_cache else source,
             )
         source, gram = self._views[view]
-        if rows is None and len(self._focus):
-            gram.set_active_rows(self._focus)
+        if rows is None and len(self._active):
+            gram.set_active_rows(self._active)
         source.receive(columns, points)
-        return gram.matmul(self._focus if rows is None else rows.astype(np.intp), columns, coef)
+        return gram.matmul(self._active if rows is None else rows.astype(np.intp), columns, coef)
 
 
 class _LostError(Exception):
@@ -97,14 +97,14 @@ class Shards:
         self._gram, self._client = gram, cluster.current_client()
         self._futures: list[Any] = []
         self._actors: dict[str, Any] = {}
-        self._focus: Index | None = None
-        self._focus_shares: list[Index] = []
+        self._active: Index | None = None
+        self._active_shares: list[Index] = []
         self._losses = self.n_products = self.bytes_moved = 0
         on_exit(self._release)
         cluster.bypass_scheduler(self._client)
 
     def _release(self) -> None:
-        futures, self._futures, self._actors, self._focus = self._futures, [], {}, None
+        futures, self._futures, self._actors, self._active = self._futures, [], {}, None
         with suppress(Exception):  # a cluster that has gone holds nothing
             self._client.cancel(futures)
 
@@ -131,7 +131,7 @@ class Shards:
         del self._futures[::2]
 
     def multiply(
-        self, view: tuple[bool, float], focus: Index | None, rows: Index, columns: Index, coef: Matrix
+        self, view: tuple[bool, float], active: Index | None, rows: Index, columns: Index, coef: Matrix
     ) -> Floats:
         """Return a product. `view` says whether float32 will do, and how many bytes each worker may cache."""
         common = cluster.pack((view, columns, self._gram.subset(columns), coef))
@@ -139,7 +139,7 @@ class Shards:
             try:
                 if not self._actors:
                     self._deal()
-                shares, answers = self._ask(focus, rows, common)
+                shares, answers = self._ask(active, rows, common)
                 break
             except (_LostError, OSError, RuntimeError, distributed.CancelledError, distributed.KilledWorker) as error:
                 check_cancelled()
@@ -152,18 +152,18 @@ class Shards:
             totals[share] = cluster.outcome(answer)
         return totals
 
-    def _ask(self, focus: Index | None, rows: Index, common: bytes) -> tuple[list[Index], list[bytes]]:
-        """Return which of the rows each worker has, and its answer. A focus is sent only once."""
-        count, is_focus = len(self._actors), rows is focus
-        if is_focus and focus is self._focus:
-            shares, requests = self._focus_shares, [cluster.pack((None, None))] * count
+    def _ask(self, active: Index | None, rows: Index, common: bytes) -> tuple[list[Index], list[bytes]]:
+        """Return which of the rows each worker has, and its answer. Active rows are sent only once."""
+        count, is_active = len(self._actors), rows is active
+        if is_active and active is self._active:
+            shares, requests = self._active_shares, [cluster.pack((None, None))] * count
         else:
             places, owners = np.divmod(rows, count)
             shares = [np.flatnonzero(owners == number) for number in range(count)]
             owned = (places[share].astype(np.uint32) for share in shares)
-            requests = [cluster.pack((own, None) if is_focus else (None, own)) for own in owned]
-        if is_focus:
-            self._focus, self._focus_shares = focus, shares
+            requests = [cluster.pack((own, None) if is_active else (None, own)) for own in owned]
+        if is_active:
+            self._active, self._active_shares = active, shares
         calls = [actor.multiply(own, common) for actor, own in zip(self._actors.values(), requests, strict=True)]
         answers = [self._wait(call, worker) for call, worker in zip(calls, self._actors, strict=True)]
         self.n_products += 1
@@ -177,7 +177,7 @@ class ShardedGram(GramWrapper):
     def __init__(self, source: Gram, shards: Shards, exact: Gram | None = None) -> None:
         super().__init__(source, Cost(source.cost.nanoseconds, latency=_LATENCY, thread_safe=False), exact)
         self.shards, self._cache_bytes = shards, 0.0
-        self._focus: Index | None = None
+        self._active: Index | None = None
 
     def as_float32(self) -> Gram:
         return self if (twin := self.source.as_float32()) is self.source else ShardedGram(twin, self.shards, self)
@@ -187,7 +187,7 @@ class ShardedGram(GramWrapper):
         return self
 
     def set_active_rows(self, rows: Index) -> None:
-        self._focus = rows
+        self._active = rows
 
     def square(self, rows: Index, out: Floats) -> None:
         self.source.square(rows, out)
@@ -195,4 +195,4 @@ class ShardedGram(GramWrapper):
     def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
         if len(rows) * len(columns) * self.cost.nanoseconds <= _WORTH_SENDING:
             return self.source.matmul(rows, columns, coef)
-        return self.shards.multiply((self._exact is not None, self._cache_bytes), self._focus, rows, columns, coef)
+        return self.shards.multiply((self._exact is not None, self._cache_bytes), self._active, rows, columns, coef)

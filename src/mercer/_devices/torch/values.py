@@ -1,4 +1,4 @@
-"""Tiles of kernel values on a PyTorch device, built to mirror a Gram operator on the host."""
+"""Tiles of kernel values on a PyTorch device, with a class for each kind of Gram operator."""
 
 from abc import ABC, abstractmethod
 
