@@ -1,13 +1,13 @@
 """Pictures of models and functions, on matplotlib. Each takes an `Axes`, or makes one, and returns it."""
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from mercer._points.validation import check_rows, to_dense
 from mercer._runtime.extras import require as _require
-from mercer._runtime.types import Floats
+from mercer._runtime.types import ArrayLike, Floats
 from mercer.rkhs import Function
 
 _require("matplotlib", "plot", "mercer.plot")
@@ -15,6 +15,9 @@ _require("matplotlib", "plot", "mercer.plot")
 import matplotlib.pyplot as _pyplot  # noqa: E402
 from matplotlib.axes import Axes  # noqa: E402
 from matplotlib.colors import ListedColormap  # noqa: E402
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 __all__ = ["boundary", "function", "search"]
 
@@ -28,11 +31,11 @@ def _literal(value: object) -> str:
     return str(value).replace("$", r"\$")
 
 
-def _as_fitted(model: Any, points: Floats, like: Any) -> Any:
+def _as_fitted(model: "BaseEstimator", points: Floats, like: ArrayLike | None) -> ArrayLike:
     """Give points the names that the model was fitted with."""
     if (names := getattr(model, "feature_names_in_", None)) is None:
         return points
-    return (type(like) if hasattr(like, "iloc") else sys.modules["pandas"].DataFrame)(points, columns=names)
+    return (cast(type, type(like)) if hasattr(like, "iloc") else sys.modules["pandas"].DataFrame)(points, columns=names)
 
 
 def _span(values: Floats, count: int) -> Floats:
@@ -40,7 +43,9 @@ def _span(values: Floats, count: int) -> Floats:
     return np.linspace(values.min() - margin, values.max() + margin, count)
 
 
-def boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None, resolution: int = 300) -> Axes:
+def boundary(
+    model: "BaseEstimator", X: ArrayLike, y: ArrayLike | None = None, *, ax: Axes | None = None, resolution: int = 300
+) -> Axes:
     """Draw a classifier's or one-class model's regions, its margins, the rows, and rings on support vectors.
 
     Parameters
@@ -99,7 +104,7 @@ def boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None, resol
     return ax
 
 
-def _support_vectors(model: Any, points: Floats) -> Floats | None:
+def _support_vectors(model: "BaseEstimator", points: Floats) -> Floats | None:
     if hasattr(model, "function_"):
         return to_dense(model.function_.centers)
     return (
@@ -107,7 +112,7 @@ def _support_vectors(model: Any, points: Floats) -> Floats | None:
     )
 
 
-def function(f: Any, x: Any = None, *, ax: Axes | None = None) -> Axes:
+def function(f: "Function | BaseEstimator", x: ArrayLike | None = None, *, ax: Axes | None = None) -> Axes:
     """Draw a function of one feature with its kernel terms, or a Gaussian process with its 95% band.
 
     Parameters
@@ -124,8 +129,9 @@ def function(f: Any, x: Any = None, *, ax: Axes | None = None) -> Axes:
         raise ValueError(
             f"function needs one feature and output, but centers is {centers.shape} and coef {expansion.coef.shape}."
         )
-    ax, x = _axes(ax), _span(centers if len(centers) else np.zeros(1), 400) if x is None else np.sort(np.ravel(x))
-    if hasattr(f, "L_"):
+    ax = _axes(ax)
+    x = _span(centers if len(centers) else np.zeros(1), 400) if x is None else np.sort(np.ravel(cast(Floats, x)))
+    if not isinstance(f, Function) and hasattr(f, "L_"):
         mean, spread = f.predict(_as_fitted(f, x[:, None], None), return_std=True)
         ax.fill_between(x, mean - 1.96 * spread, mean + 1.96 * spread, alpha=0.25, linewidth=0, label="95% band")
         ax.plot(x, mean, label="mean")
@@ -140,7 +146,7 @@ def function(f: Any, x: Any = None, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def search(model: Any, *, ax: Axes | None = None) -> Axes:
+def search(model: "BaseEstimator", *, ax: Axes | None = None) -> Axes:
     """Draw a search's mean scores over C and gamma as a heat map, with a star on the best cell.
 
     Parameters

@@ -1,7 +1,7 @@
 """Two ways to apply weights by changing the rows, for any estimator."""
 
 import os
-from typing import Any
+from typing import cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,12 +10,12 @@ from sklearn.utils import check_random_state
 from mercer._points.validation import check_items, count_rows, take_rows
 from mercer._points.weights import check_per_row, check_weights
 from mercer._runtime.parameters import integer
-from mercer._runtime.types import Floats
+from mercer._runtime.types import ArrayLike, Floats, Matrix, Samples, Seed
 
 __all__ = ["replicate", "subselect"]
 
 
-def replicate(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
+def replicate(X: ArrayLike, y: ArrayLike | None, sample_weight: ArrayLike) -> tuple[Samples, Samples | None]:
     """Repeat each row as many times as its weight.
 
     Parameters
@@ -54,13 +54,13 @@ def replicate(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
 
 
 def subselect(
-    X: Any,
-    y: Any,
-    sample_weight: Any = None,
+    X: ArrayLike,
+    y: ArrayLike | None,
+    sample_weight: ArrayLike | None = None,
     n_samples: int | None = None,
     *,
-    random_state: int | np.random.RandomState | None = None,
-) -> tuple[Any, Any, Floats]:
+    random_state: Seed = None,
+) -> tuple[Samples, Samples | None, Floats]:
     """Keep rows with chances in proportion to their weights, and reweight those that are kept.
 
     A row is kept with chance p = min(1, c w), and then has weight w / p. So for any model, the
@@ -103,16 +103,16 @@ def _chances(weight: Floats, total: int) -> Floats:
     return np.where(rate * weight > 1 - 1e-12, 1.0, rate * weight)
 
 
-def _check_data(X: Any, y: Any) -> tuple[Any, Any]:
+def _check_data(X: ArrayLike, y: ArrayLike | None) -> tuple[Samples, Samples | None]:
     X = check_items(X)
     if y is not None:
-        y = y if hasattr(y, "shape") else np.asarray(y)
+        y = cast(Samples, y) if hasattr(y, "shape") else np.asarray(y)
         if count_rows(y) != count_rows(X):
             raise ValueError(f"X and y have inconsistent numbers of samples: {count_rows(X)} and {count_rows(y)}.")
     return X, y
 
 
-def _row_bytes(X: Any) -> Floats:
+def _row_bytes(X: Matrix) -> Floats:
     if sp.issparse(X):
         return np.diff(X.indptr) * float(X.data.itemsize + X.indices.itemsize) + 8
     width = np.prod(X.shape[1:], dtype=float) if hasattr(X, "shape") else 1.0

@@ -1,12 +1,13 @@
 """Gram operators that live elsewhere than in this process's memory. Their libraries load on first use."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mercer._gram.base import Gram, KernelGram
 from mercer._points.blocks import Blocks
 from mercer._runtime.extras import require
 from mercer._runtime.parameters import Rule
+from mercer._runtime.types import Matrix
 
 if TYPE_CHECKING:
     from mercer._devices.dask.cluster import WorkerPool
@@ -36,7 +37,7 @@ def to_device(gram: Gram, device: str) -> Gram:
     return on_torch(gram, device)
 
 
-def worker_pool(shared: Any) -> "WorkerPool":
+def worker_pool(shared: object) -> "WorkerPool":
     """Return the current cluster's workers, ready for tasks that share some data."""
     _need_dask()
     from mercer._devices.dask.cluster import WorkerPool
@@ -44,7 +45,7 @@ def worker_pool(shared: Any) -> "WorkerPool":
     return WorkerPool(shared)
 
 
-def as_dask_blocks(X: Any) -> Blocks:
+def as_dask_blocks(X: Matrix) -> Blocks:
     """Deal checked rows out to the current cluster's workers."""
     _need_dask()
     import dask.array

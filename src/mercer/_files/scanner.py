@@ -6,7 +6,7 @@ Compiled code finds the tokens, and Arrow turns them into correctly rounded floa
 import codecs
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -56,7 +56,7 @@ class Lines:
         indptr = np.append(0, self.n_pairs.cumsum()).astype(kind)
         return sp.csr_matrix((self.values, (self.indices - base).astype(kind), indptr), (len(self.numbers), width))
 
-    def line_of(self, entry: Any) -> int:
+    def line_of(self, entry: int | np.integer) -> int:
         """Return the number of the line that holds a pair."""
         return int(self.numbers[np.searchsorted(self.n_pairs.cumsum(), entry, side="right")])
 
@@ -119,7 +119,7 @@ def scan(text: bytes, first_line: int, name: str, lists: bool = False) -> Lines:
     return lines
 
 
-def _floats(tokens: Any) -> tuple[Floats, int | None]:
+def _floats(tokens: pa.Array) -> tuple[Floats, int | None]:
     """Convert tokens, or find the first that is not a finite number."""
     try:
         # Arrow's own `to_numpy` would import pandas.
@@ -136,7 +136,7 @@ def _floats(tokens: Any) -> tuple[Floats, int | None]:
 
 @compiled
 def _scan(
-    data: Any, lists: bool, digits: Any, ends: Index, indices: Index, starts: Index, table: Index
+    data: Index, lists: bool, digits: Index, ends: Index, indices: Index, starts: Index, table: Index
 ) -> tuple[int, int, bool, int, int]:
     """Copy each number's characters to `digits`. `data` ends in a newline, which stops every inner loop.
 

@@ -13,13 +13,14 @@ import sys
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from mercer._files import limits
+from mercer._runtime.types import File
 
 _HEAD_BYTES = 2**20
 _MOST_LAYERS = 3
@@ -35,7 +36,7 @@ def quoted(text: object) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def name_of(source: Any) -> str:
+def name_of(source: File) -> str:
     """Return what to call a path or an open file in a message."""
     if isinstance(source, str | os.PathLike):
         return "standard input" if source == "-" else os.fsdecode(source)
@@ -45,7 +46,7 @@ def name_of(source: Any) -> str:
 class _Rewound(io.RawIOBase):
     """A stream of bytes or text, from before its head was read. It does not close the stream."""
 
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: IO[bytes] | IO[str]) -> None:
         self._stream, self.head = stream, b""
         while len(self.head) < _HEAD_BYTES and (more := self._read(_HEAD_BYTES)):
             self.head += more
@@ -143,11 +144,12 @@ def _unpacked(source: Source) -> Any:
 
 
 @contextmanager
-def opened(given: Any) -> Iterator[Source]:
+def opened(given: File) -> Iterator[Source]:
     """Open a path, "-" for standard input, or a file object, through any compression."""
     name = name_of(given)
     with ExitStack() as stack:
         file = None
+        stream: IO[Any]
         if isinstance(given, str | os.PathLike):
             stream = sys.stdin.buffer if given == "-" else stack.enter_context(open(given, "rb"))
             file = stream if given != "-" and stream.seekable() else None
@@ -170,11 +172,11 @@ def opened(given: Any) -> Iterator[Source]:
             raise FileFormatError(f"{name} is cut short or damaged: {error}") from error
 
 
-_PACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_PACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 class _AsText:
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: io.TextIOBase) -> None:
         self._stream = stream
 
     def write(self, data: bytes) -> None:
@@ -182,13 +184,13 @@ class _AsText:
 
 
 @contextmanager
-def written(target: Any) -> Iterator[Any]:
+def written(target: File) -> Iterator[IO[bytes]]:
     """Write bytes to an open file, to "-" for standard output, or to a path, compressed as its suffix says.
 
     A path is replaced only once all is on the disk.
     """
     if not isinstance(target, str | os.PathLike):
-        yield _AsText(target) if isinstance(target, io.TextIOBase) else target
+        yield cast(IO[bytes], _AsText(target)) if isinstance(target, io.TextIOBase) else target
     elif target == "-":
         sys.stdout.flush()
         yield sys.stdout.buffer

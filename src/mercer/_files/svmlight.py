@@ -1,19 +1,22 @@
 """svmlight files: a label and `index:value` pairs on each line."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Literal, cast, overload
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import DTypeLike
 
 from mercer._files.scanner import Lines, pieces, scan
 from mercer._files.streams import FileFormatError, Source, opened, written
 from mercer._points.validation import check_rows
 from mercer._points.weights import check_per_row
 from mercer._runtime import parameters as p
-from mercer._runtime.types import Matrix
+from mercer._runtime.types import Array, ArrayLike, File, Floats, Index, Matrix
 
 BASE = p.BOOLEAN | p.one_of("auto")
+#: A label for each row, or several if they were asked for.
+Labels = Floats | list[tuple[float, ...]]
 
 
 def read_pieces(source: Source, multilabel: bool = False) -> Iterator[Lines]:
@@ -44,15 +47,35 @@ def columns_of(lines: Lines, name: str, zero_based: bool | str, n_features: int 
     return lines.matrix(base, n_features), base
 
 
+@overload
 def load_svmlight_file(
-    f: Any,
+    f: File,
+    *,
+    n_features: int | None = ...,
+    dtype: DTypeLike = ...,
+    multilabel: Literal[False] = ...,
+    zero_based: bool | str = ...,
+    query_id: Literal[False] = ...,
+) -> tuple[Matrix, Floats]: ...
+@overload
+def load_svmlight_file(
+    f: File,
+    *,
+    n_features: int | None = ...,
+    dtype: DTypeLike = ...,
+    multilabel: bool = ...,
+    zero_based: bool | str = ...,
+    query_id: bool = ...,
+) -> tuple[Matrix, Labels] | tuple[Matrix, Labels, Index]: ...
+def load_svmlight_file(
+    f: File,
     *,
     n_features: int | None = None,
-    dtype: Any = np.float64,
+    dtype: DTypeLike = np.float64,
     multilabel: bool = False,
     zero_based: bool | str = "auto",
     query_id: bool = False,
-) -> tuple[Any, ...]:
+) -> tuple[Matrix, Labels] | tuple[Matrix, Labels, Index]:
     """Read an svmlight (LIBSVM) data file.
 
     Parameters
@@ -108,13 +131,13 @@ def format_rows(heads: Iterable[str], X: Matrix, base: int, end: str = "\n") -> 
 
 
 def dump_svmlight_file(
-    X: Any,
-    y: Any,
-    f: Any,
+    X: ArrayLike,
+    y: ArrayLike,
+    f: File,
     *,
     zero_based: bool = False,
     comment: str | None = None,
-    query_id: Any = None,
+    query_id: ArrayLike | None = None,
     multilabel: bool = False,
 ) -> None:
     """Write an svmlight (LIBSVM) data file that reads back exactly, its number of columns included.
@@ -132,28 +155,28 @@ def dump_svmlight_file(
     multilabel : bool, default=False
     """
     p.BOOLEAN.check("dump_svmlight_file", "zero_based", zero_based)
-    X = sp.csr_array(check_rows(X), dtype=np.float64, copy=True)
-    X.eliminate_zeros()
-    n_rows, width = X.shape
+    matrix = sp.csr_array(check_rows(X), dtype=np.float64, copy=True)
+    matrix.eliminate_zeros()
+    n_rows, width = matrix.shape
     if multilabel:
         marks = sp.csr_array(check_rows(y, "y") != 0)
         if marks.shape[0] != n_rows:
             raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {marks.shape[0]}.")
         heads = [",".join(map(str, labels)) for labels in np.split(marks.indices, marks.indptr[1:-1])]
     else:
-        heads = [exact(label) for label in check_per_row(np.ravel(y), n_rows, "y").tolist()]
+        heads = [exact(label) for label in check_per_row(np.ravel(cast(Array, y)), n_rows, "y").tolist()]
     if query_id is not None:
         if (qids := np.asarray(query_id)).shape != (n_rows,) or qids.dtype.kind not in "iu" or qids.min() < 0:
             raise ValueError(f"query_id must have an integer of at least 0 for each of the {n_rows} rows.")
         heads = [f"{head} qid:{qid}" for head, qid in zip(heads, qids.tolist(), strict=True)]
     # Written zeros keep what would be lost: an empty last column, an empty first one at base 0, and an empty line.
-    zeros = [(0, column) for column in {width - 1, 0 if zero_based else width - 1} if column not in X.indices]
-    zeros += [(row, width - 1) for row in np.flatnonzero(np.diff(X.indptr) == 0).tolist() if not heads[row]]
+    zeros = [(0, column) for column in {width - 1, 0 if zero_based else width - 1} if column not in matrix.indices]
+    zeros += [(row, width - 1) for row in np.flatnonzero(np.diff(matrix.indptr) == 0).tolist() if not heads[row]]
     if zeros:
-        entries, (rows, columns) = X.tocoo(), np.transpose(zeros)
+        entries, (rows, columns) = matrix.tocoo(), np.transpose(zeros)
         places = np.append(entries.row, rows), np.append(entries.col, columns)
-        X = sp.csr_array((np.append(entries.data, np.zeros(len(rows))), places), X.shape)
+        matrix = sp.csr_array((np.append(entries.data, np.zeros(len(rows))), places), matrix.shape)
     with written(f) as stream:
         stream.write("".join(f"# {line}\n" for line in (comment or "").splitlines()).encode())
-        for line in format_rows(heads, X, int(not zero_based)):
+        for line in format_rows(heads, matrix, int(not zero_based)):
             stream.write(line)

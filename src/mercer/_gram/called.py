@@ -9,10 +9,12 @@ import numpy as np
 from mercer._gram.base import Cost, KernelGram
 from mercer._points.validation import take_rows, to_dense
 from mercer._runtime.threads import for_each, lend_threads
-from mercer._runtime.types import Floats, Index
+from mercer._runtime.types import ArrayLike, Floats, Index, Matrix, Samples
 
 _TILE = 512
 _DIAGONAL_TILE = 32
+#: From two blocks of samples, of whatever type the user gave, to their kernel matrix.
+KernelFunction = Callable[[Any, Any], ArrayLike]
 
 
 class CallableGram(KernelGram):
@@ -21,13 +23,13 @@ class CallableGram(KernelGram):
     cost = Cost(100.0, thread_safe=False)
 
     def __init__(
-        self, function: Callable[[Any, Any], Any], left: Any, left_rows: Index, right: Any, right_rows: Index
+        self, function: KernelFunction, left: Samples, left_rows: Index, right: Samples, right_rows: Index
     ) -> None:
         self.function = function
         self.left, self.left_rows, self.right, self.right_rows = left, left_rows, right, right_rows
         self.shape = len(left_rows), len(right_rows)
 
-    def _between(self, left: Any, left_rows: Index, right: Any, right_rows: Index) -> Self:
+    def _between(self, left: Samples, left_rows: Index, right: Samples, right_rows: Index) -> Self:
         gram = copy.copy(self)
         gram.__dict__ = {
             name: value for name, value in vars(self).items() if name not in ("diagonal", "scale", "_maps")
@@ -35,7 +37,7 @@ class CallableGram(KernelGram):
         CallableGram.__init__(gram, self.function, left, left_rows, right, right_rows)
         return gram
 
-    def _cross(self, X: Any, rows: Index) -> Self:
+    def _cross(self, X: Samples, rows: Index) -> Self:
         return self._between(X, rows, self.right, self.right_rows)
 
     def subset(self, rows: Index) -> Self:
@@ -45,7 +47,7 @@ class CallableGram(KernelGram):
     def paired(self, other: Self) -> Self:
         return self._between(self.left, self.left_rows, other.left, other.left_rows)
 
-    def _call(self, left: Any, left_rows: Index, right: Any, right_rows: Index) -> Floats:
+    def _call(self, left: Samples, left_rows: Index, right: Samples, right_rows: Index) -> Floats:
         with lend_threads():
             result = self.function(take_rows(left, left_rows), take_rows(right, right_rows))
         values = np.asarray(to_dense(result), np.float64)
@@ -79,7 +81,12 @@ class SummedGram(CallableGram):
     """exp(-gamma sum_j term(x_j, z_j)) over some rows. `distance` gives the sums for two blocks on the host."""
 
     def __init__(
-        self, term: Callable[[Any, Any], Any], distance: Callable[[Any, Any], Floats], gamma: Any, X: Any, rows: Index
+        self,
+        term: Callable[[Matrix, Matrix], Matrix],
+        distance: Callable[[Matrix, Matrix], Floats],
+        gamma: float,
+        X: Matrix,
+        rows: Index,
     ) -> None:
         super().__init__(lambda A, B: np.exp(-gamma * distance(A, B)), X, rows, X, rows)
         self.term, self.gamma, self.cost = term, float(gamma), Cost(10.0 + X.shape[1])

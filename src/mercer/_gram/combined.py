@@ -2,13 +2,13 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from mercer._gram.base import Cost, KernelGram
 from mercer._points.validation import to_dense
-from mercer._runtime.types import Floats, Index, Matrix
+from mercer._runtime.types import Floats, Index, Matrix, Samples
 
 _TILE_VALUES = 2**18
 
@@ -36,7 +36,7 @@ class CombinedGram(KernelGram):
     def _of(self, parts: list[KernelGram]) -> Self:
         return type(self)(self.function, parts, self.is_arithmetic, self._given_nanoseconds)
 
-    def _cross(self, X: Any, rows: Index) -> Self:
+    def _cross(self, X: Samples, rows: Index) -> Self:
         return self._of([part.cross(X, rows) for part in self.parts])
 
     def subset(self, rows: Index) -> Self:
@@ -77,7 +77,7 @@ class NormalizedGram(KernelGram):
         self.row_factors: Floats = row_factors
         self.column_factors = self.row_factors if column_factors is None else column_factors
 
-    def _cross(self, X: Any, rows: Index) -> Self:
+    def _cross(self, X: Samples, rows: Index) -> Self:
         return type(self)(self.source.cross(X, rows), self.column_factors)
 
     def subset(self, rows: Index) -> Self:
@@ -112,7 +112,7 @@ class WhiteGram(KernelGram):
         """`left` and `right` number the training rows, and a new row is -1."""
         self.noise, self.left, self.right, self.shape = noise, left, right, (len(left), len(right))
 
-    def _cross(self, X: Any, rows: Index) -> Self:
+    def _cross(self, X: Samples, rows: Index) -> Self:
         return type(self)(self.noise, np.full(len(rows), -1), self.right)
 
     def subset(self, rows: Index) -> Self:

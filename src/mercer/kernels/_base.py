@@ -3,13 +3,14 @@
 import copy
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from mercer._formula.program import Program
+from mercer._formula.trace import Pairs, Value
 from mercer._gram.base import KernelGram, TrainingGram
 from mercer._gram.combined import CombinedGram, NormalizedGram
 from mercer._gram.computed import ComputedGram
@@ -18,10 +19,14 @@ from mercer._points.blocks import ArrayBlocks
 from mercer._points.validation import check_items, check_rows, count_rows, take_rows
 from mercer._runtime.parameters import NON_NEGATIVE, Rule, integer
 from mercer._runtime.threads import thread_limit
-from mercer._runtime.types import Floats, Index
+from mercer._runtime.types import Array, ArrayLike, Floats, Index, Matrix, Samples
 from mercer.kernels._gradient import KernelGradient, formula_gradient
+from mercer.kernels._namespace import Namespace
 from mercer.kernels._parameters import Parameterized, named_gamma
 from mercer.kernels._printing import ATOM, POWER, PRODUCT, SUM, show
+
+#: Positions, or the column names of a data frame.
+Columns = int | str | slice | Sequence[int] | Sequence[str] | Array
 
 
 class Kernel(Parameterized):
@@ -39,7 +44,7 @@ class Kernel(Parameterized):
     _has_points = True  # whether samples are points that it can pair anew, and not rows of a given matrix
     __array_ufunc__ = None  # NumPy's scalars then defer to the reflected operators
 
-    def formula(self, pairs: Any, xp: Any) -> Any:
+    def formula(self, pairs: Pairs, xp: Namespace) -> Value | float:
         """Return k(x, z) for every pair at once.
 
         Parameters
@@ -52,7 +57,7 @@ class Kernel(Parameterized):
         """
         raise NotImplementedError(f"{type(self).__name__} must define formula(self, pairs, xp).")
 
-    def __call__(self, X: Any, Z: Any = None) -> Floats:
+    def __call__(self, X: ArrayLike, Z: ArrayLike | None = None) -> Floats:
         """Return the matrix k(X[i], Z[j]) of shape (len(X), len(Z)). `Z` defaults to `X`."""
         X = self._check_input(X)
         other = X if Z is None else self._check_input(Z, "Z")
@@ -66,7 +71,7 @@ class Kernel(Parameterized):
             gram.square(rows, values)
             return values
 
-    def diag(self, X: Any) -> Floats:
+    def diag(self, X: ArrayLike) -> Floats:
         """Return k(X[i], X[i]), of shape (len(X),)."""
         X = self._check_input(X)
         return self._gram(X, np.arange(count_rows(X))).diagonal
@@ -86,7 +91,7 @@ class Kernel(Parameterized):
     def __pow__(self, exponent: int) -> "Kernel":
         return Power(kernel=self, exponent=exponent)
 
-    def on(self, columns: Any) -> "Kernel":
+    def on(self, columns: Columns) -> "Kernel":
         """Return this kernel of only some columns: positions, a slice, or a data frame's names."""
         return On(kernel=self, columns=columns)
 
@@ -118,11 +123,11 @@ class Kernel(Parameterized):
         """Whether k(x, z) = k(z, x) by construction, so that fits need not check. A user's function may break it."""
         return self._is_thread_safe and self._has_points
 
-    def _take_centers(self, X: Any, rows: Index) -> Any:
+    def _take_centers(self, X: Samples, rows: Index) -> Samples:
         """Return these training rows as a function's centres."""
         return take_rows(X, rows)
 
-    def _resolved(self, X: Any, weight: Floats | None) -> Self:
+    def _resolved(self, X: Samples | None, weight: Floats | None) -> Self:
         """Return a copy in which `gamma="scale"` and `"auto"` are numbers for this training data."""
         self._check_parameters()
         kernel = copy.copy(self)
@@ -133,19 +138,19 @@ class Kernel(Parameterized):
                 kernel.__dict__[name] = named_gamma(value, X, weight)
         return kernel
 
-    def _check_input(self, X: Any, name: str = "X", allow_empty: bool = False) -> Any:
+    def _check_input(self, X: ArrayLike, name: str = "X", allow_empty: bool = False) -> Samples:
         return check_rows(X, name, allow_empty=allow_empty) if self._is_numeric else check_items(X)
 
-    def _check_pairing(self, X: Any, Z: Any) -> None:
+    def _check_pairing(self, X: Samples, Z: Samples) -> None:
         left, right = (getattr(side, "shape", ())[1:] for side in (X, Z))
         if left and right and left != right:
             raise ValueError(f"X has {left[0]} features, but the points it is paired with have {right[0]}.")
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
+    def _gram(self, X: Samples, rows: Index, may_centre: bool = False) -> KernelGram:
         """Return the kernel matrix of these rows. See `ComputedGram` for centring."""
         return ComputedGram.over(Program(self._resolved(None, None).formula), X, rows, may_centre)
 
-    def _mapped_gram(self, X: Any, rows: Index, may_centre: bool) -> TrainingGram:
+    def _mapped_gram(self, X: Samples, rows: Index, may_centre: bool) -> TrainingGram:
         """Return `_gram` for a solver alone, which lets a large memory map stay where it is."""
         if ArrayBlocks.suits(X, False) and self._is_traced:
             program = Program(self._resolved(None, None).formula)
@@ -153,25 +158,27 @@ class Kernel(Parameterized):
                 return MappedGram(ComputedGram.over(program, X, rows, may_centre, outline=True), X, rows)
         return self._gram(X, rows, may_centre)
 
-    def _gram_through(self, prepare: Callable[[Any], Any], X: Any, rows: Index, may_centre: bool) -> KernelGram:
+    def _gram_through(
+        self, prepare: Callable[[Samples], Samples], X: Samples, rows: Index, may_centre: bool
+    ) -> KernelGram:
         """Return the kernel matrix of what `prepare` makes of these rows, and of any new ones."""
         return self._gram(prepare(take_rows(X, rows)), np.arange(len(rows)), may_centre).preceded_by(prepare)
 
-    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+    def _gradient(self, X: Samples, Z: Samples, weight: Floats, own: Index | None) -> KernelGradient:
         """Differentiate sum_ij weight[i, j] k(X[i], Z[j]).
 
         With `own`, X is those rows of Z and `weight` is a strip of a symmetric matrix: only the sums
         over all strips of the derivatives by the parameters are wanted. Without, only those by X.
         """
 
-        def formula(stand_ins: dict[str, Any], pairs: Any, xp: Any) -> Any:
+        def formula(stand_ins: dict[str, Value], pairs: Pairs, xp: Namespace) -> Value | float:
             kernel = copy.copy(self)
             kernel.__dict__.update(stand_ins)
             return kernel.formula(pairs, xp)
 
         return formula_gradient(formula, {} if own is None and not self._rules else self._tunable(), X, Z, weight)
 
-    def _columns(self, centers: Any) -> KernelGram:
+    def _columns(self, centers: Samples) -> KernelGram:
         """Return a matrix with these centres as its columns, for `cross` to pair with new rows."""
         return self._gram(centers, np.arange(count_rows(centers)), may_centre=True)
 
@@ -195,14 +202,14 @@ class Constant(Kernel):
         self.value = value
         self._check_parameters()
 
-    def formula(self, pairs: Any, xp: Any) -> Any:
+    def formula(self, pairs: Pairs, xp: Namespace) -> Value | float:
         return self.value
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
+    def _gram(self, X: Samples, rows: Index, may_centre: bool = False) -> KernelGram:
         gram = super()._gram(np.zeros((len(rows), 1)), np.arange(len(rows)))
         return gram.preceded_by(lambda X: np.zeros((count_rows(X), 1)))
 
-    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+    def _gradient(self, X: Samples, Z: Samples, weight: Floats, own: Index | None) -> KernelGradient:
         return KernelGradient(0.0, {"value": self.value * weight.sum()})
 
     def _text(self) -> tuple[str, int]:
@@ -234,31 +241,31 @@ class _Composite(Kernel):
     def _is_definite(self) -> bool:
         return all(part._is_definite() for part in self._parts().values())
 
-    def _check_input(self, X: Any, name: str = "X", allow_empty: bool = False) -> Any:
+    def _check_input(self, X: ArrayLike, name: str = "X", allow_empty: bool = False) -> Samples:
         X = super()._check_input(X, name, allow_empty)
         for part in () if self._is_traced else self._parts().values():
             part._check_input(X, name, allow_empty)
         return X
 
-    def _for(self, part: Kernel, X: Any) -> Any:
+    def _for(self, part: Kernel, X: Samples) -> Samples:
         """Convert samples that were kept in their own type for the sake of another part."""
-        return part._check_input(X) if part._is_numeric and not self._is_numeric and X is not None else X
+        return part._check_input(X) if part._is_numeric and not self._is_numeric else X
 
-    def _part_gradient(self, name: str, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+    def _part_gradient(self, name: str, X: Samples, Z: Samples, weight: Floats, own: Index | None) -> KernelGradient:
         part = getattr(self, name)
         return part._gradient(self._for(part, X), self._for(part, Z), weight, own).under(name)
 
-    def _resolved(self, X: Any, weight: Floats | None) -> Self:
+    def _resolved(self, X: Samples | None, weight: Floats | None) -> Self:
         kernel = copy.copy(self)
         for name, part in self._parts().items():
-            setattr(kernel, name, part._resolved(self._for(part, X), weight))
+            setattr(kernel, name, part._resolved(None if X is None else self._for(part, X), weight))
         return kernel
 
-    def _tunable(self) -> dict[str, Any]:
+    def _tunable(self) -> dict[str, float | Floats]:
         parts = self._parts().items()
         return {f"{name}__{key}": value for name, part in parts for key, value in part._tunable().items()}
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
+    def _gram(self, X: Samples, rows: Index, may_centre: bool = False) -> KernelGram:
         if self._is_traced:
             return super()._gram(X, rows, may_centre)
         parts = [
@@ -278,22 +285,22 @@ class _Pair(_Composite):
         self._check_parameters()
 
     @classmethod
-    def of(cls, left: Any, right: Any) -> Any:
+    def of(cls, left: Kernel | float, right: Kernel | float) -> Kernel:
         """Combine kernels or numbers, as an operator does."""
-        k1, k2 = (Constant(value=side) if isinstance(side, Real) else side for side in (left, right))  # type: ignore[arg-type]
+        k1, k2 = (Constant(value=side) if isinstance(side, Real) else side for side in (left, right))
         return cls(k1=k1, k2=k2) if isinstance(k1, Kernel) and isinstance(k2, Kernel) else NotImplemented
 
 
 class Sum(_Pair):
     """k1 + k2."""
 
-    def formula(self, pairs: Any, xp: Any) -> Any:
+    def formula(self, pairs: Pairs, xp: Namespace) -> Value | float:
         return self.k1.formula(pairs, xp) + self.k2.formula(pairs, xp)
 
     def _combine(self) -> Callable[..., Floats]:
         return operator.add
 
-    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+    def _gradient(self, X: Samples, Z: Samples, weight: Floats, own: Index | None) -> KernelGradient:
         return self._part_gradient("k1", X, Z, weight, own) + self._part_gradient("k2", X, Z, weight, own)
 
     def _text(self) -> tuple[str, int]:
@@ -303,13 +310,13 @@ class Sum(_Pair):
 class Product(_Pair):
     """k1 * k2."""
 
-    def formula(self, pairs: Any, xp: Any) -> Any:
+    def formula(self, pairs: Pairs, xp: Namespace) -> Value | float:
         return self.k1.formula(pairs, xp) * self.k2.formula(pairs, xp)
 
     def _combine(self) -> Callable[..., Floats]:
         return operator.mul
 
-    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+    def _gradient(self, X: Samples, Z: Samples, weight: Floats, own: Index | None) -> KernelGradient:
         first = self._part_gradient("k1", X, Z, weight * _values(self.k2, X, Z, own), own)
         return first + self._part_gradient("k2", X, Z, weight * _values(self.k1, X, Z, own), own)
 
@@ -326,13 +333,13 @@ class Power(_Composite):
         self.kernel, self.exponent = kernel, exponent
         self._check_parameters()
 
-    def formula(self, pairs: Any, xp: Any) -> Any:
+    def formula(self, pairs: Pairs, xp: Namespace) -> Value | float:
         return self.kernel.formula(pairs, xp) ** self.exponent
 
     def _combine(self) -> Callable[..., Floats]:
         return lambda values: values**self.exponent
 
-    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+    def _gradient(self, X: Samples, Z: Samples, weight: Floats, own: Index | None) -> KernelGradient:
         outer = self.exponent * _values(self.kernel, X, Z, own) ** max(self.exponent - 1, 0)
         return self.kernel._gradient(X, Z, weight * outer, own).under("kernel")
 
@@ -350,10 +357,10 @@ class Normalized(_Composite):
         self.kernel = kernel
         self._check_parameters()
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
+    def _gram(self, X: Samples, rows: Index, may_centre: bool = False) -> KernelGram:
         return NormalizedGram(self.kernel._gram(X, rows))
 
-    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+    def _gradient(self, X: Samples, Z: Samples, weight: Floats, own: Index | None) -> KernelGradient:
         left, right = (np.where(sizes > 0, sizes, np.inf) ** -0.5 for sizes in map(self.kernel.diag, (X, Z)))
         through_length = -(weight * _values(self, X, Z, own)).sum(axis=1) * left**2
         weight = weight * left[:, None] * right
@@ -381,13 +388,13 @@ class On(_Composite):
     }
     _is_traced = _is_numeric = False
     _needs_originals = True
-    _names: list[Any] | None = None  # the training columns, so that arrays work afterwards
+    _names: list[Hashable] | None = None  # the training columns, so that arrays work afterwards
 
-    def __init__(self, *, kernel: Kernel, columns: Any) -> None:
+    def __init__(self, *, kernel: Kernel, columns: Columns) -> None:
         self.kernel, self.columns = kernel, columns
         self._check_parameters()
 
-    def _positions(self, X: Any) -> Index:
+    def _positions(self, X: Matrix) -> Index:
         if len(getattr(X, "shape", ())) != 2:
             raise ValueError(f"The kernel {self!r} needs X with rows and columns.")
         if isinstance(self.columns, slice):
@@ -403,27 +410,27 @@ class On(_Composite):
             raise ValueError(f"X has no column named {missing[0]!r}: {has}.")
         return np.array([(names or []).index(name) for name in wanted])
 
-    def _select(self, X: Any, name: str = "X", allow_empty: bool = False) -> Any:
+    def _select(self, X: Matrix, name: str = "X", allow_empty: bool = False) -> Samples:
         positions = self._positions(X)
         return self.kernel._check_input(
             X.iloc[:, positions] if hasattr(X, "iloc") else X[:, positions], name, allow_empty
         )
 
-    def _check_input(self, X: Any, name: str = "X", allow_empty: bool = False) -> Any:
+    def _check_input(self, X: ArrayLike, name: str = "X", allow_empty: bool = False) -> Samples:
         X = check_items(X)
         X = X if hasattr(X, "shape") else np.asarray(X, dtype=object)
         self._select(X, f"{name}[:, {self.columns!r}]", allow_empty)
         return X
 
-    def _resolved(self, X: Any, weight: Floats | None) -> Self:
+    def _resolved(self, X: Samples | None, weight: Floats | None) -> Self:
         kernel = super()._resolved(None if X is None else self._select(X), weight)
-        kernel._names = list(X.columns) if hasattr(X, "columns") else self._names
+        kernel._names = list(X.columns) if X is not None and hasattr(X, "columns") else self._names
         return kernel
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
+    def _gram(self, X: Samples, rows: Index, may_centre: bool = False) -> KernelGram:
         return self.kernel._gram_through(self._select, X, rows, may_centre)
 
-    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+    def _gradient(self, X: Matrix, Z: Matrix, weight: Floats, own: Index | None) -> KernelGradient:
         gradient = self.kernel._gradient(self._select(X), self._select(Z), weight, own).under("kernel")
         if np.ndim(gradient.rows):  # type: ignore[arg-type]
             rows = np.zeros(X.shape)
@@ -435,7 +442,7 @@ class On(_Composite):
         return f"({self.kernel!r} on {self.columns!r})", ATOM
 
 
-def _values(kernel: Kernel, X: Any, Z: Any, own: Index | None) -> Any:
+def _values(kernel: Kernel, X: Samples, Z: Samples, own: Index | None) -> Floats | float:
     if isinstance(kernel, Constant):
         return kernel.value
     columns = np.arange(count_rows(Z))

@@ -1,13 +1,12 @@
 """Test whether a function is a kernel, on given samples."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from mercer._points.validation import count_rows, to_dense
-from mercer._runtime.types import Floats
-from mercer.kernels._external import as_kernel
+from mercer._runtime.types import ArrayLike, Floats
+from mercer.kernels._external import KernelLike, as_kernel
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class KernelCheck:
         return self.symmetric and self.positive_semidefinite
 
 
-def check_kernel(kernel: Any, X: Any, *, tol: float = 1e-10) -> KernelCheck:
+def check_kernel(kernel: KernelLike, X: ArrayLike, *, tol: float = 1e-10) -> KernelCheck:
     """Test the kernel matrix of `X` for symmetry and positive semi-definiteness.
 
     A failure proves that `kernel` is no kernel; a pass speaks only for these samples. It builds the

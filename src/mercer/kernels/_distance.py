@@ -1,12 +1,14 @@
 """Further kernels of a distance."""
 
 import math
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import scipy.special
 
 from mercer._formula.program import Program
+from mercer._formula.trace import Pairs, Value
 from mercer._gram.base import KernelGram
 from mercer._gram.called import SummedGram
 from mercer._gram.combined import CombinedGram, WhiteGram
@@ -14,9 +16,10 @@ from mercer._gram.computed import ComputedGram
 from mercer._points.validation import check_rows, to_dense
 from mercer._runtime.parameters import GAMMA, NON_NEGATIVE, POSITIVE, POSITIVE_OR_INFINITE
 from mercer._runtime.scikit import chi_squared_distances, manhattan_distances
-from mercer._runtime.types import Floats, Index
+from mercer._runtime.types import ArrayLike, Floats, Index, Matrix, Samples
 from mercer.kernels._base import Kernel
 from mercer.kernels._gradient import KernelGradient, by_distance, squared_distances
+from mercer.kernels._namespace import Namespace
 from mercer.kernels._printing import ATOM, POWER, show
 from mercer.kernels._scaled import LENGTH_SCALE, PER_FEATURE, Stationary
 
@@ -36,8 +39,9 @@ class Matern(Stationary):
     """
 
     _rules: ClassVar = {"nu": POSITIVE_OR_INFINITE, "length_scale": LENGTH_SCALE}
+    length_scale: Any  # a number or a vector
 
-    def __init__(self, *, nu: float = 1.5, length_scale: Any = 1.0) -> None:
+    def __init__(self, *, nu: float = 1.5, length_scale: ArrayLike = 1.0) -> None:
         self.nu, self.length_scale = nu, length_scale
         self._check_parameters()
 
@@ -49,11 +53,11 @@ class Matern(Stationary):
     def _is_traced(self) -> bool:  # type: ignore[override]
         return self._is_elementary and not self._is_stretched
 
-    def formula(self, pairs: Any, xp: Any) -> Any:
+    def formula(self, pairs: Pairs, xp: Namespace) -> Value:
         if self.nu == math.inf:
             return xp.exp(-0.5 / self.length_scale**2 * pairs.squared_distance)
         order, r = int(self.nu), math.sqrt(2 * self.nu) / self.length_scale * pairs.distance
-        series: Any = 0.0
+        series: Value | float = 0.0
         for power in range(order, -1, -1):
             series = series * r + math.comb(order, power) * 2**power / math.perm(2 * order, power)
         return series * xp.exp(-r)
@@ -65,7 +69,7 @@ class Matern(Stationary):
             values = np.exp(factor) * scipy.special.kve(order, r)
         return np.where(np.isfinite(values), values, at_zero)
 
-    def _plain_gram(self, X: Any, rows: Index, may_centre: bool) -> KernelGram:
+    def _plain_gram(self, X: Matrix, rows: Index, may_centre: bool) -> KernelGram:
         if self._is_elementary:
             return super()._plain_gram(X, rows, may_centre)
         distances = ComputedGram.over(Program(lambda pairs, xp: pairs.squared_distance), X, rows, False)
@@ -76,14 +80,14 @@ class Matern(Stationary):
             nanoseconds=_BESSEL_NANOSECONDS,
         )
 
-    def _plain_gradient(self, X: Any, Z: Any, weight: Floats) -> KernelGradient:
+    def _plain_gradient(self, X: Matrix, Z: Matrix, weight: Floats) -> KernelGradient:
         if self._is_elementary:
             return super()._plain_gradient(X, Z, weight)
         squared = squared_distances(X, Z)
         pull = weight * self._bessel(squared, self.nu - 1, 0.0) * (-self.nu / self.length_scale**2)
         return KernelGradient(by_distance(X, Z, pull), {"length_scale": -2 * (pull * squared).sum()})
 
-    def _tunable(self) -> dict[str, Any]:
+    def _tunable(self) -> dict[str, float | Floats]:
         return {"length_scale": self.length_scale}
 
     def _text(self) -> tuple[str, int]:
@@ -100,15 +104,16 @@ class RationalQuadratic(Stationary):
     """
 
     _rules: ClassVar = {"alpha": POSITIVE, "length_scale": LENGTH_SCALE}
+    length_scale: Any  # a number or a vector
 
-    def __init__(self, *, alpha: float = 1.0, length_scale: Any = 1.0) -> None:
+    def __init__(self, *, alpha: float = 1.0, length_scale: ArrayLike = 1.0) -> None:
         self.alpha, self.length_scale = alpha, length_scale
         self._check_parameters()
 
-    def formula(self, pairs: Any, xp: Any) -> Any:
+    def formula(self, pairs: Pairs, xp: Namespace) -> Value:
         return (1 + pairs.squared_distance / (2 * self.alpha * self.length_scale**2)) ** -self.alpha
 
-    def _tunable(self) -> dict[str, Any]:
+    def _tunable(self) -> dict[str, float | Floats]:
         return {"alpha": self.alpha, "length_scale": self.length_scale}
 
     def _text(self) -> tuple[str, int]:
@@ -128,19 +133,20 @@ class Laplacian(Stationary):
     """
 
     _rules: ClassVar = {"gamma": GAMMA | PER_FEATURE}
+    gamma: Any  # a number, a name or a vector
     _is_traced = False
 
-    def __init__(self, *, gamma: Any = 1.0) -> None:
+    def __init__(self, *, gamma: ArrayLike = 1.0) -> None:
         self.gamma = gamma
         self._check_parameters()
 
     def _scale(self) -> tuple[str, float]:
         return "gamma", 1.0
 
-    def _plain_gram(self, X: Any, rows: Index, may_centre: bool) -> KernelGram:
+    def _plain_gram(self, X: Matrix, rows: Index, may_centre: bool) -> KernelGram:
         return SummedGram(lambda x, z: abs(x - z), _manhattan, self._resolved(None, None).gamma, X, rows)
 
-    def _plain_gradient(self, X: Any, Z: Any, weight: Floats) -> KernelGradient:
+    def _plain_gradient(self, X: Matrix, Z: Matrix, weight: Floats) -> KernelGradient:
         return _exponential_gradient(_manhattan, lambda x, z: np.sign(x - z), self.gamma, X, Z, weight)
 
     def _text(self) -> tuple[str, int]:
@@ -162,25 +168,25 @@ class ChiSquared(Kernel):
         self.gamma = gamma
         self._check_parameters()
 
-    def _check_input(self, X: Any, name: str = "X", allow_empty: bool = False) -> Any:
-        X = check_rows(X, name, allow_empty=allow_empty)
-        if len((places := (X < 0).nonzero())[0]):
+    def _check_input(self, X: ArrayLike, name: str = "X", allow_empty: bool = False) -> Samples:
+        rows = check_rows(X, name, allow_empty=allow_empty)
+        if len((places := (rows < 0).nonzero())[0]):
             raise ValueError(
                 f"ChiSquared takes no negative values, but {name} has one at row {places[0][0]}, column {places[1][0]}."
             )
-        return X
+        return rows
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
-        def term(x: Any, z: Any) -> Any:
+    def _gram(self, X: Matrix, rows: Index, may_centre: bool = False) -> KernelGram:
+        def term(x: Matrix, z: Matrix) -> Matrix:
             return (x - z) ** 2 / (x + z + (x == z))  # equal values give 0, even if both are 0
 
-        return SummedGram(term, chi_squared, self._resolved(None, None).gamma, X, rows)
+        return SummedGram(term, chi_squared, cast(float, self._resolved(None, None).gamma), X, rows)
 
-    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+    def _gradient(self, X: Matrix, Z: Matrix, weight: Floats, own: Index | None) -> KernelGradient:
         def derivative(x: Floats, z: Floats) -> Floats:
             return (x - z) * (x + 3 * z) / np.maximum((x + z) ** 2, 1e-300)
 
-        return _exponential_gradient(chi_squared, derivative, self.gamma, X, Z, weight)
+        return _exponential_gradient(chi_squared, derivative, cast(float, self.gamma), X, Z, weight)
 
     def _text(self) -> tuple[str, int]:
         return f"exp(-{show(self.gamma)} chi2(x, z))", ATOM
@@ -189,7 +195,7 @@ class ChiSquared(Kernel):
         return True
 
 
-def _manhattan(X: Any, Z: Any) -> Floats:
+def _manhattan(X: Matrix, Z: Matrix) -> Floats:
     sides = [side.astype(np.float64) for side in (X, Z)]
     for side in sides:
         if hasattr(side, "indptr"):  # scikit-learn takes only 32-bit indices, which a block's always fit
@@ -197,12 +203,19 @@ def _manhattan(X: Any, Z: Any) -> Floats:
     return manhattan_distances(*sides)
 
 
-def chi_squared(X: Any, Z: Any) -> Floats:
+def chi_squared(X: Matrix, Z: Matrix) -> Floats:
     """Return the matrix of chi-squared distances."""
     return chi_squared_distances(*(to_dense(side).astype(np.float64) for side in (X, Z)))
 
 
-def _exponential_gradient(distance: Any, derivative: Any, gamma: Any, X: Any, Z: Any, weight: Floats) -> KernelGradient:
+def _exponential_gradient(
+    distance: Callable[[Matrix, Matrix], Floats],
+    derivative: Callable[[Floats, Floats], Floats],
+    gamma: float,
+    X: Matrix,
+    Z: Matrix,
+    weight: Floats,
+) -> KernelGradient:
     distances = distance(X, Z)
     pull = -gamma * weight * np.exp(-gamma * distances)
     rows = [(pull * derivative(x[:, None], z)).sum(axis=1) for x, z in zip(to_dense(X).T, to_dense(Z).T, strict=True)]
@@ -225,10 +238,10 @@ class White(Kernel):
         self.noise = noise
         self._check_parameters()
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
+    def _gram(self, X: Samples, rows: Index, may_centre: bool = False) -> KernelGram:
         return WhiteGram(self.noise, np.arange(len(rows)), np.arange(len(rows)))
 
-    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+    def _gradient(self, X: Samples, Z: Samples, weight: Floats, own: Index | None) -> KernelGradient:
         return KernelGradient(
             0.0, {"noise": 0.0 if own is None else self.noise * weight[np.arange(len(own)), own].sum()}
         )

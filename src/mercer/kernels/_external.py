@@ -1,27 +1,27 @@
 """Kernels whose values come from the user, and scikit-learn's ways to name a kernel."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import cast
 
 import scipy.sparse as sp
 
 from mercer._gram.base import KernelGram
-from mercer._gram.called import CallableGram
+from mercer._gram.called import CallableGram, KernelFunction
 from mercer._gram.stored import PrecomputedGram, picked_columns
 from mercer._points.validation import check_rows
 from mercer._runtime.parameters import one_of
-from mercer._runtime.types import Floats, Index
+from mercer._runtime.types import ArrayLike, Floats, Index, Matrix, Samples
 from mercer.kernels._base import Kernel
 from mercer.kernels._foreign import is_foreign, translate
 from mercer.kernels._gradient import KernelGradient
 from mercer.kernels._printing import ATOM
 from mercer.kernels._standard import RBF, Linear, Polynomial, Sigmoid
 
-KernelLike = str | Kernel | Callable[[Any, Any], Any]
+KernelLike = str | Kernel | KernelFunction
 NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 
 
-def as_kernel(kernel: Any, degree: int = 3, gamma: float | str = 1.0, coef0: float = 0.0) -> Kernel:
+def as_kernel(kernel: KernelLike, degree: int = 3, gamma: float | str = 1.0, coef0: float = 0.0) -> Kernel:
     """Interpret an estimator's `kernel` parameter. The others apply only to a name."""
     if isinstance(kernel, Kernel):
         return kernel
@@ -46,19 +46,19 @@ class Called(Kernel):
     _is_traced = _is_numeric = _is_thread_safe = False
     _needs_originals = True
 
-    def __init__(self, *, function: Callable[[Any, Any], Any]) -> None:
+    def __init__(self, *, function: KernelFunction) -> None:
         self.function = function
 
     def _text(self) -> tuple[str, int]:
         return f"{getattr(self.function, '__name__', self.function)}(x, z)", ATOM
 
-    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+    def _gradient(self, X: Samples, Z: Samples, weight: Floats, own: Index | None) -> KernelGradient:
         return KernelGradient(None)
 
-    def _check_pairing(self, X: Any, Z: Any) -> None:
+    def _check_pairing(self, X: Samples, Z: Samples) -> None:
         """Leave it to the function."""
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
+    def _gram(self, X: Samples, rows: Index, may_centre: bool = False) -> KernelGram:
         return CallableGram(self.function, X, rows, X, rows)
 
 
@@ -67,25 +67,25 @@ class Precomputed(Kernel):
 
     _is_traced = _has_points = False
 
-    def _take_centers(self, X: Any, rows: Index) -> Index:
+    def _take_centers(self, X: Samples, rows: Index) -> Index:
         return rows
 
     def _text(self) -> tuple[str, int]:
         return "precomputed", ATOM
 
-    def _check_input(self, X: Any, name: str = "X", allow_empty: bool = False) -> Any:
+    def _check_input(self, X: ArrayLike, name: str = "X", allow_empty: bool = False) -> Samples:
         if sp.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported. Pass a dense array.")
-        return X if name == "centers" else check_rows(X, name)
+        return cast(Index, X) if name == "centers" else check_rows(X, name)
 
-    def _check_pairing(self, X: Any, Z: Any) -> None:
+    def _check_pairing(self, X: Matrix, Z: Matrix) -> None:
         if Z.ndim != 1 or Z.max(initial=-1) >= X.shape[1]:
             raise ValueError(f"X has {X.shape[1]} columns, but needs one for every training row.")
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
+    def _gram(self, X: Matrix, rows: Index, may_centre: bool = False) -> KernelGram:
         if X.shape[0] != X.shape[1]:
             raise ValueError(f"A precomputed kernel must be a square matrix at fit, but X has shape {X.shape}.")
         return PrecomputedGram(X, rows)
 
-    def _columns(self, centers: Any) -> KernelGram:
+    def _columns(self, centers: Matrix) -> KernelGram:
         return picked_columns([], centers[:0], centers)

@@ -6,22 +6,24 @@ the training diagonal. Parameters keep scikit-learn's order.
 
 import math
 import sys
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
+from mercer._formula.trace import Pairs, Value
 from mercer._gram.base import KernelGram
 from mercer._gram.called import CallableGram
 from mercer._points.validation import take_rows, to_dense
-from mercer._runtime.types import Floats, Index
+from mercer._runtime.types import Floats, Index, Samples
 from mercer.kernels._base import Constant, Kernel, Power, Product, Sum
 from mercer.kernels._distance import Matern, RationalQuadratic, White
 from mercer.kernels._gradient import KernelGradient
+from mercer.kernels._namespace import Namespace
 from mercer.kernels._printing import ATOM
 from mercer.kernels._standard import RBF
 
 
-def is_foreign(kernel: Any) -> bool:
+def is_foreign(kernel: object) -> bool:
     """Return whether this is a kernel of scikit-learn's, without importing them if nobody has."""
     module = sys.modules.get("sklearn.gaussian_process.kernels")
     return module is not None and isinstance(kernel, module.Kernel)
@@ -34,14 +36,16 @@ def translate(kernel: Any) -> Kernel:
         return (Sum if name == "Sum" else Product)(k1=translate(kernel.k1), k2=translate(kernel.k2))
     if name == "Exponentiation" and kernel.exponent >= 0 and kernel.exponent % 1 == 0:
         return Power(kernel=translate(kernel.kernel), exponent=int(kernel.exponent))
-    scale: Any = np.squeeze(getattr(kernel, "length_scale", 1.0)).astype(float)[()] if name else 1.0
+    scale = np.squeeze(getattr(kernel, "length_scale", 1.0)).astype(float)[()] if name else 1.0
     known = {
         "ConstantKernel": lambda: Constant(value=float(kernel.constant_value)),
         "WhiteKernel": lambda: White(noise=float(kernel.noise_level)),
         "RBF": lambda: RBF(sigma=scale),
         "Matern": lambda: Matern(nu=kernel.nu, length_scale=scale),
         "RationalQuadratic": lambda: RationalQuadratic(alpha=kernel.alpha, length_scale=scale),
-        "ExpSineSquared": lambda: ExpSineSquared(length_scale=scale, periodicity=float(kernel.periodicity)),
+        "ExpSineSquared": lambda: ExpSineSquared(
+            length_scale=cast(float, scale), periodicity=float(kernel.periodicity)
+        ),
         "DotProduct": lambda: DotProduct(sigma_0=float(kernel.sigma_0)),
     }
     return known[name]() if name in known else Foreign(original=kernel)
@@ -53,7 +57,7 @@ class ExpSineSquared(Kernel):
     def __init__(self, *, length_scale: float, periodicity: float) -> None:
         self.length_scale, self.periodicity = length_scale, periodicity
 
-    def formula(self, pairs: Any, xp: Any) -> Any:
+    def formula(self, pairs: Pairs, xp: Namespace) -> Value:
         return xp.exp(-2 * (xp.sin(math.pi / self.periodicity * pairs.distance) / self.length_scale) ** 2)
 
 
@@ -63,7 +67,7 @@ class DotProduct(Kernel):
     def __init__(self, *, sigma_0: float) -> None:
         self.sigma_0 = sigma_0
 
-    def formula(self, pairs: Any, xp: Any) -> Any:
+    def formula(self, pairs: Pairs, xp: Namespace) -> Value:
         return self.sigma_0**2 + pairs.dot
 
     def _is_definite(self) -> bool:
@@ -79,13 +83,13 @@ class Foreign(Kernel):
     def __init__(self, *, original: Any) -> None:
         self.original = original
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
+    def _gram(self, X: Samples, rows: Index, may_centre: bool = False) -> KernelGram:
         return _ForeignGram(self.original, X, rows, X, rows).numbered(np.arange(len(rows)), np.arange(len(rows)))
 
-    def _tunable(self) -> dict[str, Any]:
+    def _tunable(self) -> dict[str, float | Floats]:
         return {"theta": np.exp(self.original.theta)}
 
-    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+    def _gradient(self, X: Samples, Z: Samples, weight: Floats, own: Index | None) -> KernelGradient:
         if own is None:
             return KernelGradient(None)
         gradient = self.original(to_dense(Z) if hasattr(Z, "tocsr") else Z, eval_gradient=True)[1]
@@ -103,13 +107,13 @@ class _ForeignGram(CallableGram):
         self.numbers = left, right
         return self
 
-    def _cross(self, X: Any, rows: Index) -> Self:
+    def _cross(self, X: Samples, rows: Index) -> Self:
         return super()._cross(X, rows).numbered(np.full(len(rows), -1), self.numbers[1])
 
     def subset(self, rows: Index) -> Self:
         return super().subset(rows).numbered(self.numbers[0][rows], self.numbers[0][rows])
 
-    def paired(self, other: Any) -> Self:
+    def paired(self, other: Self) -> Self:
         return super().paired(other).numbered(self.numbers[0], other.numbers[0])
 
     def _diagonal(self) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from mercer._formula.program import Program
 from mercer._formula.trace import NAMESPACE, Node, Pairs, Value, as_value
 from mercer._gram.computed import ComputedGram
 from mercer._points.validation import to_dense
-from mercer._runtime.types import Floats
+from mercer._runtime.types import Floats, Matrix
+from mercer.kernels._namespace import Namespace
 
 
 @dataclass
@@ -24,7 +25,7 @@ class KernelGradient:
     """
 
     rows: Floats | float | None
-    parameters: dict[str, Any] = field(default_factory=dict)
+    parameters: dict[str, float | Floats] = field(default_factory=dict)
 
     def under(self, name: str) -> Self:
         """Name the parameters as those of the part `name`."""
@@ -35,21 +36,25 @@ class KernelGradient:
         return type(self)(rows, self.parameters | other.parameters)
 
 
-def squared_distances(X: Any, Z: Any) -> Floats:
+def squared_distances(X: Matrix, Z: Matrix) -> Floats:
     """Return the matrix of squared distances, with the care that kernel values get."""
     rows, columns = np.arange(X.shape[0]), np.arange(Z.shape[0])
     gram = ComputedGram.over(Program(lambda pairs, xp: pairs.squared_distance), X, rows, False)
     return gram.cross(Z, columns).block(columns, rows).T
 
 
-def by_distance(X: Any, Z: Any, weight: Floats) -> Floats:
+def by_distance(X: Matrix, Z: Matrix, weight: Floats) -> Floats:
     """Return the derivative of sum_ij weight[i, j] |X[i] - Z[j]|^2 by X."""
     X, origin = to_dense(X), np.median(to_dense(Z[:63]), axis=0)
     return 2 * (weight.sum(axis=1)[:, None] * (X - origin) - weight @ (to_dense(Z) - origin))
 
 
 def formula_gradient(
-    formula: Callable[[dict[str, Value], Pairs, Any], Any], parameters: dict[str, float], X: Any, Z: Any, weight: Floats
+    formula: Callable[[dict[str, Value], Pairs, Namespace], Value | float],
+    parameters: dict[str, float | Floats],
+    X: Matrix,
+    Z: Matrix,
+    weight: Floats,
 ) -> KernelGradient:
     """Differentiate a formula, which is called with stand-ins for these parameters."""
     pairs, leaves = Pairs(), {name: Node(op.COPY) for name in parameters}
@@ -57,7 +62,9 @@ def formula_gradient(
     dot, distance = pairs.dot.node, pairs.squared_distance.node
     assert dot
     assert distance
-    given: dict[Node, Callable[[], Any]] = {leaves[name]: np.float64(value).item for name, value in parameters.items()}
+    given: dict[Node, Callable[[], float | Floats]] = {
+        leaves[name]: np.float64(value).item for name, value in parameters.items()
+    }
     given |= {dot: lambda: to_dense(X @ Z.T), distance: lambda: squared_distances(X, Z)}
     adjoints = pull_back(root, given, weight)
     rows = adjoints[dot] @ Z if dot in adjoints else 0.0

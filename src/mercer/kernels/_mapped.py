@@ -14,7 +14,7 @@ from mercer._gram.base import KernelGram
 from mercer._points.validation import check_items, check_rows, count_rows, to_dense
 from mercer._runtime.parameters import POSITIVE, Rule, integer
 from mercer._runtime.scikit import unit_rows
-from mercer._runtime.types import Floats, Index, Matrix
+from mercer._runtime.types import ArrayLike, Floats, Index, Matrix, Samples
 from mercer.kernels._base import Kernel
 from mercer.kernels._gradient import KernelGradient
 from mercer.kernels._printing import ATOM, show
@@ -27,13 +27,13 @@ class _Features(Kernel):
     _is_traced = _is_numeric = False
     _needs_originals = True
 
-    def _features(self, X: Any) -> Matrix:
+    def _features(self, X: Samples) -> Matrix:
         raise NotImplementedError
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
+    def _gram(self, X: Samples, rows: Index, may_centre: bool = False) -> KernelGram:
         return Linear()._gram_through(self._features, X, rows, may_centre)
 
-    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+    def _gradient(self, X: Samples, Z: Samples, weight: Floats, own: Index | None) -> KernelGradient:
         return KernelGradient(None)
 
     def _is_definite(self) -> bool:
@@ -52,11 +52,11 @@ class FeatureMap(_Features):
     _rules: ClassVar = {"phi": Rule("a function", callable)}
     _is_thread_safe = False
 
-    def __init__(self, phi: Callable[[Any], Any]) -> None:
+    def __init__(self, phi: Callable[[Any], ArrayLike]) -> None:
         self.phi = phi
         self._check_parameters()
 
-    def _features(self, X: Any) -> Matrix:
+    def _features(self, X: Samples) -> Matrix:
         features = check_rows(self.phi(X), "phi(X)")
         if features.shape[0] != count_rows(X):
             raise ValueError(f"phi returned {features.shape[0]} rows for {count_rows(X)} samples.")
@@ -83,12 +83,12 @@ class Spectrum(_Features):
         self.k = k
         self._check_parameters()
 
-    def _check_input(self, X: Any, name: str = "X", allow_empty: bool = False) -> Any:
+    def _check_input(self, X: ArrayLike, name: str = "X", allow_empty: bool = False) -> Samples:
         X = check_items(X)
         _strings(X, name)
         return X
 
-    def _features(self, X: Any) -> Matrix:
+    def _features(self, X: Samples) -> Matrix:
         """Count substrings by a 62-bit digest, so that no vocabulary has to be kept."""
         counts = [Counter(text[i : i + self.k] for i in range(len(text) - self.k + 1)) for text in _strings(X, "X")]
         columns = {part: _digest(part) for part in set().union(*counts)}
@@ -103,8 +103,8 @@ def _digest(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()) >> 2
 
 
-def _strings(X: Any, name: str) -> list[str]:
-    items = X.toarray() if sp.issparse(X) else np.asarray(X, dtype=object)
+def _strings(X: Samples, name: str) -> list[str]:
+    items = to_dense(X) if sp.issparse(X) else np.asarray(X, dtype=object)
     if items.ndim == 2 and items.shape[1] == 1:
         items = items[:, 0]
     for row, item in enumerate(items):
@@ -118,10 +118,10 @@ class Cosine(Kernel):
 
     _is_traced = False
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
+    def _gram(self, X: Matrix, rows: Index, may_centre: bool = False) -> KernelGram:
         return Linear()._gram_through(unit_rows, X.astype(np.float64, copy=False), rows, may_centre)
 
-    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+    def _gradient(self, X: Matrix, Z: Matrix, weight: Floats, own: Index | None) -> KernelGradient:
         return Linear().normalized()._gradient(X, Z, weight, own)
 
     def _text(self) -> tuple[str, int]:
@@ -154,13 +154,13 @@ class Periodic(Kernel):
         angles = np.mod(to_dense(X).astype(float), self.period) * (2 * math.pi / self.period)
         return np.hstack([np.cos(angles), np.sin(angles)])
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
+    def _gram(self, X: Matrix, rows: Index, may_centre: bool = False) -> KernelGram:
         return RBF(sigma=self.length_scale)._gram_through(self._on_circles, X, rows, may_centre)
 
-    def _tunable(self) -> dict[str, Any]:
+    def _tunable(self) -> dict[str, float | Floats]:
         return {"period": self.period, "length_scale": self.length_scale}
 
-    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+    def _gradient(self, X: Matrix, Z: Matrix, weight: Floats, own: Index | None) -> KernelGradient:
         left, right, inner = self._on_circles(X), self._on_circles(Z), RBF(sigma=self.length_scale)
 
         def turned(gradient: KernelGradient, circles: Floats) -> Floats:

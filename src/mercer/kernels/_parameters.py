@@ -3,13 +3,14 @@
 import copy
 import functools
 import inspect
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from mercer._points.statistics import entry_variance
 from mercer._runtime.parameters import Rule
-from mercer._runtime.types import Floats
+from mercer._runtime.types import Floats, Matrix
 
 #: Parameters that are not on a continuous scale.
 _COUNTS = ("degree", "k", "phi")
@@ -56,7 +57,7 @@ class Parameterized:
         for name, rule in self._rules.items():
             rule.check(type(self).__name__, name, getattr(self, name))
 
-    def _tunable(self) -> dict[str, Any]:
+    def _tunable(self) -> dict[str, float | Floats]:
         """Return the parameters that a likelihood can tune. Of a user's, those are the positive floats."""
         return {
             name: value
@@ -67,12 +68,12 @@ class Parameterized:
 
 
 @functools.cache
-def _parameter_names(constructor: Any) -> list[str]:
+def _parameter_names(constructor: Callable[..., None]) -> list[str]:
     parameters = list(inspect.signature(constructor).parameters.values())[1:]
     return [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
 
-def named_gamma(name: str, X: Any, weight: Floats | None) -> float:
+def named_gamma(name: str, X: Matrix | None, weight: Floats | None) -> float:
     """Return the number that `gamma="scale"` or `"auto"` means for this training data."""
     if X is None or weight is None:
         raise ValueError(f"gamma={name!r} depends on the training data. Use a number, or a fitted model's kernel_.")

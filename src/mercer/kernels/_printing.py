@@ -1,16 +1,19 @@
 """How kernels print as formulas."""
 
+from collections.abc import Iterable
 from numbers import Real
-from typing import Any
+from typing import cast
 
 import numpy as np
+
+from mercer._runtime.types import Array
 
 # How tightly a printed formula binds.
 SUM, PRODUCT, POWER, ATOM = range(4)
 
 
-def show(value: Any) -> str:
+def show(value: object) -> str:
     """Print a parameter briefly."""
-    if np.ndim(value):
+    if isinstance(value, Iterable) and np.ndim(cast(Array, value)):
         return f"[{', '.join(map(show, value))}]"
     return f"{value:.6g}" if isinstance(value, Real) else str(value)

@@ -1,7 +1,7 @@
 """The base of the kernels of a distance in which each feature may have its own length scale."""
 
 import copy
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,7 +16,7 @@ from mercer.kernels._base import Kernel
 from mercer.kernels._gradient import KernelGradient
 
 
-def _is_positive_vector(value: Any) -> bool:
+def _is_positive_vector(value: object) -> bool:
     array = np.asarray(value)
     return (
         array.ndim == 1
@@ -65,16 +65,16 @@ class Stationary(Kernel):
             return sp.csr_array(shift_sparse(X, origin).multiply(self._factors(X)))
         return (X - origin) * self._factors(X)
 
-    def _gram(self, X: Any, rows: Index, may_centre: bool = False) -> KernelGram:
+    def _gram(self, X: Matrix, rows: Index, may_centre: bool = False) -> KernelGram:
         if not self._is_stretched:
             return self._plain_gram(X, rows, may_centre)
         origin = column_medians(sample_rows(X, rows))
         return self._at_unit_scale()._gram_through(lambda X: self._stretch(X, origin), X, rows, may_centre)
 
-    def _plain_gram(self, X: Any, rows: Index, may_centre: bool) -> KernelGram:
+    def _plain_gram(self, X: Matrix, rows: Index, may_centre: bool) -> KernelGram:
         return super()._gram(X, rows, may_centre)
 
-    def _gradient(self, X: Any, Z: Any, weight: Floats, own: Index | None) -> KernelGradient:
+    def _gradient(self, X: Matrix, Z: Matrix, weight: Floats, own: Index | None) -> KernelGradient:
         if not self._is_stretched:
             return self._plain_gradient(X, Z, weight)
         origin, unit = column_medians(sample_rows(Z, np.arange(Z.shape[0]))), self._at_unit_scale()
@@ -86,7 +86,7 @@ class Stationary(Kernel):
         name, power = self._scale()
         return KernelGradient(gradient.rows * self._factors(X), gradient.parameters | {name: power * stretch})
 
-    def _plain_gradient(self, X: Any, Z: Any, weight: Floats) -> KernelGradient:
+    def _plain_gradient(self, X: Matrix, Z: Matrix, weight: Floats) -> KernelGradient:
         return super()._gradient(X, Z, weight, None)
 
     def _is_definite(self) -> bool:

@@ -5,10 +5,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from mercer._formula.trace import Pairs, Value
 from mercer._points.validation import check_rows, to_dense
 from mercer._runtime.parameters import FINITE, GAMMA, NONE, ParameterError, integer
-from mercer._runtime.types import Floats
+from mercer._runtime.types import ArrayLike, Floats
 from mercer.kernels._base import Kernel
+from mercer.kernels._namespace import Namespace
 from mercer.kernels._printing import ATOM, POWER, PRODUCT, show
 from mercer.kernels._scaled import LENGTH_SCALE, PER_FEATURE, Stationary
 
@@ -16,7 +18,7 @@ from mercer.kernels._scaled import LENGTH_SCALE, PER_FEATURE, Stationary
 class Linear(Kernel):
     """k(x, z) = x'z."""
 
-    def formula(self, pairs: Any, xp: Any) -> Any:
+    def formula(self, pairs: Pairs, xp: Namespace) -> Value:
         return pairs.dot
 
     def _text(self) -> tuple[str, int]:
@@ -43,23 +45,23 @@ class Polynomial(Kernel):
         self.degree, self.gamma, self.coef0 = degree, gamma, coef0
         self._check_parameters()
 
-    def formula(self, pairs: Any, xp: Any) -> Any:
+    def formula(self, pairs: Pairs, xp: Namespace) -> Value:
         return (self.gamma * pairs.dot + self.coef0) ** self.degree
 
     def n_features(self, n_inputs: int) -> int:
         """Return the number of features that `feature_map` makes from `n_inputs`."""
         return math.comb(n_inputs + (self.coef0 != 0) + self.degree - 1, self.degree)
 
-    def feature_map(self, X: Any) -> Floats:
+    def feature_map(self, X: ArrayLike) -> Floats:
         """Return the weighted monomials phi(X), of which the kernel is the dot product."""
-        X, gamma = to_dense(check_rows(X)).astype(float), self._resolved(None, None).gamma
+        rows, gamma = to_dense(check_rows(X)).astype(float), self._resolved(None, None).gamma
         if self.coef0 < 0:
             raise ValueError(f"With coef0={self.coef0:g} the kernel is indefinite, and has no feature map.")
-        if (count := self.n_features(X.shape[1])) * len(X) > 2**30:
-            raise ValueError(f"The map has {count} features for each of {len(X)} rows, over 8 GB. Use the kernel.")
-        terms = np.c_[math.sqrt(float(gamma)) * X, np.full((len(X), int(self.coef0 > 0)), math.sqrt(self.coef0))]
+        if (count := self.n_features(rows.shape[1])) * len(rows) > 2**30:
+            raise ValueError(f"The map has {count} features for each of {len(rows)} rows, over 8 GB. Use the kernel.")
+        terms = np.c_[math.sqrt(float(gamma)) * rows, np.full((len(rows), int(self.coef0 > 0)), math.sqrt(self.coef0))]
         # Each monomial grows by a term no earlier than its last, which it has used `run` times.
-        features, last, run = np.ones((len(X), 1)), np.zeros(1, np.intp), np.zeros(1)
+        features, last, run = np.ones((len(rows), 1)), np.zeros(1, np.intp), np.zeros(1)
         for degree in range(1, self.degree + 1):
             parent, term = np.nonzero(last[:, None] <= np.arange(terms.shape[1]))
             last, run = term, np.where(term == last[parent], run[parent] + 1, 1)
@@ -86,8 +88,10 @@ class RBF(Stationary):
     """
 
     _rules: ClassVar = {"gamma": GAMMA | PER_FEATURE | NONE, "sigma": LENGTH_SCALE | NONE}
+    gamma: Any  # a number, a name, a vector or None
+    sigma: Any
 
-    def __init__(self, *, gamma: Any = None, sigma: Any = None) -> None:
+    def __init__(self, *, gamma: ArrayLike | None = None, sigma: ArrayLike | None = None) -> None:
         self.gamma = 1.0 if gamma is None and sigma is None else gamma
         self.sigma = sigma
         self._check_parameters()
@@ -106,12 +110,12 @@ class RBF(Stationary):
     def _scale(self) -> tuple[str, float]:
         return ("gamma", 0.5) if self.sigma is None else ("sigma", -1.0)
 
-    def _rate(self) -> Any:
+    def _rate(self) -> float:
         if self.sigma is not None:
             return 0.5 / self.sigma / self.sigma
         return 1.0 if self.gamma is None else self.gamma
 
-    def formula(self, pairs: Any, xp: Any) -> Any:
+    def formula(self, pairs: Pairs, xp: Namespace) -> Value:
         return xp.exp(-self._rate() * pairs.squared_distance)
 
     def _text(self) -> tuple[str, int]:
@@ -135,16 +139,16 @@ class Sigmoid(Kernel):
         self.gamma, self.coef0 = gamma, coef0
         self._check_parameters()
 
-    def formula(self, pairs: Any, xp: Any) -> Any:
+    def formula(self, pairs: Pairs, xp: Namespace) -> Value:
         return xp.tanh(self.gamma * pairs.dot + self.coef0)
 
     def _text(self) -> tuple[str, int]:
         return f"tanh({_affine(self.gamma, self.coef0)})", ATOM
 
 
-def _factor(gamma: Any) -> str:
+def _factor(gamma: float | str) -> str:
     return "" if np.ndim(gamma) == 0 and gamma == 1 else f"{show(gamma)} "
 
 
-def _affine(gamma: Any, coef0: float) -> str:
+def _affine(gamma: float | str, coef0: float) -> str:
     return f"{_factor(gamma)}x'z" + (f" {'+' if coef0 > 0 else '-'} {show(abs(coef0))}" if coef0 else "")

@@ -4,17 +4,18 @@ import copy
 from collections.abc import Callable
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import cast
 
 import numpy as np
 import scipy.sparse as sp
 
 from mercer._gram.base import Gram, KernelGram
+from mercer._gram.called import KernelFunction
 from mercer._gram.computed import ComputedGram
 from mercer._points.validation import check_rows, count_rows, distinct_rows, stack_rows, take_rows, to_dense, widened
 from mercer._runtime.parameters import integer
 from mercer._runtime.threads import for_each, free_threads, thread_limit
-from mercer._runtime.types import Flags, Floats, Index, Matrix
+from mercer._runtime.types import Array, ArrayLike, Flags, Floats, Index, Matrix, Samples
 from mercer.kernels._base import Kernel
 from mercer.kernels._external import as_kernel
 from mercer.rkhs._approximation import greedy_span
@@ -48,20 +49,21 @@ class Function:
     __array_ufunc__ = None
     approximation_error: float | Floats | None = None
 
-    def __init__(self, kernel: Kernel | Callable[[Any, Any], Any], centers: Any, coef: Any) -> None:
+    def __init__(self, kernel: Kernel | KernelFunction, centers: ArrayLike, coef: ArrayLike) -> None:
         if not callable(kernel):
             raise TypeError(f"kernel must be a Kernel or a callable, not {kernel!r}.")
         self._kernel = as_kernel(copy.deepcopy(kernel) if isinstance(kernel, Kernel) else kernel)
         self._centers = _frozen(self._kernel._check_input(centers, "centers", allow_empty=True))
-        table = to_dense(coef).reshape(-1, 1) if np.ndim(coef) == 1 else coef
-        table = check_rows(table, "coef", allow_empty=True).astype(np.float64, copy=False)
-        self._coef = _frozen(to_dense(table).ravel() if np.ndim(coef) == 1 else table)
+        is_vector = np.ndim(cast(Matrix, coef)) == 1
+        table = check_rows(to_dense(coef).reshape(-1, 1) if is_vector else coef, "coef", allow_empty=True)
+        table = table.astype(np.float64, copy=False)
+        self._coef = _frozen(to_dense(table).ravel() if is_vector else table)
         if table.shape[0] != count_rows(self._centers):
             raise ValueError(f"coef has {table.shape[0]} rows, but there are {count_rows(self._centers)} centers.")
 
     @classmethod
     def _fitted(
-        cls, kernel: Kernel, centers: Any, coef: Matrix, sums: Floats | None, squared_norms: Floats | None
+        cls, kernel: Kernel, centers: Samples, coef: Matrix, sums: Floats | None, squared_norms: Floats | None
     ) -> "Function":
         """Return a function with what only its fit knows: each output's exact sum of coefficients, and squared norm.
 
@@ -79,7 +81,7 @@ class Function:
         return self._kernel
 
     @property
-    def centers(self) -> Any:
+    def centers(self) -> Matrix:
         return self._centers
 
     @property
@@ -90,10 +92,10 @@ class Function:
         outputs = f", {self._coef.shape[1]} outputs" if self._coef.ndim == 2 else ""
         return f"<Function with {self._coef.shape[0]} centers{outputs}, kernel {self._kernel!r}>"
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name not in ("_gram", "_for_one_row", "_wider")}
 
-    def __call__(self, X: Any) -> Floats:
+    def __call__(self, X: ArrayLike) -> Floats:
         """Return f at each row of `X`, of shape (n_samples,) or (n_samples, n_outputs)."""
         X = self._kernel._check_input(X)
         self._kernel._check_pairing(X, self._centers)
@@ -136,7 +138,7 @@ class Function:
     def __truediv__(self, divisor: float) -> "Function":
         return self * (1 / divisor)
 
-    def gradient(self, X: Any) -> Floats:
+    def gradient(self, X: ArrayLike) -> Floats:
         """Return df/dx at each row, of shape (n_samples, n_features) or (n_samples, n_outputs, n_features).
 
         At a kink, such as a centre of a Laplacian kernel, that centre's share counts as 0.
@@ -159,7 +161,7 @@ class Function:
                     result[rows, output] = gradient.rows
         return result if self._coef.ndim == 2 else result[:, 0]
 
-    def project(self, centers: Any) -> "Function":
+    def project(self, centers: ArrayLike) -> "Function":
         """Return the nearest function, in the RKHS norm, that has these centres. It agrees with f on them."""
         self._need_points("project")
         centers = self._kernel._check_input(centers, "centers")
@@ -183,14 +185,14 @@ class Function:
             rows, coef = self._span(self._centers, n_centers)
         return rows, self._approximation(take_rows(self._centers, rows), coef)
 
-    def _span(self, centers: Any, count: int) -> tuple[Index, Floats]:
+    def _span(self, centers: Samples, count: int) -> tuple[Index, Floats]:
         rows = np.arange(count_rows(centers))
         with thread_limit():
             gram = self._kernel._gram(centers, rows).cross(centers, rows)
             chosen, coef = greedy_span(gram, self(centers).reshape(len(rows), -1), count)
         return chosen, coef.reshape(len(chosen), *self._coef.shape[1:])
 
-    def _approximation(self, centers: Any, coef: Matrix) -> "Function":
+    def _approximation(self, centers: Samples, coef: Matrix) -> "Function":
         function = Function(self._kernel, centers, coef)
         function.approximation_error = (self - function).norm()
         return function
@@ -267,7 +269,7 @@ class Function:
         size = min(max(_BATCH_VALUES // len(self._sums) // 64 * 64, 64), 2048)
         return [np.arange(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
-    def _map(self, X: Any, finish: Callable[[Floats], Any], is_ambiguous: AmbiguityTest | None = None) -> Any:
+    def _map(self, X: Samples, finish: Callable[[Floats], Array], is_ambiguous: AmbiguityTest | None = None) -> Array:
         """Evaluate checked rows in batches, and keep only what `finish` makes of each batch.
 
         With `is_ambiguous`, values may be float32 in the rows where it finds that this changes nothing.
@@ -280,7 +282,7 @@ class Function:
             if np.isfinite(values).all():
                 return finish(values[None])
 
-        def evaluate(gram: KernelGram) -> Any:
+        def evaluate(gram: KernelGram) -> Array:
             rows, offset = np.arange(gram.shape[0]), 0.0
             if terms := gram.centering_terms():
                 offset = np.multiply.outer(terms[0], self._sums.reshape(self._coef.shape[1:])) + self._coef.T @ terms[1]
@@ -325,10 +327,10 @@ class Function:
         bias = np.finfo(np.float32).eps * single.scale
         return np.multiply.outer(3 * single.errors, scattered) + np.multiply.outer(bias, shared)
 
-    def _in_batches(self, X: Any, evaluate: Callable[[KernelGram], Any]) -> Any:
+    def _in_batches(self, X: Samples, evaluate: Callable[[KernelGram], Array]) -> Array:
         """Call `evaluate` with the kernel matrix of each batch of rows, and join the results."""
         columns, batches = self._gram, self._batches(count_rows(X))
-        results: list[Any] = [None] * len(batches)
+        results: list[Array] = [np.empty(0)] * len(batches)
 
         def work(task: int) -> None:
             gram = columns.cross(X, batches[task])
@@ -344,7 +346,7 @@ class Function:
         return np.concatenate(results)
 
 
-def _frozen(values: Any) -> Any:
+def _frozen(values: Samples) -> Matrix:
     """Copy, so that nothing the caller does later changes the function."""
     values = values.copy() if hasattr(values, "copy") else copy.copy(values)
     if isinstance(values, np.ndarray):

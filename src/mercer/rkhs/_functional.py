@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import cast
 
 import numpy as np
 from scipy.special import expit
@@ -15,11 +15,11 @@ from mercer._points.weights import check_per_row, check_weights
 from mercer._runtime import parameters as p
 from mercer._runtime.scikit import convergence_warning
 from mercer._runtime.threads import thread_limit
-from mercer._runtime.types import Floats
+from mercer._runtime.types import ArrayLike, Floats, Matrix, Samples
 from mercer._runtime.warn import warn
 from mercer._solvers.limits import Limits
 from mercer._solvers.representer import minimise
-from mercer.kernels._external import as_kernel
+from mercer.kernels._external import KernelLike, as_kernel
 from mercer.kernels._training import training_gram
 from mercer.rkhs._function import Function
 
@@ -39,7 +39,7 @@ _SPARE_BYTES = 2**30
 class _Term:
     """sum_i weight[i] loss(y[i], f(X[i]))."""
 
-    X: Any
+    X: Samples
     y: Floats
     weight: Floats
     loss: tuple[Loss, Loss]
@@ -71,9 +71,10 @@ class Functional:
         return functional
 
     @classmethod
-    def evaluation(cls, x: Any) -> "Functional":
+    def evaluation(cls, x: ArrayLike) -> "Functional":
         """Return f -> f(x) for one sample x. Its gradient is k(x, .)."""
-        X = [x] if isinstance(x, str) else check_items(x if np.ndim(x) == 2 else np.reshape(x, (1, -1)))
+        sample = cast(Matrix, x)
+        X = [x] if isinstance(x, str) else check_items(x if np.ndim(sample) == 2 else np.reshape(sample, (1, -1)))
         if count_rows(X) != 1:
             raise ValueError(f"evaluation takes one sample, not {count_rows(X)}.")
         return cls._of([_Term(take_rows(X, np.arange(1)), np.zeros(1), np.ones(1), _VALUE)], 0.0)
@@ -85,7 +86,11 @@ class Functional:
 
     @classmethod
     def empirical_loss(
-        cls, X: Any, y: Any, loss: str | tuple[Loss, Loss] = "squared", sample_weight: Any = None
+        cls,
+        X: ArrayLike,
+        y: ArrayLike,
+        loss: str | tuple[Loss, Loss] = "squared",
+        sample_weight: ArrayLike | None = None,
     ) -> "Functional":
         """Return f -> sum_i sample_weight[i] loss(y[i], f(X[i])).
 
@@ -144,13 +149,13 @@ class Functional:
         return self * (1 / divisor)
 
 
-def _values(f: Function, X: Any) -> Floats:
+def _values(f: Function, X: Samples) -> Floats:
     if f.coef.ndim != 1:
         raise ValueError(f"A functional takes a function with one output, but coef has shape {f.coef.shape}.")
     return f(X)
 
 
-def minimize(functional: Functional, kernel: Any, *, tol: float = 1e-8, max_iter: int = 500) -> Function:
+def minimize(functional: Functional, kernel: KernelLike, *, tol: float = 1e-8, max_iter: int = 500) -> Function:
     """Return the function of the kernel's space that minimises a functional.
 
     By the representer theorem it is a kernel expansion over the functional's points. For

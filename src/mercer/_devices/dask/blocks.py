@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import dask
 import numpy as np
@@ -13,9 +13,18 @@ import numpy as np
 from mercer._points.blocks import Blocks, Map, in_block
 from mercer._points.validation import count_rows
 from mercer._runtime.threads import on_exit
+from mercer._runtime.types import Array, ArrayLike, Matrix
+
+if TYPE_CHECKING:
+    from dask.array import Array as DaskArray
+    from dask.dataframe import DataFrame as DaskFrame
+    from dask.delayed import Delayed
+    from distributed import Client
+
+Result = TypeVar("Result")
 
 
-def _client() -> Any:
+def _client() -> "Client | None":
     """Return the current client, or None for Dask's local threads."""
     try:
         return sys.modules["distributed"].get_client()
@@ -30,7 +39,7 @@ def _quietly() -> Iterator[None]:
         yield
 
 
-def _by_rows(X: Any) -> Any:
+def _by_rows(X: "DaskArray | DaskFrame") -> "DaskArray | DaskFrame":
     if X.ndim != 2:
         raise ValueError(f"X must have two dimensions, rows and features, but has shape {X.shape}.")
     return X if hasattr(X, "columns") else X.rechunk({1: -1})
@@ -39,7 +48,7 @@ def _by_rows(X: Any) -> Any:
 class DaskBlocks(Blocks):
     """On a cluster, what is prepared stays in the workers' memory. Dask makes it again if a worker is lost."""
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: "DaskArray | DaskFrame") -> None:
         X, self._client = _by_rows(X), _client()
         self._parts = list(np.ravel(X.to_delayed())) if hasattr(X, "chunks") else X.to_delayed()
         sizes = X.chunks[0] if hasattr(X, "chunks") else [np.nan]
@@ -50,14 +59,14 @@ class DaskBlocks(Blocks):
         if not self.shape[0]:
             raise ValueError("X has no samples.")
 
-    def _compute(self, tasks: list[Any]) -> list[Any]:
+    def _compute(self, tasks: "list[Delayed]") -> list[Any]:
         with _quietly():
             return list(dask.compute(*tasks, scheduler=self._client))
 
-    def read(self, number: int) -> Any:
+    def read(self, number: int) -> Matrix:
         return self._compute([self._parts[number]])[0]
 
-    def prepared(self, prepare: Callable[[Any], Any] | None) -> Map:
+    def prepared(self, prepare: Callable[[Matrix], object] | None) -> Map:
         parts = list(self._parts)
         if prepare:
             parts = [dask.delayed(prepare)(part) for part in parts]
@@ -66,18 +75,18 @@ class DaskBlocks(Blocks):
                 parts = self._client.persist(parts)
             on_exit(parts.clear)
 
-        def each(function: Callable[..., Any], arguments: dict[int, tuple[Any, ...]]) -> list[Any]:
+        def each(function: Callable[..., Result], arguments: dict[int, tuple[object, ...]]) -> list[Result]:
             calls = {number: functools.partial(_call, function, given) for number, given in arguments.items()}
             return self._compute([dask.delayed(call, pure=False)(parts[number]) for number, call in calls.items()])
 
         return each
 
 
-def _call(function: Callable[..., Any], arguments: tuple[Any, ...], block: Any) -> Any:
+def _call(function: Callable[..., Result], arguments: tuple[object, ...], block: object) -> Result:
     return function(block, *arguments)
 
 
-def lazily(method: Callable[[Any], Any], X: Any) -> Any:
+def lazily(method: Callable[[Matrix], ArrayLike], X: "DaskArray | DaskFrame") -> "DaskArray":
     """Return a Dask array of what `method` makes of each block."""
     import dask.array
 
@@ -97,5 +106,5 @@ def lazily(method: Callable[[Any], Any], X: Any) -> Any:
     return dask.array.concatenate(blocks)
 
 
-def _apply(method: Callable[[Any], Any], block: Any, first: int, like: Any) -> Any:
+def _apply(method: Callable[[Matrix], ArrayLike], block: Matrix, first: int, like: Array) -> Array:
     return np.asarray(in_block(method, block, first), like.dtype) if count_rows(block) else like

@@ -4,7 +4,7 @@ import pickle
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 import distributed
@@ -16,8 +16,11 @@ from mercer._runtime.warn import collecting, warn
 MOST_LOSSES = 5
 _PATIENCE = 60
 
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 
-def current_client() -> Any:
+
+def current_client() -> distributed.Client:
     """Return the client that `device="dask"` means."""
     try:
         return distributed.get_client()
@@ -28,7 +31,7 @@ def current_client() -> Any:
         ) from None
 
 
-def workers_of(client: Any) -> list[str]:
+def workers_of(client: distributed.Client) -> list[str]:
     """Return the workers' addresses, waiting a while if there are none."""
     deadline = time.monotonic() + _PATIENCE
     while not (workers := sorted(client.nthreads())):
@@ -38,7 +41,7 @@ def workers_of(client: Any) -> list[str]:
     return workers
 
 
-def bypass_scheduler(client: Any) -> None:
+def bypass_scheduler(client: distributed.Client) -> None:
     """Talk straight to a local cluster's workers until the fit ends. Others may be out of the client's reach."""
     if client.direct_to_workers is None and isinstance(client.cluster, distributed.LocalCluster):
         client.direct_to_workers = True
@@ -52,12 +55,12 @@ def too_many_losses() -> ConnectionError:
     )
 
 
-def pack(value: Any) -> bytes:
+def pack(value: object) -> bytes:
     """Pickle. Dask's own way would hand compiled code arrays that are read-only or unaligned."""
     return bytes(cloudpickle.dumps(value, protocol=4))
 
 
-def on_worker(n_threads: int, function: Callable[..., Any], *arguments: Any) -> bytes:
+def on_worker(n_threads: int, function: Callable[..., object], *arguments: object) -> bytes:
     """Run a function, and return its result, error and warnings as data. Any other failure is then the cluster's."""
     with thread_limit(n_threads), collecting() as heard:
         try:
@@ -76,7 +79,7 @@ def outcome(packed: bytes) -> Any:
     return result
 
 
-def _run(function: Callable[[Any, Any], Any], shared: bytes, task: bytes) -> bytes:
+def _run(function: Callable[..., object], shared: bytes, task: bytes) -> bytes:
     return on_worker(
         distributed.get_worker().state.nthreads, lambda: function(pickle.loads(shared), pickle.loads(task))
     )
@@ -85,10 +88,10 @@ def _run(function: Callable[[Any, Any], Any], shared: bytes, task: bytes) -> byt
 class WorkerPool:
     """Runs tasks that share some data, which goes to each worker once."""
 
-    def __init__(self, shared: Any) -> None:
+    def __init__(self, shared: object) -> None:
         self._client, self._shared = current_client(), shared
-        self._data: Any = None
-        self._running: dict[Any, tuple[int, str]] = {}
+        self._data: distributed.Future | None = None
+        self._running: dict[distributed.Future, tuple[int, str]] = {}
         on_exit(self._release)
 
     @property
@@ -101,7 +104,7 @@ class WorkerPool:
         with suppress(Exception):  # a cluster that has gone holds nothing
             self._client.cancel(futures)
 
-    def map(self, function: Callable[[Any, Any], Any], tasks: list[Any]) -> Iterator[tuple[int, Any]]:
+    def map(self, function: Callable[[Any, Task], Result], tasks: list[Task]) -> Iterator[tuple[int, Result]]:
         """Yield each task's number and `function(shared, task)` as it ends. A worker gives one task all its threads."""
         waiting, losses = list(range(len(tasks))), 0
         while waiting or self._running:

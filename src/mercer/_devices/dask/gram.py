@@ -95,8 +95,8 @@ class Shards:
 
     def __init__(self, gram: KernelGram) -> None:
         self._gram, self._client = gram, cluster.current_client()
-        self._futures: list[Any] = []
-        self._actors: dict[str, Any] = {}
+        self._futures: list[distributed.Future] = []
+        self._actors: dict[str, distributed.Actor] = {}
         self._active: Index | None = None
         self._active_shares: list[Index] = []
         self._losses = self.n_products = self.bytes_moved = 0
@@ -108,7 +108,7 @@ class Shards:
         with suppress(Exception):  # a cluster that has gone holds nothing
             self._client.cancel(futures)
 
-    def _wait(self, future: Any, worker: str) -> Any:
+    def _wait(self, future: distributed.Future | distributed.BaseActorFuture, worker: str) -> Any:
         while True:
             try:
                 return future.result(timeout=0.5)

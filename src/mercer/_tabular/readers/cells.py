@@ -4,14 +4,13 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mercer._files.streams import FileFormatError, quoted
 from mercer._files.svmlight import exact
-from mercer._runtime.types import Flags, Floats
+from mercer._runtime.types import Array, Flags, Floats, Index
 
 MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N")
 #: These mean nothing among numbers, but may be categories.
@@ -75,8 +74,8 @@ class Column:
     """Some rows of one column: floats, or text as it was typed less its padding."""
 
     name: str
-    values: Any
-    lines: Any  # where each is in the file
+    values: Array
+    lines: Index  # where each is in the file
     place: str  # such as "data.csv, line"
     decimal: str | None = None
     missing: tuple[str, ...] = ()  # further texts that mean a missing value
@@ -85,19 +84,19 @@ class Column:
     def is_text(self) -> bool:
         return bool(self.values.dtype == object)
 
-    def fault(self, row: Any, what: str) -> FileFormatError:
+    def fault(self, row: int | np.integer, what: str) -> FileFormatError:
         """Return an error about one cell."""
         return FileFormatError(
             f"{self.place} {self.lines[row]}, column {quoted(self.name)}: {quoted(self.values[row])} {what}"
         )
 
-    def texts(self) -> Any:
+    def texts(self) -> Array:
         """Return each cell as text, which is empty where the value is missing."""
         codes, distinct = pd.factorize(self.values, use_na_sentinel=False)
         texts = distinct if self.is_text else list(map(exact, distinct.tolist()))
         return np.array(["" if text in MISSING or text in self.missing else text for text in texts], object)[codes]
 
-    def categories(self) -> Any:
+    def categories(self) -> Array:
         """Return `texts`, with one spelling for what looks alike, such as 1, +1 and 1.0, or two forms of an accent."""
         codes, distinct = pd.factorize(self.texts())
         return np.array([self._key(text) for text in distinct], object)[codes]

@@ -5,11 +5,14 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mercer._files import limits
 from mercer._files.streams import FileFormatError
 from mercer._tabular.readers.cells import is_number
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 #: A line's number and its cells.
 Record = tuple[int, list[str]]
@@ -33,7 +36,7 @@ def split(lines: Iterator[str], name: str, delimiter: str | None) -> tuple[Itera
     return _records(itertools.chain(sample, lines), name, delimiter, style), delimiter
 
 
-def _rows(lines: Iterable[str], delimiter: str, **style: Any) -> Any:
+def _rows(lines: Iterable[str], delimiter: str, **style: Any) -> "Reader":
     lines = (line.strip() + "\n" for line in lines) if delimiter == " " else lines
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, **style)
 
@@ -65,7 +68,7 @@ def _likeliest(sample: list[str]) -> str:
     )
 
 
-def _quoting(sample: list[str], delimiter: str, is_whole: bool) -> dict[str, Any]:
+def _quoting(sample: list[str], delimiter: str, is_whole: bool) -> dict[str, int]:
     """Choose the strictest reading of quotes that the sample allows. Tab-separated text often has none."""
     try:
         rows = list(
@@ -85,7 +88,7 @@ def _quoting(sample: list[str], delimiter: str, is_whole: bool) -> dict[str, Any
     return {"strict": rows is not None}
 
 
-def _records(lines: Iterable[str], name: str, delimiter: str, style: dict[str, Any]) -> Iterator[Record]:
+def _records(lines: Iterable[str], name: str, delimiter: str, style: dict[str, int]) -> Iterator[Record]:
     reader, line = _rows(lines, delimiter, **style), 1
     unclosed = f"{name}, line {{}}: a quote opens here and does not close at the end of a cell."
     try:

@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ import pandas as pd
 from mercer._files import limits, svmlight
 from mercer._files.streams import FileFormatError, Source, opened, quoted
 from mercer._runtime import parameters as p
+from mercer._runtime.types import File
 from mercer._tabular.readers import delimited
 from mercer._tabular.readers.cells import Column, decimal_mark, is_number
 from mercer._tabular.readers.delimited import Record
@@ -26,9 +27,11 @@ _LOT_CELLS = 200_000
 _SVMLIGHT_LINE = re.compile(r"\s*[^\s:;]*(\s+(qid|-?[0-9]+):[^\s:;]*)+\s*(#.*)?")
 _MOST_DENSE_CELLS = 2**28
 
+Item = TypeVar("Item")
+
 
 @contextmanager
-def open_table(given: Any, options: Options, expected: Expected) -> Iterator[Table]:
+def open_table(given: File, options: Options, expected: Expected) -> Iterator[Table]:
     """Open a table."""
     (p.one_of(*_READERS) | p.NONE).check("a table", "format", options.format)
     (p.one_of(".", ",") | p.NONE).check("a table", "decimal", options.decimal)
@@ -82,7 +85,7 @@ def _blaming(source: Source, kind: str) -> Iterator[None]:
         raise FileFormatError(f"{source.name} cannot be read as {kind}: {error}") from error
 
 
-def _guarded(items: Iterator[Any], source: Source, kind: str) -> Iterator[Any]:
+def _guarded(items: Iterator[Item], source: Source, kind: str) -> Iterator[Item]:
     while True:
         with _blaming(source, kind):
             some = list(itertools.islice(items, 1 if kind == "Parquet" else 1000))
@@ -218,7 +221,7 @@ def _arff(source: Source, options: Options, expected: Expected) -> Table:
     )
 
 
-def _from_frames(frames: Iterator[Any], source: Source, options: Options) -> Iterator[Rows]:
+def _from_frames(frames: Iterator[pd.DataFrame], source: Source, options: Options) -> Iterator[Rows]:
     first = 1
     for frame in frames:
         yield Rows.of_frame(frame, f"{source.name}, row", first, options)
@@ -275,7 +278,7 @@ _READERS = {"csv": _csv, "xlsx": _xlsx, "parquet": _parquet, "arff": _arff, "npz
 
 
 def read_table(
-    f: Any,
+    f: File,
     *,
     format: str | None = None,
     delimiter: str | None = None,
@@ -285,7 +288,7 @@ def read_table(
     sheet: str | None = None,
     missing: Collection[str] = (),
     categorical: Collection[str] = (),
-) -> Any:
+) -> pd.DataFrame:
     """Read a table as people save them. What is not given is found from the content.
 
     Parameters

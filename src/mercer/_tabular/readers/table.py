@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import pandas as pd
 from mercer._files.scanner import Lines
 from mercer._files.streams import FileFormatError, quoted
 from mercer._files.svmlight import exact
+from mercer._runtime.types import Array
 from mercer._tabular.readers.cells import Column
 from mercer._tabular.readers.layout import plain
 
@@ -38,7 +39,7 @@ class Rows:
         return len(self.columns[0].values)
 
     @classmethod
-    def of_frame(cls, frame: Any, place: str, first: int = 1, options: Options | None = None) -> Self:
+    def of_frame(cls, frame: pd.DataFrame, place: str, first: int = 1, options: Options | None = None) -> Self:
         """Convert a data frame, whose rows are numbered from `first`."""
         lines, options = np.arange(len(frame)) + first, options or Options()
         return cls(
@@ -60,7 +61,7 @@ class Rows:
         return cls(columns, parts[0].pairs and Lines.join([part.pairs for part in parts if part.pairs]))
 
 
-def _values(series: Any) -> Any:
+def _values(series: pd.Series) -> Array:
     """Return floats where they hold the values exactly, and otherwise text."""
     if series.dtype.kind == "f" or (series.dtype.kind in "iu" and not (series.abs() > 2**53).any()):
         return series.to_numpy(np.float64, na_value=np.nan)
@@ -68,7 +69,7 @@ def _values(series: Any) -> Any:
     return np.array([as_text(value) if not gap else "" for value, gap in zip(series, absent, strict=True)], object)
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
     """Return the text of a typed cell."""
     if isinstance(value, float):
         return exact(float(value))
@@ -133,7 +134,7 @@ class Table:
         return f"It has {', '.join(map(quoted, self.names[:30]))}{', ...' * (len(self.names) > 30)}."
 
 
-def to_frame(rows: Rows, text: frozenset[str]) -> Any:
+def to_frame(rows: Rows, text: frozenset[str]) -> pd.DataFrame:
     """Return a data frame with numbers where there are numbers, but for the columns `text`."""
     data = {}
     for column in rows.columns:
