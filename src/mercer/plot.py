@@ -58,6 +58,18 @@ def boundary(
     ax : Axes, optional
     resolution : int, default=300
         Grid points along each side.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from mercer import SVC, plot
+    >>> X, y = [[0, 0], [1, 1], [0, 1], [1, 0]], ["even", "even", "odd", "odd"]
+    >>> ax = plot.boundary(SVC().fit(X, y), X, y)
+    >>> [text.get_text() for text in ax.get_legend().get_texts()]
+    ['even', 'odd', 'support vector']
     """
     points = to_dense(check_rows(X))
     if points.shape[1] != 2:
@@ -122,6 +134,17 @@ def function(f: "Function | BaseEstimator", x: ArrayLike | None = None, *, ax: A
     x : array-like of shape (n_points,), optional
         Where to draw it. By default, around the centres.
     ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from mercer import kernels, plot, rkhs
+    >>> ax = plot.function(rkhs.Function(kernels.RBF(), [[0.0], [2.0]], [1.0, -0.5]))
+    >>> ax.get_legend_handles_labels()[1]
+    ['sum', 'centres']
     """
     expansion = f if isinstance(f, Function) else f.function_
     centers = to_dense(expansion.centers)
@@ -154,6 +177,18 @@ def search(model: "BaseEstimator", *, ax: Axes | None = None) -> Axes:
     model : fitted SVCCV or SVRCV
         A cell shows its best epsilon. Cells that were not tried are blank.
     ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from mercer import SVCCV, plot
+    >>> ax = plot.search(SVCCV().fit(*make_moons(60, noise=0.2, random_state=0)))
+    >>> ax.get_xlabel(), ax.get_ylabel()
+    ('C', 'gamma')
     """
     cells, ax = model.cv_results_["params"], _axes(ax)
     first = next(name for name in ("C", "alpha", "nu") if name in cells[0])

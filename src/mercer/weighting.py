@@ -34,6 +34,17 @@ def replicate(X: ArrayLike, y: ArrayLike | None, sample_weight: ArrayLike) -> tu
     ------
     ValueError
         For any other weights, or if the result would not fit this machine's memory.
+
+    See Also
+    --------
+    subselect : Keep a sample of the rows, for any weights.
+
+    Examples
+    --------
+    >>> from mercer.weighting import replicate
+    >>> X, y = replicate([[1.0], [2.0], [3.0]], [0, 1, 1], sample_weight=[2, 0, 1])
+    >>> X.tolist(), y.tolist()
+    ([[1.0], [1.0], [3.0]], [0, 0, 1])
     """
     X, y = _check_data(X, y)
     weight = check_per_row(sample_weight, count_rows(X), "sample_weight")
@@ -80,6 +91,22 @@ def subselect(
     -------
     X, y, sample_weight
         Distinct rows, in the same order, and the weights to fit them with.
+
+    See Also
+    --------
+    replicate : Repeat the rows, for whole weights.
+
+    References
+    ----------
+    D. G. Horvitz and D. J. Thompson. A generalization of sampling without replacement from a finite
+    universe. Journal of the American Statistical Association, 1952.
+
+    Examples
+    --------
+    >>> from mercer.weighting import subselect
+    >>> X, y, weight = subselect([[1.0], [2.0], [3.0]], [0, 1, 1], [8, 1, 1], n_samples=2, random_state=0)
+    >>> y.tolist(), weight.tolist()
+    ([0, 1], [8.0, 2.0])
     """
     X, y = _check_data(X, y)
     weight = check_weights(sample_weight, count_rows(X))

@@ -76,7 +76,7 @@ def load_svmlight_file(
     zero_based: bool | str = "auto",
     query_id: bool = False,
 ) -> tuple[Matrix, Labels] | tuple[Matrix, Labels, Index]:
-    """Read an svmlight (LIBSVM) data file.
+    r"""Read an svmlight (LIBSVM) data file.
 
     Parameters
     ----------
@@ -98,6 +98,18 @@ def load_svmlight_file(
     y : ndarray of shape (n_samples,), or a list of tuples if `multilabel`
     query_id : ndarray of shape (n_samples,)
         Only if asked for. It is empty if the file has none.
+
+    See Also
+    --------
+    dump_svmlight_file : Write such a file.
+
+    Examples
+    --------
+    >>> from io import StringIO
+    >>> from mercer.io import load_svmlight_file
+    >>> X, y = load_svmlight_file(StringIO("1 1:0.5 3:2\n-1 2:4\n"))
+    >>> X.toarray().tolist(), y.tolist()
+    ([[0.5, 0.0, 2.0], [0.0, 4.0, 0.0]], [1.0, -1.0])
     """
     BASE.check("load_svmlight_file", "zero_based", zero_based)
     (p.integer(1) | p.NONE).check("load_svmlight_file", "n_features", n_features)
@@ -153,6 +165,19 @@ def dump_svmlight_file(
         For the top of the file. LIBSVM's own programs refuse comments.
     query_id : array-like of shape (n_samples,), optional
     multilabel : bool, default=False
+
+    See Also
+    --------
+    load_svmlight_file : Read such a file.
+
+    Examples
+    --------
+    >>> from io import StringIO
+    >>> from mercer.io import dump_svmlight_file
+    >>> file = StringIO()
+    >>> dump_svmlight_file([[0.5, 0.0, 2.0], [0.0, 4.0, 0.0]], [1, -1], file)
+    >>> file.getvalue().splitlines()
+    ['1 1:0.5 3:2', '-1 2:4']
     """
     p.BOOLEAN.check("dump_svmlight_file", "zero_based", zero_based)
     matrix = sp.csr_array(check_rows(X), dtype=np.float64, copy=True)

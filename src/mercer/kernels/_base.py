@@ -35,6 +35,25 @@ class Kernel(Parameterized):
     A subclass takes its parameters as keywords, keeps each in an attribute of the same name (a
     dataclass does both), and defines `formula`. It then runs on the same compiled path as the
     kernels that come with mercer, combines with them, and can be cloned and tuned.
+
+    See Also
+    --------
+    check_kernel : Test a kernel for symmetry and positive semi-definiteness.
+
+    Examples
+    --------
+    >>> from mercer.kernels import Kernel
+    >>> class Cauchy(Kernel):
+    ...     def __init__(self, *, width=1.0):
+    ...         self.width = width
+    ...
+    ...     def formula(self, pairs, xp):
+    ...         return 1 / (1 + pairs.squared_distance / self.width**2)
+    >>> kernel = 2 * Cauchy(width=0.5)
+    >>> kernel
+    2 * Cauchy(width=0.5)
+    >>> kernel([[0.0], [1.0]]).round(3).tolist()
+    [[2.0, 0.4], [0.4, 2.0]]
     """
 
     _is_traced = True  # whether `formula` is all there is to it
@@ -92,11 +111,38 @@ class Kernel(Parameterized):
         return Power(kernel=self, exponent=exponent)
 
     def on(self, columns: Columns) -> "Kernel":
-        """Return this kernel of only some columns: positions, a slice, or a data frame's names."""
+        """Return a kernel that uses only the given columns.
+
+        Parameters
+        ----------
+        columns : int, str, slice, or list of int or str
+            Column positions, or the column names of a data frame.
+
+        Returns
+        -------
+        Kernel
+
+        Examples
+        --------
+        >>> from mercer.kernels import Linear
+        >>> Linear().on([0])([[1.0, 5.0], [2.0, 7.0]]).tolist()
+        [[1.0, 2.0], [2.0, 4.0]]
+        """
         return On(kernel=self, columns=columns)
 
     def normalized(self) -> "Kernel":
-        """Return k(x, z) / sqrt(k(x, x) k(z, z))."""
+        """Return the kernel k(x, z) / sqrt(k(x, x) k(z, z)), which is 0 where k(x, x) or k(z, z) is.
+
+        Returns
+        -------
+        Kernel
+
+        Examples
+        --------
+        >>> from mercer.kernels import Linear
+        >>> Linear().normalized()([[3.0, 4.0], [2.0, 0.0]]).round(3).tolist()
+        [[1.0, 0.6], [0.6, 1.0]]
+        """
         return Normalized(kernel=self)
 
     def __repr__(self) -> str:
@@ -193,6 +239,12 @@ class Constant(Kernel):
     ----------
     value : float, default=1.0
         At least 0, since a negative multiple of a kernel is no kernel.
+
+    Examples
+    --------
+    >>> from mercer.kernels import Constant
+    >>> Constant(value=2.0)([[0.0], [1.0]]).tolist()
+    [[2.0, 2.0], [2.0, 2.0]]
     """
 
     _rules: ClassVar = {"value": NON_NEGATIVE}

@@ -44,6 +44,22 @@ def check_kernel(kernel: KernelLike, X: ArrayLike, *, tol: float = 1e-10) -> Ker
     X : samples, as the kernel takes them
     tol : float, default=1e-10
         What to put down to rounding, as a share of the largest value or eigenvalue.
+
+    Returns
+    -------
+    KernelCheck
+        True if the kernel passed. It has `symmetric`, `positive_semidefinite`, `min_eigenvalue` and,
+        after a failure, a `witness`.
+
+    Examples
+    --------
+    >>> from mercer.kernels import RBF, Sigmoid, check_kernel
+    >>> X = [[1.0], [2.0], [3.0]]
+    >>> bool(check_kernel(RBF(), X))
+    True
+    >>> verdict = check_kernel(Sigmoid(), X)
+    >>> verdict.symmetric, verdict.positive_semidefinite
+    (True, False)
     """
     kernel = as_kernel(kernel)
     X = kernel._check_input(X)

@@ -36,6 +36,21 @@ class Matern(Stationary):
         The smoothness: 0.5 is exp(-r), and `inf` is the RBF. Others than 0.5, 1.5, 2.5, ... need a
         Bessel function, which is much slower.
     length_scale : float or array of shape (n_features,), default=1.0
+
+    See Also
+    --------
+    RBF : The limit of large `nu`.
+
+    References
+    ----------
+    C. E. Rasmussen and C. K. I. Williams. Gaussian Processes for Machine Learning, chapter 4.
+    MIT Press, 2006.
+
+    Examples
+    --------
+    >>> from mercer.kernels import Matern
+    >>> Matern(nu=0.5)([[0.0]], [[0.0], [1.0]]).round(3).tolist()
+    [[1.0, 0.368]]
     """
 
     _rules: ClassVar = {"nu": POSITIVE_OR_INFINITE, "length_scale": LENGTH_SCALE}
@@ -101,6 +116,21 @@ class RationalQuadratic(Stationary):
     ----------
     alpha : float, default=1.0
     length_scale : float or array of shape (n_features,), default=1.0
+
+    See Also
+    --------
+    RBF : The limit of large `alpha`.
+
+    References
+    ----------
+    C. E. Rasmussen and C. K. I. Williams. Gaussian Processes for Machine Learning, chapter 4.
+    MIT Press, 2006.
+
+    Examples
+    --------
+    >>> from mercer.kernels import RationalQuadratic
+    >>> RationalQuadratic(alpha=1.0)([[0.0]], [[0.0], [1.0]]).round(3).tolist()
+    [[1.0, 0.667]]
     """
 
     _rules: ClassVar = {"alpha": POSITIVE, "length_scale": LENGTH_SCALE}
@@ -130,6 +160,16 @@ class Laplacian(Stationary):
     Parameters
     ----------
     gamma : float, "scale", "auto" or array of shape (n_features,), default=1.0
+
+    See Also
+    --------
+    Matern : With `nu=0.5`, the same function of the Euclidean distance.
+
+    Examples
+    --------
+    >>> from mercer.kernels import Laplacian
+    >>> Laplacian(gamma=0.5)([[0.0, 0.0]], [[1.0, 1.0]]).round(3).tolist()
+    [[0.368]]
     """
 
     _rules: ClassVar = {"gamma": GAMMA | PER_FEATURE}
@@ -159,6 +199,17 @@ class ChiSquared(Kernel):
     Parameters
     ----------
     gamma : float, "scale" or "auto", default=1.0
+
+    References
+    ----------
+    J. Zhang, M. Marszalek, S. Lazebnik and C. Schmid. Local features and kernels for classification of
+    texture and object categories: a comprehensive study. International Journal of Computer Vision, 2007.
+
+    Examples
+    --------
+    >>> from mercer.kernels import ChiSquared
+    >>> ChiSquared()([[0.5, 0.5]], [[0.5, 0.5], [1.0, 0.0]]).round(3).tolist()
+    [[1.0, 0.513]]
     """
 
     _rules: ClassVar = {"gamma": GAMMA}
@@ -229,6 +280,15 @@ class White(Kernel):
     ----------
     noise : float, default=1.0
         Its variance.
+
+    Examples
+    --------
+    >>> from mercer.kernels import White
+    >>> X = [[0.0], [1.0]]
+    >>> White(noise=0.1)(X).tolist()
+    [[0.1, 0.0], [0.0, 0.1]]
+    >>> White(noise=0.1)(X, X).tolist()
+    [[0.0, 0.0], [0.0, 0.0]]
     """
 
     _rules: ClassVar = {"noise": NON_NEGATIVE}

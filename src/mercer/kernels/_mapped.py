@@ -47,6 +47,17 @@ class FeatureMap(_Features):
     ----------
     phi : callable
         Maps a block of samples to a dense or sparse matrix with a row for each.
+
+    See Also
+    --------
+    Polynomial.feature_map : The explicit map of the polynomial kernel.
+
+    Examples
+    --------
+    >>> from mercer.kernels import FeatureMap
+    >>> kernel = FeatureMap(lambda words: [[len(word)] for word in words])
+    >>> kernel(["a", "abc"]).tolist()
+    [[1.0, 3.0], [3.0, 9.0]]
     """
 
     _rules: ClassVar = {"phi": Rule("a function", callable)}
@@ -75,6 +86,21 @@ class Spectrum(_Features):
     Parameters
     ----------
     k : int, default=3
+
+    See Also
+    --------
+    Kernel.normalized : Remove the effect of the strings' lengths.
+
+    References
+    ----------
+    C. Leslie, E. Eskin and W. S. Noble. The spectrum kernel: a string kernel for SVM protein
+    classification. Pacific Symposium on Biocomputing, 2002.
+
+    Examples
+    --------
+    >>> from mercer.kernels import Spectrum
+    >>> Spectrum(k=2)(["banana"], ["nan", "cat"]).round(3).tolist()
+    [[4.0, 0.0]]
     """
 
     _rules: ClassVar = {"k": integer(1)}
@@ -114,7 +140,18 @@ def _strings(X: Samples, name: str) -> list[str]:
 
 
 class Cosine(Kernel):
-    """k(x, z) = x'z / (|x| |z|), or 0 if either is 0."""
+    """k(x, z) = x'z / (|x| |z|), or 0 if either is 0.
+
+    See Also
+    --------
+    Kernel.normalized : The same scaling for any kernel.
+
+    Examples
+    --------
+    >>> from mercer.kernels import Cosine
+    >>> Cosine()([[3.0, 4.0]], [[2.0, 0.0]]).round(3).tolist()
+    [[0.6]]
+    """
 
     _is_traced = False
 
@@ -141,6 +178,17 @@ class Periodic(Kernel):
     ----------
     period : float, default=1.0
     length_scale : float, default=1.0
+
+    References
+    ----------
+    C. E. Rasmussen and C. K. I. Williams. Gaussian Processes for Machine Learning, chapter 4.
+    MIT Press, 2006.
+
+    Examples
+    --------
+    >>> from mercer.kernels import Periodic
+    >>> Periodic(period=24)([[1.0]], [[13.0], [25.0]]).round(3).tolist()
+    [[0.135, 1.0]]
     """
 
     _rules: ClassVar = {"period": POSITIVE, "length_scale": POSITIVE}

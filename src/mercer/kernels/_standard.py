@@ -16,7 +16,18 @@ from mercer.kernels._scaled import LENGTH_SCALE, PER_FEATURE, Stationary
 
 
 class Linear(Kernel):
-    """k(x, z) = x'z."""
+    """k(x, z) = x'z.
+
+    See Also
+    --------
+    Cosine : The same, for rows scaled to length 1.
+
+    Examples
+    --------
+    >>> from mercer.kernels import Linear
+    >>> Linear()([[1.0, 2.0]], [[3.0, 4.0]]).tolist()
+    [[11.0]]
+    """
 
     def formula(self, pairs: Pairs, xp: Namespace) -> Value:
         return pairs.dot
@@ -37,6 +48,15 @@ class Polynomial(Kernel):
     gamma : float, "scale" or "auto", default=1.0
     coef0 : float, default=0.0
         The kernel is positive semi-definite if this is at least 0.
+
+    Examples
+    --------
+    >>> from mercer.kernels import Polynomial
+    >>> kernel = Polynomial(degree=2, coef0=1)
+    >>> kernel([[1.0, 2.0]], [[3.0, 4.0]]).tolist()
+    [[144.0]]
+    >>> kernel.feature_map([[1.0, 2.0]]).shape
+    (1, 6)
     """
 
     _rules: ClassVar = {"degree": integer(0), "gamma": GAMMA, "coef0": FINITE}
@@ -85,6 +105,19 @@ class RBF(Stationary):
     gamma : float, "scale", "auto" or array of shape (n_features,), optional
     sigma : float or array of shape (n_features,), optional
         An array gives each feature its own length scale.
+
+    See Also
+    --------
+    Matern : Less smooth functions.
+    RationalQuadratic : A mixture of length scales.
+
+    Examples
+    --------
+    >>> from mercer.kernels import RBF
+    >>> RBF(gamma=0.5)([[0.0]], [[0.0], [1.0]]).round(3).tolist()
+    [[1.0, 0.607]]
+    >>> RBF(sigma=[1.0, 10.0])([[0.0, 0.0]], [[1.0, 0.0], [0.0, 1.0]]).round(3).tolist()
+    [[0.607, 0.995]]
     """
 
     _rules: ClassVar = {"gamma": GAMMA | PER_FEATURE | NONE, "sigma": LENGTH_SCALE | NONE}
@@ -131,6 +164,16 @@ class Sigmoid(Kernel):
     ----------
     gamma : float, "scale" or "auto", default=1.0
     coef0 : float, default=0.0
+
+    See Also
+    --------
+    check_kernel : Test whether it is positive semi-definite on given samples.
+
+    Examples
+    --------
+    >>> from mercer.kernels import Sigmoid
+    >>> Sigmoid(gamma=0.5)([[1.0]], [[2.0]]).round(3).tolist()
+    [[0.762]]
     """
 
     _rules: ClassVar = {"gamma": GAMMA, "coef0": FINITE}

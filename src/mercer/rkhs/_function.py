@@ -29,6 +29,8 @@ AmbiguityTest = Callable[[Floats, Floats], Flags]
 class Function:
     """f(x) = sum_i coef[i] k(centers[i], x), with one output or several over the same centres.
 
+    Functions of one kernel add, subtract and scale.
+
     Parameters
     ----------
     kernel : Kernel or callable
@@ -43,7 +45,23 @@ class Function:
     approximation_error : float, ndarray of shape (n_outputs,) or None
         For a result of `project` or `compress`, its RKHS distance from the original.
 
-    Functions of one kernel add, subtract and scale.
+    See Also
+    --------
+    Functional : A map from functions to numbers.
+
+    References
+    ----------
+    N. Aronszajn. Theory of reproducing kernels. Transactions of the American Mathematical Society, 1950.
+
+    Examples
+    --------
+    >>> from mercer.kernels import RBF
+    >>> from mercer.rkhs import Function
+    >>> f = Function(RBF(gamma=1.0), centers=[[0.0], [1.0]], coef=[1.0, -1.0])
+    >>> f([[0.0], [2.0]]).round(3).tolist()
+    [0.632, -0.35]
+    >>> round((2 * f).norm(), 3)
+    2.249
     """
 
     __array_ufunc__ = None
@@ -174,6 +192,11 @@ class Function:
         """Return the projection on at most `n_centers` of f's own centres, chosen greedily.
 
         Its `approximation_error` e bounds the change at every x by e * sqrt(k(x, x)).
+
+        References
+        ----------
+        S. Chen, C. F. N. Cowan and P. M. Grant. Orthogonal least squares learning algorithm for radial basis
+        function networks. IEEE Transactions on Neural Networks, 1991.
         """
         return self._compress(n_centers)[1]
 

@@ -56,6 +56,21 @@ class Functional:
     """A map from a `Function` to a number. Build one with the class methods, `+`, `-` and scaling.
 
     `Functional()` is zero.
+
+    See Also
+    --------
+    minimize : Find the function at which a functional is least.
+
+    Examples
+    --------
+    >>> from mercer.kernels import Linear
+    >>> from mercer.rkhs import Function, Functional
+    >>> objective = Functional.empirical_loss([[1.0], [2.0]], [1.0, 3.0]) + Functional.squared_norm()
+    >>> f = Function(Linear(), [[1.0]], [1.0])
+    >>> round(objective(f), 3)
+    2.0
+    >>> objective.gradient(f)([[1.0]]).round(3).tolist()
+    [-2.0]
     """
 
     __array_ufunc__ = None
@@ -171,6 +186,27 @@ def minimize(functional: Functional, kernel: KernelLike, *, tol: float = 1e-8, m
         Stop once a step moves the values at those points by less than this share of the largest.
     max_iter : int, default=500
         The most Newton steps.
+
+    Returns
+    -------
+    Function
+
+    See Also
+    --------
+    mercer.KernelRidge : The squared loss, as an estimator.
+
+    References
+    ----------
+    B. Schoelkopf, R. Herbrich and A. J. Smola. A generalized representer theorem. Conference on
+    Computational Learning Theory, 2001.
+
+    Examples
+    --------
+    >>> from mercer.kernels import Linear
+    >>> from mercer.rkhs import Functional, minimize
+    >>> objective = Functional.empirical_loss([[1.0], [2.0]], [1.0, 3.0]) + Functional.squared_norm()
+    >>> minimize(objective, Linear())([[6.0]]).round(3).tolist()
+    [7.0]
     """
     p.POSITIVE.check("minimize", "tol", tol)
     p.integer(1).check("minimize", "max_iter", max_iter)

@@ -289,7 +289,7 @@ def read_table(
     missing: Collection[str] = (),
     categorical: Collection[str] = (),
 ) -> pd.DataFrame:
-    """Read a table as people save them. What is not given is found from the content.
+    r"""Read a table as people save them. What is not given is found from the content.
 
     Parameters
     ----------
@@ -311,6 +311,18 @@ def read_table(
     pandas.DataFrame
         With numbers where a column holds them, and otherwise text as it was typed. `attrs["notes"]`
         says what was decided. An svmlight file gives "label", and a column for each index in use.
+
+    See Also
+    --------
+    load_svmlight_file : Read an svmlight file as a sparse matrix.
+
+    Examples
+    --------
+    >>> from io import StringIO
+    >>> from mercer.io import read_table
+    >>> table = read_table(StringIO("fruit;price\napple;1,5\npear;2,25\n"))
+    >>> table.to_dict("list")
+    {'fruit': ['apple', 'pear'], 'price': [1.5, 2.25]}
     """
     missing, categorical = (
         [each] if isinstance(each, str) else list(map(str, each)) for each in (missing, categorical)
