@@ -80,6 +80,8 @@ class CallableGram(KernelGram):
 class SummedGram(CallableGram):
     """exp(-gamma sum_j term(x_j, z_j)) over some rows. `distance` gives the sums for two blocks on the host."""
 
+    left: Matrix
+
     def __init__(
         self,
         term: Callable[[Matrix, Matrix], Matrix],

@@ -12,7 +12,6 @@ from mercer._gram.called import SummedGram
 from mercer._gram.combined import CombinedGram, NormalizedGram, WhiteGram
 from mercer._gram.computed import ComputedGram
 from mercer._points.products import CANCELLATION
-from mercer._points.validation import take_rows
 
 
 class Values(ABC):
@@ -87,7 +86,7 @@ class _Summed(Values):
     scratch = 6
 
     def __init__(self, gram: SummedGram, device: torch.device) -> None:
-        self.gram, self.points = gram, Rows(take_rows(gram.left, gram.left_rows).astype(np.float64), device)
+        self.gram, self.points = gram, Rows(gram.left[gram.left_rows].astype(np.float64), device)
         self.row_size = self.column_size = 2 * self.points.width
 
     def tile(self, rows: Tensor, columns: Tensor) -> Tensor:
