@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_array_equal
 from reference import rbf
 
-from mercer._gram.stored import StoredGram
 from mercer._runtime.threads import thread_limit
 from mercer._solvers.dual.batch import solve_batch
 from mercer._solvers.dual.path import Path

@@ -9,9 +9,9 @@ import numpy as np
 
 from mercer._points.blocks import ArrayBlocks, Blocks, in_block
 from mercer._runtime.threads import thread_limit
-from mercer._runtime.types import ArrayLike, Matrix
+from mercer._runtime.types import Array, ArrayLike, Matrix
 
-F = TypeVar("F", bound=Callable[..., object])
+F = TypeVar("F", bound=Callable[..., Array])
 
 
 def is_dask(X: object) -> bool:
@@ -53,5 +53,5 @@ def by_blocks(method: F) -> F:
     return cast(F, wrapper)
 
 
-def _call(model: object, name: str, X: ArrayLike) -> object:
+def _call(model: object, name: str, X: ArrayLike) -> Array:
     return getattr(model, name)(X)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy.sparse as sp
 
-from mercer._gram.base import Gram
+from mercer._gram.base import Gram, TrainingGram
 from mercer._points.statistics import column_sizes, spread_out
 from mercer._runtime.scikit import convergence_warning
 from mercer._runtime.types import Array, Floats, Index
@@ -52,7 +52,7 @@ def warn_if_indefinite(gram: Gram, support: Index, free_intercept: bool) -> None
         )
 
 
-def warn_if_flat(gram: Gram, kernel: object, advice: Callable[[], str]) -> None:
+def warn_if_flat(gram: TrainingGram, kernel: object, advice: Callable[[], str]) -> None:
     """Warn if the kernel has lost the differences between the rows."""
     if gram.is_flat():
         message = f"In float64 the kernel {kernel!r} has one value for all these rows, so the model is constant."

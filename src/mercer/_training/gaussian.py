@@ -42,7 +42,7 @@ class Observations:
         """Return the likelihood's derivative by the logarithm of each tunable parameter."""
         size, weights = len(self.targets), posterior.gradient_weights()
         step = max(_STRIP_VALUES // size, 64) if kernel._is_thread_safe else size
-        parts: list[dict[str, Floats]] = [{}] * -(-size // step)
+        parts: list[dict[str, Floats | float]] = [{}] * -(-size // step)
 
         def strip(task: int) -> None:
             rows = np.arange(size)[some := slice(task * step, (task + 1) * step)]

@@ -7,9 +7,12 @@ import numpy as np
 from mercer._solvers.dual.problem import Problem, Solution, Start
 from mercer._solvers.dual.selection import count_held
 
+#: Once this share of the support vectors is at a bound, the next start is scaled with C. It affects only speed.
+_MOSTLY_BOUNDED = 0.3
+
 
 class Path:
-    """The last solutions on a walk up the Cs."""
+    """The last solutions on a path up the Cs."""
 
     def __init__(self) -> None:
         self._C = np.inf
@@ -29,5 +32,5 @@ def _carry(problem: Problem, solution: Solution, ratio: float) -> Solution | Sta
     if not held and solution.reason == "converged":  # no bound that moves is in the way
         return replace(solution, steps=0)
     # Scaling keeps bounded coefficients at their bounds, but throws the free ones off.
-    factor = ratio if held > 0.3 * used else 1.0
+    factor = ratio if held > _MOSTLY_BOUNDED * used else 1.0
     return Start(factor * solution.coef, None if solution.products is None else factor * solution.products)

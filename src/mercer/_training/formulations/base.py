@@ -144,7 +144,7 @@ def expansion(
     """
     kernel, (used, coef), intercept = training.kernel, coefficients.support(), coefficients.intercept
     support = training.order[used]
-    centers = kernel._take_centers(training.X, support)
+    centers: Matrix = kernel._take_centers(training.X, support)
     if kernel._is_numeric and kernel._has_points:
         centers = centers.astype(float, copy=False)
     is_centred = sums_to_zero and bool(len(used) and training.gram.centering_terms())
