@@ -51,7 +51,7 @@ class Solver:
     def solve(self, training: "Training", problem: Problem, start: Start | None, callback: Callback | None) -> Solution:
         """Solve one problem."""
         coef = start.coef if start else linear_warm_start(training.gram, problem, 0.0, training.limits)
-        return solve(training.working, problem, training.limits, coef, callback)
+        return solve(training.working, problem, training.limits, coef, callback, steps=start.steps if start else 0)
 
     def solve_easy(self, training: "Training", problems: list[Problem], starts: Starts) -> Starts:
         """Replace starts by solutions or by better starts, where there are many problems to solve in all."""
