@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from reference import rbf
 
+from mercer._gram.stored import PrecomputedGram
 from mercer._runtime.threads import thread_limit
 from mercer._solvers.dual.batch import solve_batch
 from mercer._solvers.dual.path import Path

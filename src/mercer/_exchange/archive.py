@@ -38,6 +38,17 @@ def save(model: object, path: File) -> None:
         One that holds a user's own function or class cannot be saved, and the error says which.
     path : path or binary file object
         A path is written atomically.
+
+    See Also
+    --------
+    load : Opens the file.
+
+    Examples
+    --------
+    >>> import mercer
+    >>> mercer.save(mercer.SVC(C=3), "model.mercer")
+    >>> mercer.load("model.mercer")
+    SVC(C=3)
     """
     packer = Packer()
     content = packer.pack_model(model)
@@ -74,6 +85,17 @@ def load(path: File, *, max_bytes: int = limits.MODEL_BYTES) -> Any:
     path : path or binary file object
     max_bytes : int, default=2**33
         The most that the file may unpack to.
+
+    See Also
+    --------
+    save : Writes the file.
+
+    Examples
+    --------
+    >>> import mercer
+    >>> mercer.save(mercer.kernels.RBF(gamma=2), "kernel.mercer")
+    >>> mercer.load("kernel.mercer")
+    exp(-2 |x - z|^2)
     """
     p.integer(1).check("load", "max_bytes", max_bytes)
     with opened(path) as source:

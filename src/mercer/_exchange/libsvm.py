@@ -66,6 +66,17 @@ def load_libsvm_model(f: File, *, n_features: int | None = None, zero_based: boo
     -------
     SVC, NuSVC, OneClassSVM, SVR, NuSVR, LinearSVC or LinearSVR
         Parameters that the file does not hold, such as C, keep their defaults.
+
+    See Also
+    --------
+    dump_libsvm_model : Writes such a file.
+
+    Examples
+    --------
+    >>> import mercer
+    >>> mercer.io.dump_libsvm_model(mercer.SVC().fit([[0.0], [1.0]], [3, 5]), "model.txt")
+    >>> mercer.io.load_libsvm_model("model.txt").predict([[0.9]]).tolist()
+    [5]
     """
     BASE.check("load_libsvm_model", "zero_based", zero_based)
     (p.integer(1) | p.NONE).check("load_libsvm_model", "n_features", n_features)
@@ -121,6 +132,18 @@ def dump_libsvm_model(model: Estimator, f: File, *, zero_based: bool = False) ->
         A path is written atomically.
     zero_based : bool, default=False
         Whether column 0 becomes index 0, which LIBLINEAR does not allow.
+
+    See Also
+    --------
+    load_libsvm_model : Opens such a file.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import mercer
+    >>> mercer.io.dump_libsvm_model(mercer.SVC().fit([[0.0], [1.0]], [3, 5]), "model.txt")
+    >>> Path("model.txt").read_text().splitlines()[:2]
+    ['svm_type c_svc', 'kernel_type rbf']
     """
     p.BOOLEAN.check("dump_libsvm_model", "zero_based", zero_based)
     model = getattr(model, "__dict__", {}).get("best_estimator_", model)

@@ -50,6 +50,24 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     kernel_ : Kernel
     components_, component_indices_, normalization_, n_features_in_, feature_names_in_
         As in scikit-learn.
+
+    See Also
+    --------
+    LinearSVC : A model for these features.
+
+    References
+    ----------
+    Williams and Seeger (2001). Using the Nyström method to speed up kernel machines. NIPS 13.
+
+    Chen, Epperly, Tropp and Webber (2022). Randomly pivoted Cholesky: practical approximation of a kernel matrix
+    with few entry evaluations.
+
+    Examples
+    --------
+    >>> from mercer import Nystroem
+    >>> X = [[0.0], [0.1], [0.2], [0.3], [0.4]]
+    >>> Nystroem(n_components=3, random_state=0).fit_transform(X).shape
+    (5, 3)
     """
 
     kernel_: Kernel

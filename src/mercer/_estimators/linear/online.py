@@ -108,6 +108,24 @@ class OnlineSVC(ClassifierMixin, Estimator):
         The passes that the last call made.
     classes_, kernel_, n_features_in_, feature_names_in_
         As in `SVC`.
+
+    See Also
+    --------
+    LinearSVC : The exact optimum, from all rows at once.
+
+    References
+    ----------
+    Shalev-Shwartz, Singer, Srebro and Cotter (2011). Pegasos: primal estimated sub-gradient solver for SVM.
+    Mathematical Programming 127(1).
+
+    Examples
+    --------
+    >>> from mercer import OnlineSVC
+    >>> model = OnlineSVC(alpha=0.1)
+    >>> for _ in range(10):
+    ...     model = model.partial_fit([[-1.0], [1.0]], ["no", "yes"], classes=["no", "yes"])
+    >>> model.t_, model.predict([[2.0]]).tolist()
+    (20, ['yes'])
     """
 
     classes_: Array

@@ -70,6 +70,22 @@ class LinearSVC(ClassifierMixin, SparseCoefficients, LinearMachine):
         As in `SVC`, with the relative duality gap and the primal objective.
     classes_, n_iter_, n_features_in_, feature_names_in_
         As in scikit-learn.
+
+    See Also
+    --------
+    SVC : With any kernel.
+    OnlineSVC : Learns from a stream.
+
+    References
+    ----------
+    Fan, Chang, Hsieh, Wang and Lin (2008). LIBLINEAR: a library for large linear classification. JMLR 9.
+
+    Examples
+    --------
+    >>> from mercer import LinearSVC
+    >>> X, y = [[0.0], [1.0], [3.0], [4.0]], ["low", "low", "high", "high"]
+    >>> LinearSVC().fit(X, y).predict([[0.5], [3.5]]).tolist()
+    ['low', 'high']
     """
 
     classes_: Array
@@ -182,6 +198,12 @@ def l1_min_c(
         "log" is for logistic regression.
     fit_intercept, intercept_scaling
         As given to the classifier, whose intercept is penalised.
+
+    Examples
+    --------
+    >>> from mercer import l1_min_c
+    >>> l1_min_c([[-1.0], [1.0]], [0, 1])
+    0.25
     """
     p.one_of("squared_hinge", "log").check("l1_min_c", "loss", loss)
     p.BOOLEAN.check("l1_min_c", "fit_intercept", fit_intercept)

@@ -31,6 +31,21 @@ class LinearSVR(RegressorMixin, LinearMachine):
     loss : {"epsilon_insensitive", "squared_epsilon_insensitive"}, default="epsilon_insensitive"
 
     The other parameters and the attributes are as in `LinearSVC`; `coef_` has shape (n_features,).
+
+    See Also
+    --------
+    SVR : With any kernel.
+
+    References
+    ----------
+    Ho and Lin (2012). Large-scale linear support vector regression. JMLR 13.
+
+    Examples
+    --------
+    >>> from mercer import LinearSVR
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 2.0, 4.0, 6.0]
+    >>> LinearSVR(C=10).fit(X, y).predict([[1.5]]).round(1).tolist()
+    [3.0]
     """
 
     _rules: ClassVar = LINEAR_RULES | {"loss": p.one_of("epsilon_insensitive", "squared_epsilon_insensitive")}

@@ -83,6 +83,22 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
         The logarithms of the free parameters, as `log_marginal_likelihood` takes them.
     X_train_, y_train_, L_, alpha_, log_marginal_likelihood_value_, n_features_in_, feature_names_in_
         As in scikit-learn.
+
+    See Also
+    --------
+    KernelRidge : The same mean, for more rows.
+
+    References
+    ----------
+    Rasmussen and Williams (2006). Gaussian processes for machine learning. MIT Press.
+
+    Examples
+    --------
+    >>> from mercer import GaussianProcessRegressor, kernels
+    >>> model = GaussianProcessRegressor(kernels.RBF(), optimizer=None).fit([[0.0], [1.0]], [1.0, 2.0])
+    >>> mean, spread = model.predict([[1.0], [9.0]], return_std=True)
+    >>> mean.round(2).tolist(), spread.round(2).tolist()
+    ([2.0, 0.0], [0.0, 1.0])
     """
 
     kernel_: AnyKernel

@@ -109,6 +109,22 @@ class KernelRidge(_Ridge):
         As in scikit-learn.
     kernel_, n_iter_
         As in `SVC`.
+
+    See Also
+    --------
+    KernelRidgeCV : Chooses alpha.
+    GaussianProcessRegressor : Also gives the uncertainty.
+
+    References
+    ----------
+    Díaz, Epperly, Frangella, Tropp and Webber (2023). Robust, randomized preconditioning for kernel ridge regression.
+
+    Examples
+    --------
+    >>> from mercer import KernelRidge
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 2.0, 4.0, 6.0]
+    >>> KernelRidge(alpha=0.01).fit(X, y).predict([[1.5]]).round(1).tolist()
+    [3.0]
     """
 
     def __init__(
@@ -174,6 +190,21 @@ class KernelRidgeCV(_Ridge):
     cv_results_ : ndarray of shape (n_samples, n_alphas) or (n_samples, n_targets, n_alphas)
         Each row's squared error when it is left out, or NaN if it has no weight. A row of weight
         over 1 stands for copies, of which one is left out.
+
+    See Also
+    --------
+    KernelRidge : With a given alpha.
+
+    References
+    ----------
+    Rifkin and Lippert (2007). Notes on regularized least squares.
+
+    Examples
+    --------
+    >>> from mercer import KernelRidgeCV
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 2.0, 4.0, 6.0]
+    >>> KernelRidgeCV(alphas=[0.01, 1, 100]).fit(X, y).alpha_
+    0.01
     """
 
     def __init__(

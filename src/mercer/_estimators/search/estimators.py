@@ -146,6 +146,19 @@ class SVCCV(ClassifierMixin, _Search[SVC]):
         As in `GridSearchCV`.
     classes_, n_iter_, n_features_in_, feature_names_in_
         As in `SVC`.
+
+    See Also
+    --------
+    SVC : The model that is searched.
+    mercer.plot.search : Draws the scores.
+
+    Examples
+    --------
+    >>> from mercer import SVCCV
+    >>> X, y = [[0.0], [1.0], [2.0], [6.0], [7.0], [8.0]], [0, 0, 0, 1, 1, 1]
+    >>> search = SVCCV(Cs=[1, 10], gammas=[0.1], cv=3).fit(X, y)
+    >>> search.best_params_, search.best_score_
+    ({'C': 1, 'gamma': 0.1}, 1.0)
     """
 
     _base = SVC
@@ -242,6 +255,17 @@ class SVRCV(RegressorMixin, _Search[SVR]):
         R^2 by default.
 
     The other parameters and the attributes are those of `SVCCV` and `SVR`.
+
+    See Also
+    --------
+    SVR : The model that is searched.
+
+    Examples
+    --------
+    >>> from mercer import SVRCV
+    >>> X, y = [[row % 7] for row in range(21)], [10.0 * (row % 7) for row in range(21)]
+    >>> SVRCV(Cs=[0.1, 100], gammas=[0.1], epsilons=[0.1], cv=3).fit(X, y).best_params_["C"]
+    100
     """
 
     _base = SVR

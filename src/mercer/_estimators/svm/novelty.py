@@ -95,6 +95,22 @@ class OneClassSVM(_OneClass[OneClassModel]):
         support vectors.
 
     The other parameters and the attributes are as in `SVC`; `offset_` is `-intercept_`.
+
+    See Also
+    --------
+    SVDD : A ball in place of the hyperplane.
+
+    References
+    ----------
+    Schölkopf, Platt, Shawe-Taylor, Smola and Williamson (2001). Estimating the support of a high-dimensional
+    distribution. Neural Computation 13(7).
+
+    Examples
+    --------
+    >>> from mercer import OneClassSVM
+    >>> X = [[0.0], [0.1], [0.2], [0.3], [0.4]]
+    >>> OneClassSVM(gamma=1.0).fit(X).predict([[0.2], [5.0]]).tolist()
+    [1, -1]
     """
 
     def _formulation(self, weight: Floats) -> Hyperplane:
@@ -137,6 +153,21 @@ class SVDD(_OneClass[BallModel]):
 
     The other parameters and attributes are as in `SVC`. A precomputed kernel must have a constant
     diagonal, since nothing else gives k(x, x) for new rows.
+
+    See Also
+    --------
+    OneClassSVM : A hyperplane in place of the ball.
+
+    References
+    ----------
+    Tax and Duin (2004). Support vector data description. Machine Learning 54(1).
+
+    Examples
+    --------
+    >>> from mercer import SVDD
+    >>> X = [[0.0], [0.1], [0.2], [0.3], [0.4]]
+    >>> round(SVDD(kernel="linear", nu=0.1).fit(X).radius_, 3)
+    0.2
     """
 
     radius_: float

@@ -21,6 +21,21 @@ class NuSVC(KernelClassifier):
 
     The other parameters and the attributes are those of `SVC`, without `fit_intercept` and
     the joint forms of `multi_class`.
+
+    See Also
+    --------
+    SVC : With the price of slack in place of nu.
+
+    References
+    ----------
+    Schölkopf, Smola, Williamson and Bartlett (2000). New support vector algorithms. Neural Computation 12(5).
+
+    Examples
+    --------
+    >>> from mercer import NuSVC
+    >>> X, y = [[0.0], [1.0], [3.0], [4.0]], ["low", "low", "high", "high"]
+    >>> NuSVC(nu=0.5).fit(X, y).predict([[0.5], [3.5]]).tolist()
+    ['low', 'high']
     """
 
     def __init__(

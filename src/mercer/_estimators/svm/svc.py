@@ -83,6 +83,25 @@ class SVC(KernelClassifier):
     n_iter_ : ndarray of shape (n_subproblems,)
     classes_, class_weight_, coef_, fit_status_, n_support_, probA_, probB_, shape_fit_, support_vectors_
         As in scikit-learn, like `n_features_in_` and `feature_names_in_`.
+
+    See Also
+    --------
+    NuSVC : With a share of the rows in place of C.
+    SVCCV : Chooses C and gamma.
+    LinearSVC : Much faster, for the linear kernel.
+
+    References
+    ----------
+    Cortes and Vapnik (1995). Support-vector networks. Machine Learning 20(3).
+
+    Chang and Lin (2011). LIBSVM: a library for support vector machines. ACM TIST 2(3).
+
+    Examples
+    --------
+    >>> from mercer import SVC
+    >>> X, y = [[0.0], [1.0], [3.0], [4.0]], ["low", "low", "high", "high"]
+    >>> SVC(C=10).fit(X, y).predict([[0.5], [3.5]]).tolist()
+    ['low', 'high']
     """
 
     _rules: ClassVar = RULES | {"C": p.POSITIVE_OR_INFINITE, "multi_class": p.one_of("ovo", "ovr", *JOINT)}

@@ -70,6 +70,23 @@ class SVR(KernelRegressor):
         under 1, and to a millionth of it if that is over 1e6.
 
     The other parameters and the attributes are as in `SVC`; `n_iter_` is an int.
+
+    See Also
+    --------
+    NuSVR : Chooses the width of the tube.
+    SVRCV : Chooses C, gamma and epsilon.
+    KernelRidge : With the squared loss.
+
+    References
+    ----------
+    Smola and Schölkopf (2004). A tutorial on support vector regression. Statistics and Computing 14(3).
+
+    Examples
+    --------
+    >>> from mercer import SVR
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 2.0, 4.0, 6.0]
+    >>> SVR(kernel="linear", C=10).fit(X, y).predict([[1.5]]).round(1).tolist()
+    [3.0]
     """
 
     _rules: ClassVar = RULES | {"C": p.POSITIVE_OR_INFINITE}
@@ -125,6 +142,21 @@ class NuSVR(KernelRegressor):
         support vectors.
 
     The other parameters and the attributes are as in `SVR`.
+
+    See Also
+    --------
+    SVR : With a given width of the tube.
+
+    References
+    ----------
+    Schölkopf, Smola, Williamson and Bartlett (2000). New support vector algorithms. Neural Computation 12(5).
+
+    Examples
+    --------
+    >>> from mercer import NuSVR
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 2.0, 4.0, 6.0]
+    >>> NuSVR(kernel="linear", C=10).fit(X, y).predict([[1.5]]).round(1).tolist()
+    [3.0]
     """
 
     def __init__(
