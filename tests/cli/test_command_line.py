@@ -282,3 +282,10 @@ def test_help_loads_nothing_heavy_and_pipes_work():
 def test_the_demo():
     assert [row[0] for row in rows(command("demo").out)[-4:]] == ["cultivar", "A", "B", "B"]
     assert not os.listdir()
+
+
+def test_a_named_gamma_stays_as_it_is_while_c_is_searched(tmp_path):
+    X, y = np.random.default_rng(0).normal(size=(40, 2)), np.arange(40) % 2
+    pd.DataFrame({"a": X[:, 0] + 3 * y, "b": X[:, 1], "y": y}).to_csv(tmp_path / "data.csv", index=False)
+    report = json.loads(command("fit", tmp_path / "data.csv", "-t y --set gamma=scale --json").out)
+    assert {cell["gamma"] for cell in report["search"]["cells"]} == {"scale"}

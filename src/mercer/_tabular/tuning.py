@@ -163,7 +163,7 @@ def _automatic_axes(base: Estimator, sample: Dataset, is_classes: bool) -> dict[
 def _grid(base: Estimator, sample: Dataset, axes: dict[str, list[float]], is_classes: bool) -> Grid:
     """Return the user's axes, and the others. An SVM's C and gamma follow the scores, as its fits are cheap."""
     automatic = _automatic_axes(base, sample, is_classes)
-    if not isinstance(base, SVC | SVR) or any(isinstance(values[0], str) for values in axes.values()):
+    if not isinstance(base, SVC | SVR) or not Grid(axes).is_numeric:
         return Grid(automatic | axes)
     fixed = ["epsilon"] if isinstance(base.kernel, str) else ["epsilon", "gamma"]
     given = {name: automatic[name] for name in fixed if name in automatic} | axes

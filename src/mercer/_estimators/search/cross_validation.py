@@ -59,7 +59,7 @@ def cross_validate_grid(
         )
         monitor.tick(f"{text} scores {scores.table()[0].mean():.4f}")
 
-    kind = PathFolds if isinstance(model, SVC | SVR) else Folds
+    kind = PathFolds if isinstance(model, SVC | SVR) and grid.is_numeric else Folds
     folds = kind(model, data, splits, score, deadline, report)
     with thread_limit(model.n_jobs):
         runner = DistributedFolds(folds) if isinstance(folds, PathFolds) and model.device == "dask" else folds

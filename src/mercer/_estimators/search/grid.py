@@ -34,6 +34,11 @@ class Grid:
         self.axes = {name: list(values) for name, values in axes.items()}
         self.automatic: list[str] = []
 
+    @property
+    def is_numeric(self) -> bool:
+        """Whether every value is a number, and none a name such as "scale"."""
+        return not any(isinstance(value, str) for values in self.axes.values() for value in values)
+
     def add_automatic(self, name: str, centre: float, powers: range) -> None:
         """Add an axis that starts at these powers of 4 times `centre`, and follows the scores."""
         self.axes[name] = [centre * _STEP**power for power in powers]
