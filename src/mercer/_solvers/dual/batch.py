@@ -174,6 +174,8 @@ def _advance(matrix: Floats, rounding: float, duals: _Duals, first: int, last: i
         while counts[_STATUS] == _BEGUN and work < _WORK_PER_CALL:
             figures[_GAP] = gap = selection.kkt_gap(everything, state, extremes)
             if gap <= duals.tolerance[first]:
+                if selection.settle(state, scale, duals.tolerance[first]):
+                    figures[_GAP] = selection.kkt_gap(everything, state, extremes)
                 length, largest_scale, largest_target = selection.magnitudes(everything, state, scale, target)
                 figures[_NOISE] = rounding * (2 * largest_target + length * largest_scale)
                 figures[_SQUARED_NORM], figures[_LINEAR] = selection.summarise(

@@ -19,6 +19,8 @@ from mercer._runtime.types import Floats, Index
 # All of these affect correctness.
 #: A coefficient this close to a bound, for its size, is there but for rounding.
 SNAP = 1e-13
+#: A group's last free coefficient takes up the rounding of all the others' steps, which stays under this share of it.
+SUM_ROUNDING = 1e-11
 #: SMO has masks for this many groups, which is as many as the nu formulations need.
 MAX_GROUPS = 2
 #: Residuals up to this size get an absolute tolerance, as in LIBSVM. Larger ones would lose it in rounding.

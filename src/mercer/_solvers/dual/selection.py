@@ -6,7 +6,7 @@ import numpy as np
 
 from mercer._runtime.compiler import compiled, helper
 from mercer._runtime.types import Flags, Floats, Index
-from mercer._solvers.dual.problem import State
+from mercer._solvers.dual.problem import SUM_ROUNDING, State, is_accurate
 
 # All of these affect only speed.
 #: A working set with all the free variables is solved until its gap is this share of what it was.
@@ -42,6 +42,25 @@ def kkt_gap(active: Index, state: State, extremes: Floats) -> float:
     for pair in extremes:
         gap = max(gap, pair[0] - pair[1])
     return gap if finite else np.nan
+
+
+@compiled(nogil=False)
+def settle(state: State, scale: Floats, tolerance: float) -> bool:
+    """Put coefficients that only rounding keeps off a bound onto it, unless residuals would notice. Return if any were.
+
+    Left free, one would pin an intercept that belongs in the middle of an interval.
+    """
+    largest, largest_scale, any_moved = 0.0, 0.0, False
+    for i in range(len(scale)):
+        largest, largest_scale = max(largest, abs(state.coef[i])), max(largest_scale, scale[i])
+    for i in range(len(scale)):
+        lower, coef, upper = state.lower[i], state.coef[i], state.upper[i]
+        off = min(coef - lower, upper - coef)
+        if 0 < off <= SUM_ROUNDING * min(upper - lower, largest) and is_accurate(
+            off * scale[i] * largest_scale, tolerance
+        ):
+            state.coef[i], any_moved = lower if coef - lower == off else upper, True
+    return any_moved
 
 
 @compiled(nogil=False)

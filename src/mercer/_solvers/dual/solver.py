@@ -19,7 +19,7 @@ from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual.active_set import ActiveSet
 from mercer._solvers.dual.newton import free_places, newton
 from mercer._solvers.dual.problem import NoMarginError, Problem, Solution, feasible_point
-from mercer._solvers.dual.selection import DEPTH, WHOLE_GOAL
+from mercer._solvers.dual.selection import DEPTH, WHOLE_GOAL, settle
 from mercer._solvers.dual.smo import empty_block, smo
 from mercer._solvers.dual.working_set import WorkingSetSelector
 from mercer._solvers.limits import Limits
@@ -266,6 +266,8 @@ class _Solver:
     def _solution(self, reason: str) -> Solution:
         if reason == "precision" and not self.problem.unit and self.gap > _UNRESOLVED * self.unit:
             raise NoMarginError
+        if reason == "converged" and settle(self.state, self.active.scale, float(self.tolerance)):
+            self.gap = self.active.gap()
         multipliers, squared_norm, objective = self.active.summary()
         return Solution(
             coef=self.state.coef.copy(),
