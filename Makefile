@@ -1,14 +1,32 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks
+NEWEST_PYTHON ?= python3.14
+# Idle threads must not spin, since the test processes share the cores.
+QUIET_THREADS := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4
+PYTEST_FLAGS := -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+.PHONY: demo test test-versions test-oldest test-newest lint benchmarks
 
 demo: .venv/.base
 	$(BIN)/mercer demo
 
-# Idle threads must not spin, since the test processes share the cores.
 test: .venv/.dev
-	OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(QUIET_THREADS) $(BIN)/python $(PYTEST_FLAGS)
+
+test-versions: test-oldest test-newest
+
+# Every floor in pyproject.toml, on the oldest Python that it allows.
+test-oldest: .venv/.dev
+	$(BIN)/uv venv --quiet --allow-existing --python 3.11 .venv-oldest
+	$(BIN)/uv pip install --quiet --python .venv-oldest --resolution lowest-direct --editable '.[dask,gpu,onnx,plot]'
+	$(BIN)/uv pip install --quiet --python .venv-oldest --editable '.[test]'
+	$(QUIET_THREADS) .venv-oldest/bin/python $(PYTEST_FLAGS)
+
+test-newest: .venv/.dev
+	$(BIN)/uv venv --quiet --allow-existing --python $(NEWEST_PYTHON) .venv-newest
+	$(BIN)/uv pip install --quiet --python .venv-newest --upgrade --editable '.[dask,gpu,onnx,plot,test]'
+	$(QUIET_THREADS) .venv-newest/bin/python $(PYTEST_FLAGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
