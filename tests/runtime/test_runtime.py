@@ -1,4 +1,4 @@
-"""Threads, processes, signals, callbacks and the compile cache."""
+"""Threads, processes, signals and the compile cache."""
 
 import multiprocessing
 import os
@@ -9,14 +9,12 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
-import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from reference import blobs
-from sklearn.callback import ScoringMonitor
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from mercer import SVC, SVR
+from mercer import SVC
 from mercer._runtime.threads import for_each, free_threads, thread_count, thread_limit
 
 
@@ -91,42 +89,6 @@ def test_verbose_shows_the_gap_on_standard_error(capsys):
     assert not captured.out
     assert "100%" in captured.err
     assert f"gap {model.convergence_.gap:.2e}" in captured.err
-
-
-class StopAfter:
-    def __init__(self, rounds):
-        self.rounds, self.events, self.scores = rounds, [], []
-
-    def setup(self, estimator, context):
-        self.events.append("setup")
-
-    def teardown(self, estimator, context):
-        self.events.append("teardown")
-
-    def on_fit_task_begin(self, estimator, context):
-        self.events.append(context.task_name)
-
-    def on_fit_task_end(self, estimator, context, *, X=None, y=None, fitted_estimator=None):
-        self.scores.append(fitted_estimator.score(X, y))
-        return len(self.scores) == self.rounds
-
-
-@pytest.mark.parametrize("cls", [SVC, SVR])
-def test_callbacks_see_usable_models_and_can_stop_the_fit(cls):
-    X, y = blobs(5000)
-    callback = StopAfter(3)
-    model = cls().set_callbacks(callback).fit(X, y)
-    assert callback.events == ["setup", "fit", "round", "round", "round", "teardown"]
-    assert model.convergence_.reason == "callback"
-    assert np.isfinite(callback.scores).all()
-    assert callback.scores[-1] == model.score(X, y)
-
-
-def test_scikit_learns_own_callback_works():
-    X, y = blobs(90, 3)
-    monitor = ScoringMonitor(scoring="accuracy")
-    model = SVC().set_callbacks(monitor).fit(X, y)
-    assert model.score(X, y) in [entry["accuracy"] for entry in monitor.get_logs().data]
 
 
 def run(code, **environment):

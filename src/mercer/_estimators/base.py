@@ -1,24 +1,41 @@
-"""What all estimators share: checked parameters, and a fit that succeeds or changes nothing."""
+"""What all estimators share: checked parameters, and a fit that succeeds or changes nothing.
+
+A fit works on a new `__dict__`, and ends by putting a last one in its place. So a thread that holds any other of an
+estimator's dicts has a whole model, which nothing will change.
+"""
 
 import functools
 import math
 from collections.abc import Callable
-from typing import ClassVar, Concatenate, ParamSpec, TypeAlias, TypeVar
+from contextlib import AbstractContextManager, nullcontext
+from typing import ClassVar, Concatenate, NamedTuple, ParamSpec, Self, TypeAlias, TypeVar, cast
 
 from sklearn.base import BaseEstimator
-from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from mercer._estimators.callback_support import CallbackSupportMixin, with_callbacks
 from mercer._estimators.rules import RULES
 from mercer._runtime.parameters import Rule
+from mercer._runtime.pickles import with_version, without_version
 from mercer._runtime.threads import thread_limit
+from mercer._runtime.turns import this_thread, turn
 from mercer._runtime.types import Array
 from mercer._training.options import Options
 
 #: Fitted attributes by name.
 Attributes: TypeAlias = dict[str, object]
+
+
+_UNDER_WAY = "_fit_under_way"
+
+
+class _FitUnderWay(NamedTuple):
+    """Marks the attributes of an estimator that a thread is fitting, and keeps those from before."""
+
+    thread: int
+    before: Attributes
 
 
 class Estimator(CallbackSupportMixin, BaseEstimator):
@@ -34,6 +51,28 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
         tags.input_tags.pairwise = isinstance(kernel, str) and kernel == "precomputed"
         tags.input_tags.sparse = not tags.input_tags.pairwise
         return tags
+
+    def __getstate__(self) -> Attributes:
+        state = BaseEstimator.__getstate__(self._snapshot())
+        return with_version({name: value for name, value in state.items() if name != _UNDER_WAY})
+
+    def __setstate__(self, state: Attributes) -> None:
+        super().__setstate__(without_version(state, self))
+
+    def _settled(self) -> Self:
+        """Return a view of the estimator that another thread's fit does not change, and has not half changed."""
+        state = self.__dict__
+        fit, view = state.get(_UNDER_WAY), object.__new__(type(self))
+        view.__dict__ = state if fit is None or fit.thread == this_thread() else fit.before
+        return view
+
+    def _turn_to_read(self) -> AbstractContextManager[object]:
+        """Return what to hold while reading a model that a fit changes in place. Most fits replace theirs."""
+        return nullcontext()
+
+    def _snapshot(self) -> Self:
+        """Return a view that stays as it is for good, to be pickled or saved."""
+        return self._settled()
 
     def _check_parameters(self) -> None:
         for name, value in vars(self).items():
@@ -65,20 +104,35 @@ def only_if(condition: Callable[[E], object]) -> Callable[[F], F]:
     return available_if(condition)
 
 
+def reading(method: F) -> F:
+    """Wrap a method that uses the fitted model. While another thread fits, it sees the old model or the new one."""
+
+    @functools.wraps(method)
+    def wrapper(self: Estimator, /, *args: object, **kwargs: object) -> object:
+        with self._turn_to_read():
+            return method(self._settled(), *args, **kwargs)
+
+    return cast(F, wrapper)
+
+
 def fitting(fit: Callable[Concatenate[E, P], E]) -> Callable[Concatenate[E, P], E]:
-    """Wrap a `fit` method. If it fails or is interrupted, the estimator stays as it was."""
+    """Wrap a `fit` method. Threads take turns, and if it fails or is interrupted, the estimator stays as it was."""
     managed = with_callbacks(fit)
 
     @functools.wraps(fit)
     def wrapper(self: E, /, *args: P.args, **kwargs: P.kwargs) -> E:
-        self._check_parameters()
-        before = dict(vars(self))
-        try:
-            with thread_limit(getattr(self, "n_jobs", 1)):
-                return managed(self, *args, **kwargs)
-        except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            raise
+        with turn(self):
+            before = self.__dict__
+            outer = before.get(_UNDER_WAY)  # a callback may fit again
+            try:
+                self.__dict__ = before | {_UNDER_WAY: outer or _FitUnderWay(this_thread(), before)}
+                self._check_parameters()
+                with thread_limit(getattr(self, "n_jobs", 1)):
+                    managed(self, *args, **kwargs)
+                self.__dict__ = {name: value for name, value in vars(self).items() if name != _UNDER_WAY or outer}
+            except BaseException:
+                self.__dict__ = before
+                raise
+        return self
 
     return wrapper

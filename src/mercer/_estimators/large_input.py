@@ -7,6 +7,7 @@ from typing import TypeVar, cast
 
 import numpy as np
 
+from mercer._estimators.base import reading
 from mercer._points.blocks import ArrayBlocks, Blocks, in_block
 from mercer._runtime.threads import thread_limit
 from mercer._runtime.types import Array, ArrayLike, Matrix
@@ -29,7 +30,10 @@ def blocks_of(X: ArrayLike, even_in_memory: bool) -> Blocks | None:
 
 
 def by_blocks(method: F) -> F:
-    """Let a method of rows return a lazy array for a Dask collection, and go through a memory map without a copy."""
+    """Let a method of rows return a lazy array for a Dask collection, and go through a memory map without a copy.
+
+    It is a `reading` method too.
+    """
 
     @functools.wraps(method)
     def wrapper(self: object, X: Matrix) -> object:
@@ -50,7 +54,7 @@ def by_blocks(method: F) -> F:
                 result[start : start + len(part)] = part
         return result
 
-    return cast(F, wrapper)
+    return reading(cast(F, wrapper))
 
 
 def _call(model: object, name: str, X: ArrayLike) -> Array:

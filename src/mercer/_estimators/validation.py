@@ -10,10 +10,13 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
+from mercer._points.losses import refuse_masked
 from mercer._points.validation import check_rows, count_rows, to_dense, widened
 from mercer._points.weights import check_per_row
 from mercer._runtime.types import Array, ArrayLike, Floats, Matrix, Samples
+from mercer._runtime.warn import warn
 from mercer._training.labels import Labels
+from mercer.kernels import Kernel
 
 S = TypeVar("S", bound=Samples)
 ClassWeight = dict[Any, float] | str | None
@@ -54,10 +57,20 @@ def _plain_width(estimator: BaseEstimator, X: Matrix) -> int:
     return X.shape[1] if is_plain else 0
 
 
+def warn_if_edited(shown: Kernel, fitted: Kernel) -> None:
+    """Warn if the user has changed a `kernel_` that only shows the kernel with which a model predicts."""
+    if shown is not fitted and not shown._has_same_values(fitted):
+        warn(
+            f"kernel_ has been changed to {shown!r}, but the model was fitted and still predicts with {fitted!r}. "
+            "Set the parameter kernel, and fit again."
+        )
+
+
 def check_column(y: ArrayLike | None, n_rows: int, owner: object) -> Array:
     """Return `y` as a vector with an entry for each row."""
     if y is None:
         raise ValueError(f"{type(owner).__name__} requires y to be passed, but the target y is None.")
+    refuse_masked(y, "y")
     column = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
     if len(column) != n_rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(column)}.")
@@ -71,6 +84,7 @@ def check_targets(y: ArrayLike | None, n_rows: int, owner: object) -> Floats:
 
 def check_outputs(y: ArrayLike | None, n_rows: int, owner: object) -> Floats:
     """Return finite targets, of shape (n_rows,) or (n_rows, n_targets)."""
+    refuse_masked(y, "y")
     array = None if y is None else to_dense(y)
     if array is None or array.ndim != 2 or not array.shape[1]:
         return check_targets(array, n_rows, owner)

@@ -2,23 +2,47 @@
 
 import itertools
 import sys
-from collections.abc import Hashable, Iterable, Sized
+from collections.abc import Callable, Hashable, Iterable, Sized
 from contextlib import suppress
 from typing import Any, cast, overload
 
 import numpy as np
 import scipy.sparse as sp
 
+from mercer._points.frames import as_pandas, first_column_of_text
+from mercer._points.losses import EXACT, may_be_rounded, refuse_masked, warn_if_rounded
 from mercer._runtime.scikit import as_float_matrix
 from mercer._runtime.types import Array, ArrayLike, Index, Matrix, Samples
+
+#: The rows or values with a huge number that are searched for a rounded integer.
+_LOOKED_AT = 100
 
 
 def check_rows(X: ArrayLike, name: str = "X", *, allow_empty: bool = False) -> Matrix:
     """Return finite float32 or float64 rows. The result may share memory with `X`."""
     rows = _canonical_csr(X, name) if sp.issparse(X) else X
     if not _is_float_matrix(rows, allow_empty):
-        rows = as_float_matrix(rows, name, allow_empty)
+        rows = _converted(rows, name, allow_empty)
     _check_finite(rows, name)
+    return rows
+
+
+def _converted(X: Matrix, name: str, allow_empty: bool) -> Matrix:
+    refuse_masked(X, name)
+    try:
+        rows = as_float_matrix(X, name, allow_empty)
+    except (TypeError, ValueError) as error:
+        if (column := first_column_of_text(X)) is None:
+            raise
+        raise (TypeError if isinstance(error, TypeError) else ValueError)(
+            f"The column {column!r} of {name} does not hold numbers: {error}. Encode it, or leave it out."
+        ) from error
+    if sp.issparse(rows):
+        if may_be_rounded(rows.data):
+            warn_if_rounded(X.data[np.abs(rows.data) >= EXACT][:_LOOKED_AT], name)
+    elif may_be_rounded(rows):
+        large = np.flatnonzero(np.abs(rows).max(axis=1) >= EXACT)[:_LOOKED_AT]
+        warn_if_rounded(as_pandas(take_rows(X, large)), name)
     return rows
 
 
@@ -43,14 +67,16 @@ def check_items(X: ArrayLike) -> Samples:
     if sp.issparse(X):
         _check_structure(X, "X")
         return cast(Matrix, X).tocsr()
+    refuse_masked(X, "X")
     if hasattr(X, "shape"):
         return cast(Samples, X)
     if hasattr(X, "__array__"):
         return np.asarray(X)
     if isinstance(X, str) or not hasattr(X, "__len__"):
         raise ValueError(f"X must be a sequence of samples, not {type(X).__name__}.")
-    with suppress(ValueError):  # ragged
-        if (array := np.asarray(X)).ndim == 2 and array.dtype.kind in "biuf":
+    # Asking for floats first fails at once on text, of which NumPy would pad each item to the longest.
+    with suppress(ValueError, TypeError, OverflowError):
+        if np.asarray(X, np.float64).ndim == 2 and (array := np.asarray(X)).dtype.kind in "biuf":
             return array
     return list(cast(Iterable[object], X))
 
@@ -114,6 +140,8 @@ def take_rows(X: ArrayLike, rows: Index) -> Samples:
     """Copy some rows of a matrix, or some items of a sequence."""
     if hasattr(X, "iloc"):
         return X.iloc[rows]
+    if hasattr(X, "column_names") and hasattr(X, "take"):
+        return X.take(rows)
     items = cast(Samples, X)
     return items[rows] if hasattr(X, "shape") else [items[row] for row in rows]
 
@@ -151,6 +179,14 @@ def distinct_rows(X: Samples) -> tuple[Index, Index]:
 def widened(X: Matrix, width: int) -> Matrix:
     """Return a matrix with at least this many columns. One that needs more must be CSR."""
     return X if X.shape[1] >= width else type(X)((X.data, X.indices, X.indptr), (X.shape[0], width))
+
+
+def times_columns(X: Matrix, weights: Callable[[Index | slice], Matrix]) -> Matrix:
+    """Return X @ W, given the way to any rows of W. A few sparse rows read only the weights that they need."""
+    if not sp.issparse(X) or X.nnz > X.shape[1]:
+        return X @ weights(slice(X.shape[1]))
+    columns, places = np.unique(X.indices, return_inverse=True)
+    return sp.csr_array((X.data, places, X.indptr), (X.shape[0], len(columns))) @ weights(columns)
 
 
 def to_dense(X: Matrix) -> Matrix:

@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from mercer._points.losses import may_be_rounded, refuse_masked, warn_if_rounded
 from mercer._runtime.types import ArrayLike, Floats
 from mercer._runtime.warn import warn
 
 
 def check_per_row(values: ArrayLike, n_rows: int, name: str) -> Floats:
     """Return a new float64 vector of finite values. One number stands for all rows."""
+    refuse_masked(values, name)
     try:
         array = np.asarray(values)
         if array.dtype.kind == "c":
@@ -22,6 +24,8 @@ def check_per_row(values: ArrayLike, n_rows: int, name: str) -> Floats:
     if not (finite := np.isfinite(array)).all():
         row = int(np.argmin(finite))
         raise ValueError(f"{name} contains {'NaN' if np.isnan(array[row]) else 'infinity'} at row {row}.")
+    if may_be_rounded(array):
+        warn_if_rounded(values, name)
     return array
 
 

@@ -11,9 +11,16 @@ from mercer._training.solving import Training
 FOLDS = 5
 
 
-def deal_folds(members: list[Index], random: np.random.RandomState) -> Index:
-    """Deal each class's rows evenly into folds. Rows are sorted by class."""
-    dealt = np.concatenate([random.permutation(rows) for rows in members])
+def deal_folds(order: Index, members: list[Index], groups: Index | None, random: np.random.RandomState) -> Index:
+    """Return the fold of each of the rows `order`, given each class's places among them.
+
+    Each class is dealt evenly, in a way that does not depend on the order. Rows of one group stay together.
+    """
+    dealt = np.concatenate([random.permutation(rows[np.argsort(order[rows])]) for rows in members])
+    if groups is not None:
+        _, first, group_of = np.unique(groups[order][dealt], return_index=True, return_inverse=True)
+        if len(first) > 1:
+            return np.argsort(np.argsort(first))[group_of][np.argsort(dealt)] % FOLDS
     return np.argsort(dealt) % FOLDS
 
 

@@ -1,7 +1,9 @@
 """Train a kernel machine: from a formulation, to a Gram operator, to a solver, to a plain model."""
 
+import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Generic
 
@@ -11,7 +13,7 @@ from mercer._gram.shared import SubsetGram
 from mercer._runtime.parameters import FINITE
 from mercer._runtime.types import Samples
 from mercer._solvers.dual.path import Path
-from mercer._solvers.dual.problem import NoMarginError, Solution, Start
+from mercer._solvers.dual.problem import NoMarginError, Problem, Solution, Start
 from mercer._training import diagnosis
 from mercer._training.callbacks import Monitor, SolverCallbacks
 from mercer._training.checkpoint import Checkpoint
@@ -35,9 +37,24 @@ def train(
 ) -> K:
     """Return the model that solves a formulation on checked rows, starting from a `previous` one if it is given."""
     fit = _Fit(formulation, kernel, X, options, None)
-    model = formulation.final_model(fit.training, fit.problems, fit.solve(fit.starts(previous), monitor or Monitor()))
+    with _checkpointing(options, fit.kernel, fit.problems) as checkpoint:
+        solutions = fit.solve(fit.starts(previous), monitor or Monitor(), checkpoint)
+        model = formulation.final_model(fit.training, fit.problems, solutions)
+    if checkpoint and all(solution.reason in ("converged", "precision") for solution in solutions):
+        checkpoint.discard()
     fit.warn(model)
     return model
+
+
+@contextmanager
+def _checkpointing(options: Options, kernel: Kernel, problems: list[Problem]) -> Iterator[Checkpoint | None]:
+    """Yield the fit's checkpoint if it has one, and write that however the fit ends."""
+    checkpoint = None if options.checkpoint is None else Checkpoint(options.checkpoint, kernel, problems)
+    try:
+        yield checkpoint
+    finally:
+        if checkpoint:
+            checkpoint.write()
 
 
 def solve_path(
@@ -61,7 +78,7 @@ def solve_path(
     def model_at(C: float) -> K | None:
         now = replace(options, started=time.monotonic(), deadline=deadline() if deadline else options.deadline)
         fit = _Fit(formulation := formulation_at(C), kernel, X, now, shared)
-        solutions = fit.solve(path.starts(C) or fit.starts(previous), Monitor())
+        solutions = fit.solve(path.starts(C) or fit.starts(previous), Monitor(), None)
         path.record_solutions(C, fit.problems, solutions)
         if any(solution.reason == "max_time" for solution in solutions):
             return None
@@ -97,36 +114,25 @@ class _Fit(Generic[K]):
             return [None] * len(self.problems)
         return [Start(coef) for coef in self.formulation.warm_starts(previous, self.problems)]
 
-    def solve(self, starts: Starts, monitor: Monitor[K]) -> list[Solution]:
+    def solve(self, starts: Starts, monitor: Monitor[K], checkpoint: Checkpoint | None) -> list[Solution]:
         monitor.expect(len(self.problems))
         try:
-            return self._solve(starts, monitor)
+            return self._solve(starts, monitor, checkpoint)
         except NoMarginError as error:
             number = error.args[0]
             raise ValueError(self.formulation.no_margin(self.training, number, self.problems[number])) from None
         except OverflowError:
             raise KernelOverflowError.of(self.kernel, self._advice()) from None
 
-    def _solve(self, starts: Starts, monitor: Monitor[K]) -> list[Solution]:
-        training, problems = self.training, self.problems
-
-        def callbacks(checkpoint: Checkpoint | None) -> SolverCallbacks[K]:
-            return SolverCallbacks(
-                monitor, len(problems), lambda found: self.formulation.model(training, problems, found), checkpoint
-            )
-
-        if self.options.checkpoint is None:
-            may_spread = self.options.device == "dask" and not monitor.wants_snapshots and len(problems) > 1
-            spread = may_spread and solve_distributed(training, problems, starts, self.formulation.parts, monitor)
-            return spread or training.solve_all(problems, starts, callbacks(None))
-        checkpoint, is_done = Checkpoint(self.options.checkpoint, self.kernel, problems), False
-        starts = [checkpoint.start(number) or start for number, start in enumerate(starts)]
-        try:
-            solutions = training.solve_all(problems, starts, callbacks(checkpoint))
-            is_done = all(solution.reason in ("converged", "precision") for solution in solutions)
+    def _solve(self, starts: Starts, monitor: Monitor[K], checkpoint: Checkpoint | None) -> list[Solution]:
+        training, problems, formulation = self.training, self.problems, self.formulation
+        if checkpoint:
+            starts = [checkpoint.start(number) or start for number, start in enumerate(starts)]
+        may_spread = self.options.device == "dask" and not (checkpoint or monitor.wants_snapshots) and len(problems) > 1
+        if may_spread and (solutions := solve_distributed(training, problems, starts, formulation.parts, monitor)):
             return solutions
-        finally:
-            (checkpoint.discard if is_done else checkpoint.write)()
+        snapshot = functools.partial(formulation.model, training, problems)
+        return training.solve_all(problems, starts, SolverCallbacks(monitor, len(problems), snapshot, checkpoint))
 
     def warn(self, model: KernelModel) -> None:
         """Warn of a fit that ended short of its tolerance, and of a kernel that is indefinite or flat."""

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from mercer._gram.base import Gram
-from mercer._points.validation import to_dense
+from mercer._points.validation import times_columns, to_dense
 from mercer._runtime.types import Array, Flags, Floats, Index, Matrix, Samples
 from mercer._training.convergence import Convergence
 from mercer._training.multiclass import Scheme, near_zero, pick_classes, rank_last
@@ -131,8 +131,11 @@ class LinearModel:
 
     def outputs(self, X: Matrix) -> Floats:
         """Return the outputs of each row. Further columns have no weight."""
-        width = self.coef.shape[-1]
-        return to_dense((X[:, :width] if X.shape[1] > width else X) @ self.coef.T) + self.intercept
+        width, coef = self.coef.shape[-1], self.coef
+        products = times_columns(
+            X[:, :width] if X.shape[1] > width else X, lambda some: (coef[:, some] if coef.ndim == 2 else coef[some]).T
+        )
+        return to_dense(products) + self.intercept
 
     def predict(self, X: Matrix) -> Array:
         """Return each row's estimate."""

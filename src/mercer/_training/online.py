@@ -3,6 +3,8 @@
 import copy
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self
 
 import numpy as np
@@ -10,7 +12,7 @@ import scipy.sparse as sp
 
 from mercer._devices import to_device
 from mercer._points.design import Rows
-from mercer._points.validation import count_rows, stack_rows, take_rows
+from mercer._points.validation import count_rows, stack_rows, take_rows, times_columns
 from mercer._runtime.types import Floats, Index, Matrix, Samples
 from mercer._solvers.linear.online import Iterate, Settings, Stream, kernel_steps, linear_steps
 from mercer.kernels import Kernel
@@ -38,9 +40,16 @@ class Learner(ABC):
             twin.iterate = Iterate.zero(len(self.iterate.current) - 1, self.iterate.current.shape[1])
         return twin
 
+    @contextmanager
+    def updating(self, X: object, n_steps: int) -> Iterator[Self]:
+        """Yield the learner that is to take some steps on `X`. If they fail or overflow, this one stays as it was."""
+        yield (twin := self.copy())
+        twin.weights(slice(None))
+
     def weights(self, rows: slice | Index) -> Floats:
         """Return some rows of the model."""
-        weights = self.iterate.weights(self.settings.average, rows)
+        with np.errstate(all="ignore"):
+            weights = self.iterate.weights(self.settings.average, rows)
         if not np.isfinite(weights).all():
             raise ValueError(_OVERFLOW)
         return weights
@@ -54,8 +63,6 @@ class LinearLearner(Learner):
     """One weight for each feature and output."""
 
     def learn(self, X: Matrix, order: Index, stream: Stream, deadline: float, device: str) -> bool:
-        if not self.iterate.clock.flags.writeable or not self.iterate.current.flags.writeable:  # memory-mapped
-            self.iterate = self.copy().iterate
         points, scratch = Rows.view(X, self.bias), np.empty((2, self.iterate.current.shape[1]))
         step = int(1e8 / (len(points.values) / X.shape[0] + 10) / scratch.shape[1]) + 1
         for start in range(0, len(order), step):
@@ -64,12 +71,27 @@ class LinearLearner(Learner):
             linear_steps(points, order[start : start + step], stream, self.settings, self.iterate, scratch)
         return True
 
+    @contextmanager
+    def updating(self, X: Matrix, n_steps: int) -> Iterator[Self]:
+        """Let a few sparse rows step in place, at the cost of saving the weights that they touch."""
+        current, lag, clock = self.iterate
+        is_few = sp.issparse(X) and X.nnz < X.shape[1] and not self.iterate.may_rescale(self.settings, n_steps)
+        if not (is_few and all(part.flags.writeable for part in self.iterate)):  # they may be memory-mapped
+            with super().updating(X, n_steps) as twin:
+                yield twin
+            return
+        rows = np.append(X.indices, len(current) - 1)
+        before = current[rows], lag[rows], clock.copy()
+        try:
+            yield self
+            self.weights(rows)
+        except BaseException:
+            current[rows], lag[rows], clock[:] = before
+            raise
+
     def products(self, X: Matrix) -> Floats:
-        """Return X times the weights, reading only the weights that a few sparse rows need."""
-        if not sp.issparse(X) or X.nnz > X.shape[1]:
-            return X @ self.weights(slice(-1))
-        columns, places = np.unique(X.indices, return_inverse=True)
-        return sp.csr_array((X.data, places, X.indptr), (X.shape[0], len(columns))) @ self.weights(columns)
+        """Return X times the weights."""
+        return times_columns(X, self.weights)
 
 
 class KernelLearner(Learner):

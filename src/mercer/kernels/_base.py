@@ -16,6 +16,7 @@ from mercer._gram.combined import CombinedGram, NormalizedGram
 from mercer._gram.computed import ComputedGram
 from mercer._gram.mapped import MappedGram
 from mercer._points.blocks import ArrayBlocks
+from mercer._points.frames import as_pandas, column_names, take_columns
 from mercer._points.validation import check_items, check_rows, count_rows, take_rows
 from mercer._runtime.parameters import NON_NEGATIVE, Rule, integer
 from mercer._runtime.threads import thread_limit
@@ -60,6 +61,7 @@ class Kernel(Parameterized):
     _is_numeric = True  # whether it needs its samples as a matrix of numbers
     _needs_originals = False  # whether it needs them as they were given, such as strings or a data frame
     _is_thread_safe = True
+    _has_users_function = False  # which gets samples in the type that the user gave them
     _has_points = True  # whether samples are points that it can pair anew, and not rows of a given matrix
     __array_ufunc__ = None  # NumPy's scalars then defer to the reflected operators
 
@@ -77,7 +79,12 @@ class Kernel(Parameterized):
         raise NotImplementedError(f"{type(self).__name__} must define formula(self, pairs, xp).")
 
     def __call__(self, X: ArrayLike, Z: ArrayLike | None = None) -> Floats:
-        """Return the matrix k(X[i], Z[j]) of shape (len(X), len(Z)). `Z` defaults to `X`."""
+        """Return the matrix k(X[i], Z[j]) of shape (len(X), len(Z)). `Z` defaults to `X`.
+
+        Two vectors of numbers, or two strings, are one pair, as scikit-learn passes them. The result is then a scalar.
+        """
+        if self._is_one_sample(X) and self._is_one_sample(Z):
+            return self([X], [Z])[0, 0]
         X = self._check_input(X)
         other = X if Z is None else self._check_input(Z, "Z")
         self._check_pairing(X, other)
@@ -89,6 +96,11 @@ class Kernel(Parameterized):
             values = np.empty(gram.shape)
             gram.square(rows, values)
             return values
+
+    def _is_one_sample(self, X: object) -> bool:
+        is_vector = isinstance(X, np.ndarray) and X.ndim == 1 and X.dtype.kind in "biuf"
+        takes_rows = self._is_numeric or (self._needs_originals and not self._has_users_function)
+        return isinstance(X, str) or (is_vector and takes_rows)
 
     def diag(self, X: ArrayLike) -> Floats:
         """Return k(X[i], X[i]), of shape (len(X),)."""
@@ -185,7 +197,9 @@ class Kernel(Parameterized):
         return kernel
 
     def _check_input(self, X: ArrayLike, name: str = "X", allow_empty: bool = False) -> Samples:
-        return check_rows(X, name, allow_empty=allow_empty) if self._is_numeric else check_items(X)
+        if self._is_numeric:
+            return check_rows(X, name, allow_empty=allow_empty)
+        return check_items(X if self._has_users_function else as_pandas(X))
 
     def _check_pairing(self, X: Samples, Z: Samples) -> None:
         left, right = (getattr(side, "shape", ())[1:] for side in (X, Z))
@@ -289,6 +303,10 @@ class _Composite(Kernel):
     @property
     def _is_thread_safe(self) -> bool:  # type: ignore[override]
         return all(part._is_thread_safe for part in self._parts().values())
+
+    @property
+    def _has_users_function(self) -> bool:  # type: ignore[override]
+        return any(part._has_users_function for part in self._parts().values())
 
     def _is_definite(self) -> bool:
         return all(part._is_definite() for part in self._parts().values())
@@ -456,27 +474,24 @@ class On(_Composite):
             if ((wanted >= X.shape[1]) | (wanted < -X.shape[1])).any():
                 raise ValueError(f"The kernel {self!r} asks for a column that X, with {X.shape[1]}, does not have.")
             return wanted
-        names = list(X.columns) if hasattr(X, "columns") else self._names
+        names = column_names(X) or self._names
         if missing := [name for name in wanted.tolist() if name not in (names or [])]:
             has = f"its columns are {names}" if names else "pass a data frame"
             raise ValueError(f"X has no column named {missing[0]!r}: {has}.")
         return np.array([(names or []).index(name) for name in wanted])
 
     def _select(self, X: Matrix, name: str = "X", allow_empty: bool = False) -> Samples:
-        positions = self._positions(X)
-        return self.kernel._check_input(
-            X.iloc[:, positions] if hasattr(X, "iloc") else X[:, positions], name, allow_empty
-        )
+        return self.kernel._check_input(take_columns(X, self._positions(X)), name, allow_empty)
 
     def _check_input(self, X: ArrayLike, name: str = "X", allow_empty: bool = False) -> Samples:
-        X = check_items(X)
+        X = Kernel._check_input(self, X)
         X = X if hasattr(X, "shape") else np.asarray(X, dtype=object)
         self._select(X, f"{name}[:, {self.columns!r}]", allow_empty)
         return X
 
     def _resolved(self, X: Samples | None, weight: Floats | None) -> Self:
         kernel = super()._resolved(None if X is None else self._select(X), weight)
-        kernel._names = list(X.columns) if X is not None and hasattr(X, "columns") else self._names
+        kernel._names = column_names(X) or self._names
         return kernel
 
     def _gram(self, X: Samples, rows: Index, may_centre: bool = False) -> KernelGram:

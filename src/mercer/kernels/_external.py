@@ -44,7 +44,7 @@ class Called(Kernel):
     """A function from two sequences of samples to their kernel matrix."""
 
     _is_traced = _is_numeric = _is_thread_safe = False
-    _needs_originals = True
+    _needs_originals = _has_users_function = True
 
     def __init__(self, *, function: KernelFunction) -> None:
         self.function = function

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mercer._gram.base import KernelGram
-from mercer._points.validation import check_items, check_rows, count_rows, to_dense
+from mercer._points.validation import check_rows, count_rows, to_dense
 from mercer._runtime.parameters import POSITIVE, Rule, integer
 from mercer._runtime.scikit import unit_rows
 from mercer._runtime.types import ArrayLike, Floats, Index, Matrix, Samples
@@ -62,6 +62,7 @@ class FeatureMap(_Features):
 
     _rules: ClassVar = {"phi": Rule("a function", callable)}
     _is_thread_safe = False
+    _has_users_function = True
 
     def __init__(self, phi: Callable[[Any], ArrayLike]) -> None:
         self.phi = phi
@@ -110,7 +111,7 @@ class Spectrum(_Features):
         self._check_parameters()
 
     def _check_input(self, X: ArrayLike, name: str = "X", allow_empty: bool = False) -> Samples:
-        X = check_items(X)
+        X = super()._check_input(X)
         _strings(X, name)
         return X
 

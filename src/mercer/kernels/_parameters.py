@@ -14,12 +14,18 @@ from mercer._runtime.types import Floats, Matrix
 
 #: Parameters that are not on a continuous scale.
 _COUNTS = ("degree", "k", "phi")
+_PLAIN = (int, float, str, np.generic, np.ndarray, type(None))
 
 
 class Parameterized:
     """An object that keeps each argument of its constructor in an attribute of the same name."""
 
     _rules: ClassVar[dict[str, Rule]] = {}
+
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
+        if cls.__hash__ is None:  # a dataclass drops it, after `__init_subclass__` has run
+            cls.__hash__ = Parameterized.__hash__
+        return super().__new__(cls)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters, with those of the parts as `k1__gamma` and so on if `deep`."""
@@ -53,6 +59,24 @@ class Parameterized:
         theirs = other.get_params(deep=False)
         return all(np.array_equal(value, theirs[name]) for name, value in self.get_params(deep=False).items())
 
+    def __hash__(self) -> int:
+        """Hash by class alone, since parameters can change. scikit-learn hashes a kernel to see if it is a name."""
+        return hash(type(self))
+
+    def _has_same_values(self, other: object) -> bool:
+        """Return whether a copy still has the same numbers and text. Other parameters need not equal their copies."""
+        if type(other) is not type(self):
+            return False
+        for name in _parameter_names(self.__class__.__init__):
+            ours, theirs = getattr(self, name), getattr(other, name)
+            if ours is theirs:
+                continue
+            if isinstance(ours, Parameterized) and not ours._has_same_values(theirs):
+                return False
+            if isinstance(ours, _PLAIN) and not _are_equal(ours, theirs):
+                return False
+        return True
+
     def _check_parameters(self) -> None:
         for name, rule in self._rules.items():
             rule.check(type(self).__name__, name, getattr(self, name))
@@ -65,6 +89,11 @@ class Parameterized:
             if (isinstance(value, float) or (name in self._rules and name not in _COUNTS and value is not None))
             and np.all(np.asarray(value) > 0)
         }
+
+
+def _are_equal(first: object, second: object) -> bool:
+    ours, theirs = np.asarray(first), np.asarray(second)
+    return np.array_equal(ours, theirs, equal_nan=ours.dtype.kind == theirs.dtype.kind == "f")
 
 
 @functools.cache

@@ -14,6 +14,7 @@ from mercer._gram.called import KernelFunction
 from mercer._gram.computed import ComputedGram
 from mercer._points.validation import check_rows, count_rows, distinct_rows, stack_rows, take_rows, to_dense, widened
 from mercer._runtime.parameters import integer
+from mercer._runtime.pickles import with_version, without_version
 from mercer._runtime.threads import for_each, free_threads, thread_limit
 from mercer._runtime.types import Array, ArrayLike, Flags, Floats, Index, Matrix, Samples
 from mercer.kernels._base import Kernel
@@ -111,7 +112,11 @@ class Function:
         return f"<Function with {self._coef.shape[0]} centers{outputs}, kernel {self._kernel!r}>"
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name not in ("_gram", "_for_one_row", "_wider")}
+        derived = ("_gram", "_for_one_row", "_wider")
+        return with_version({name: value for name, value in vars(self).items() if name not in derived})
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        self.__dict__.update(without_version(state, self))
 
     def __call__(self, X: ArrayLike) -> Floats:
         """Return f at each row of `X`, of shape (n_samples,) or (n_samples, n_outputs)."""

@@ -3,7 +3,11 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
+from sklearn import get_config
+from sklearn.utils.metadata_routing import MetadataRouter, process_routing
+
 from mercer._estimators.base import Attributes, Estimator
+from mercer._estimators.callback_support import HAS_CALLBACKS
 from mercer._estimators.fitting.progress import ProgressBar
 from mercer._training.callbacks import M, Monitor
 
@@ -34,19 +38,33 @@ class _FitMonitor(ProgressMonitor[M]):
         self, estimator: Estimator, data: Attributes, bar: ProgressBar | None, attributes: Callable[[M], Attributes]
     ) -> None:
         super().__init__(bar)
-        self._estimator, self._data, self._attributes, self._has_stopped = estimator, data, attributes, False
-        self.context = estimator._init_callback_context(max_subtasks=None)
+        self._attributes, self._has_stopped = attributes, False
+        self.context = estimator._init_callback_context(max_subtasks=None) if HAS_CALLBACKS else None
         self.wants_snapshots = bool(getattr(estimator, "_skl_callbacks", None))
         self.is_watching |= self.wants_snapshots
+        weight = data["sample_weight"] if self.wants_snapshots else None
+        self.at_begin, self.at_end = (
+            {"estimator": estimator, "X": data["X"], "y": data["y"], "metadata": _metadata(estimator, hook, weight)}
+            for hook in ("on_fit_task_begin", "on_fit_task_end")
+        )
 
     def on_round_end(self, snapshot: Callable[[], M]) -> bool:
-        if self.wants_snapshots and not self._has_stopped:
+        if self.context and self.wants_snapshots and not self._has_stopped:
             task = self.context.subcontext(task_name="round")
-            task.call_on_fit_task_begin(estimator=self._estimator, **self._data)
+            task.call_on_fit_task_begin(**self.at_begin)
             self._has_stopped = task.call_on_fit_task_end(
-                estimator=self._estimator, reconstruction_attributes=lambda: self._attributes(snapshot()), **self._data
+                reconstruction_attributes=lambda: self._attributes(snapshot()), **self.at_end
             )
         return self._has_stopped
+
+
+def _metadata(estimator: Estimator, hook: str, sample_weight: object) -> object:
+    """Return the weights for a hook. With routing on, scikit-learn 1.10 takes only what a callback has asked for."""
+    if sample_weight is None:
+        return None
+    if get_config()["enable_metadata_routing"] and isinstance(estimator.get_metadata_routing(), MetadataRouter):
+        return process_routing(estimator, "fit", sample_weight=sample_weight).callback[hook]
+    return {"sample_weight": sample_weight}
 
 
 @contextmanager
@@ -58,10 +76,12 @@ def monitoring(
     attributes: Callable[[M], Attributes] = lambda model: {},
 ) -> Iterator[Monitor[M]]:
     """Follow a fit, which must be done when the block ends. `attributes` turns a snapshot into the estimator's."""
-    data = {"X": X, "y": y, "metadata": None if sample_weight is None else {"sample_weight": sample_weight}}
+    data = {"X": X, "y": y, "sample_weight": sample_weight}
     is_verbose, tol = getattr(estimator, "verbose", False), getattr(estimator, "tol", 0.0)
     with ProgressBar(type(estimator).__name__, 1, tol) if is_verbose else nullcontext() as bar:
         monitor = _FitMonitor(estimator, data, bar, attributes)
-        monitor.context.call_on_fit_task_begin(estimator=estimator, **data)
+        if monitor.context:
+            monitor.context.call_on_fit_task_begin(**monitor.at_begin)
         yield monitor
-    monitor.context.call_on_fit_task_end(estimator=estimator, reconstruction_attributes={}, **data)
+    if monitor.context:
+        monitor.context.call_on_fit_task_end(reconstruction_attributes={}, **monitor.at_end)

@@ -2,6 +2,7 @@
 
 import copy
 import time
+from contextlib import AbstractContextManager, nullcontext
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.base import (
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from mercer._estimators.base import Attributes, Estimator, fitting
+from mercer._estimators.base import Attributes, Estimator, fitting, reading
 from mercer._estimators.fitting.monitor import monitoring
 from mercer._estimators.large_input import blocks_of, by_blocks
 from mercer._estimators.rules import RULES
@@ -29,6 +30,7 @@ from mercer._points.validation import count_rows
 from mercer._points.weights import check_weights
 from mercer._runtime import parameters as p
 from mercer._runtime.threads import thread_limit
+from mercer._runtime.turns import turn
 from mercer._runtime.types import Array, ArrayLike, Flags, Floats, Index, Matrix, Samples, Seed
 from mercer._runtime.warn import warn
 from mercer._solvers.linear import online
@@ -87,7 +89,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
     shuffle : bool, default=True
         Whether `fit` takes each pass in a random order. `partial_fit` never does.
     class_weight : dict or "balanced", optional
-        Only `fit` takes "balanced".
+        It may change within a stream. Only `fit` can work out "balanced".
     random_state : int or RandomState, optional
         Seeds the shuffling. None is a fixed seed.
     verbose, device, n_jobs, max_time
@@ -131,6 +133,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
     classes_: Array
     kernel_: Kernel
     _learner: LinearLearner | KernelLearner
+    _is_balanced: bool
     _rules: ClassVar = RULES | {
         "alpha": p.POSITIVE,
         "average": p.BOOLEAN | p.one_of("auto"),
@@ -198,8 +201,9 @@ class OnlineSVC(ClassifierMixin, Estimator):
         if fresh:
             labels = encode_labels(y, weight, self.class_weight)
             self._begin(rows, weight, labels.classes, labels.class_weight)
-        self._learner = self._learner.copy()  # an interrupted fit leaves the last model alone
-        stream = self._stream(y, weight, margins)
+        else:
+            self._update_class_weight(y, weight)
+        self._learner, stream = self._learner.copy(), self._stream(y, weight, margins)
         random = check_random_state(0 if self.random_state is None else self.random_state)
         order, self.n_iter_ = np.flatnonzero(stream.weight), 0
         deadline = self._options(started).deadline
@@ -216,6 +220,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
                     break
                 if monitor.on_round_end(self._learner.copy):
                     break
+            self._learner.weights(slice(None))  # which raises if the steps overflowed
         return self
 
     @fitting
@@ -235,14 +240,39 @@ class OnlineSVC(ClassifierMixin, Estimator):
         if not fresh and classes is not None and not np.array_equal(given, self.classes_):
             raise ValueError(f"`classes={given!r}` is not the same as on last call to partial_fit: {self.classes_!r}.")
         rows, y, weight, margins = self._check_batch(X, y, sample_weight, margin, fresh, may_be_empty=True)
+        if self.class_weight == "balanced" and (fresh or not self._is_balanced):
+            raise ValueError("class_weight='balanced' needs all the data. Give partial_fit a dict.")
         if fresh:
-            if self.class_weight == "balanced":
-                raise ValueError("class_weight='balanced' needs all the data. Give partial_fit a dict.")
-            self._begin(rows, None, given, encode_labels(given, np.ones(len(given)), self.class_weight).class_weight)
+            self._begin(rows, None, given, np.ones(len(given)))
+        self._update_class_weight(self.classes_, np.ones(len(self.classes_)))
         stream = self._stream(y, weight, margins)
-        self._pass(rows, np.flatnonzero(stream.weight), stream, np.inf)
+        with self._learner.updating(rows, len(y)) as self._learner:
+            self._pass(rows, np.flatnonzero(stream.weight), stream, np.inf)
         self.n_iter_ = 1
         return self
+
+    def _update_class_weight(self, y: Array, weight: Floats) -> None:
+        """Take up the present `class_weight`. "balanced" keeps the weights of the rows that it first met."""
+        if self.class_weight is None:
+            self._class_weight = np.ones(len(self.classes_))
+        elif self.class_weight != "balanced":
+            self._class_weight = encode_labels(
+                self.classes_, np.ones(len(self.classes_)), self.class_weight
+            ).class_weight
+        elif not self._is_balanced:
+            totals = np.bincount(self._codes(y), weight, len(self.classes_))
+            self._class_weight = encode_labels(self.classes_, totals, "balanced").class_weight
+        self._is_balanced = self.class_weight == "balanced"
+
+    def _turn_to_read(self) -> AbstractContextManager[object]:
+        return turn(self) if isinstance(vars(self).get("_learner"), LinearLearner) else nullcontext()
+
+    def _snapshot(self) -> Self:
+        with self._turn_to_read():
+            view = self._settled()
+            if "_learner" in vars(view):
+                view.__dict__ = vars(view) | {"_learner": view._learner.copy()}
+        return view
 
     def _pass(self, X: Samples | Blocks, order: Index, stream: online.Stream, deadline: float) -> bool:
         """Take a step for each row in `order`. Return whether all were taken before the deadline."""
@@ -289,7 +319,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
             isinstance(value, str) and value == "scale" for value in kernel.get_params().values()
         ):
             raise ValueError("gamma='scale' needs all the data at once. For a stream, give a number or 'auto'.")
-        self.classes_, self._class_weight = classes, class_weight
+        self.classes_, self._class_weight, self._is_balanced = classes, class_weight, self.class_weight == "balanced"
         self.kernel_ = kernel._resolved(X, np.ones(0) if weight is None else weight)
         average = not constant if self.average == "auto" else bool(self.average)
         settings = online.Settings(_FORMS[self.multi_class], float(self.alpha), float(self.eta0 * constant), average)
@@ -300,7 +330,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
         else:
             self._learner = KernelLearner(settings, float(self.fit_intercept), self.kernel_, self.budget, X, n_outputs)
 
-    def _stream(self, y: Array, weight: Floats, margins: Floats) -> online.Stream:
+    def _codes(self, y: Array) -> Index:
         try:
             codes = np.minimum(np.searchsorted(self.classes_, y), len(self.classes_) - 1)
             unknown = self.classes_[codes] != y
@@ -311,7 +341,10 @@ class OnlineSVC(ClassifierMixin, Estimator):
             raise ValueError(
                 f"y has {y.tolist()[row]!r} at row {row}, which is not in classes {self.classes_.tolist()}."
             )
-        weight = weight * self._class_weight[codes]
+        return codes
+
+    def _stream(self, y: Array, weight: Floats, margins: Floats) -> online.Stream:
+        weight = weight * self._class_weight[codes := self._codes(y)]
         self._seen = self._seen | (np.bincount(codes, weight, len(self._seen)) > 0)
         return online.Stream(codes, weight, margins)
 
@@ -323,16 +356,19 @@ class OnlineSVC(ClassifierMixin, Estimator):
         return self._seen | ~self._seen.any()
 
     @property
+    @reading
     def t_(self) -> int:
         self._check_fitted()
         return self._learner.iterate.steps
 
     @property
+    @reading
     def intercept_(self) -> Floats:
         self._check_fitted()
         return self._by_class(self._learner.intercept())[0]
 
     @property
+    @reading
     def coef_(self) -> Floats:
         self._check_fitted()
         if not isinstance(self._learner, LinearLearner):
@@ -340,6 +376,7 @@ class OnlineSVC(ClassifierMixin, Estimator):
         return self._by_class(self._learner.weights(slice(-1))).T
 
     @property
+    @reading
     def function_(self) -> Function:
         self._check_fitted()
         if not isinstance(self._learner, KernelLearner):

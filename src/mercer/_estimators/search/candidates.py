@@ -8,7 +8,7 @@ import numpy as np
 
 from mercer._estimators.base import E
 from mercer._runtime.types import Floats
-from mercer.kernels import Kernel
+from mercer.kernels._external import as_kernel
 
 Candidate: TypeAlias = dict[str, float]
 
@@ -36,9 +36,11 @@ class CandidateScores:
 def with_candidate(model: E, candidate: Candidate) -> E:
     """Return a copy of an unfitted model with a candidate's parameters. A kernel object takes the gamma."""
     model = copy.copy(model)
+    if isinstance(getattr(model, "random_state", None), np.random.RandomState):  # each fit starts from the same state
+        model.random_state = copy.deepcopy(model.random_state)
     for name, value in candidate.items():
-        if name == "gamma" and isinstance(model.kernel, Kernel):
-            model.kernel = copy.copy(model.kernel).set_params(gamma=value)
+        if name == "gamma" and not isinstance(model.kernel, str):
+            model.kernel = copy.copy(as_kernel(model.kernel)).set_params(gamma=value)
         else:
             setattr(model, name, value)
     return model

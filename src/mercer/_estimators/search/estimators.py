@@ -12,6 +12,7 @@ from sklearn.base import (
 )
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import BaseCrossValidator, check_cv
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from mercer._estimators.base import Attributes, Estimator, fitting, only_if
 from mercer._estimators.fitting.monitor import monitoring
@@ -30,10 +31,13 @@ from mercer._estimators.validation import (
     check_targets,
     check_training_input,
 )
+from mercer._points.frames import column_names
+from mercer._points.losses import refuse_masked
 from mercer._points.validation import check_items, count_rows
 from mercer._points.weights import check_weights
 from mercer._runtime import parameters as p
-from mercer._runtime.types import Array, ArrayLike, Floats, Seed
+from mercer._runtime.types import Array, ArrayLike, Floats, Index, Seed
+from mercer._runtime.warn import warn
 from mercer.kernels._external import KernelLike
 
 _SEARCH_RULES = {
@@ -44,6 +48,8 @@ _SEARCH_RULES = {
 }
 
 
+#: Class weights that differ by more than this factor say that accuracy is not the aim.
+_UNEVEN = 1.5
 B = TypeVar("B", SVC, SVR)
 Axis: TypeAlias = Sequence[float] | Floats | None
 Splitter: TypeAlias = int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]] | None
@@ -79,7 +85,11 @@ class _Search(Estimator, Generic[B]):
         y = check_labels(check_column(y, n_rows, self)) if classifies else check_targets(y, n_rows, self)
         weight, rows = check_weights(sample_weight, n_rows), np.arange(n_rows)
         margins = None if margin is None else check_margins(margin, n_rows)
-        data = Dataset(check_items(X) if hasattr(X, "iloc") else checked, y, weight, margins)
+        refuse_masked(groups, "groups")
+        calibrated = (
+            _group_numbers(groups, n_rows) if groups is not None and getattr(self, "probability", False) else None
+        )
+        data = Dataset(checked if column_names(X) is None else check_items(X), y, weight, margins, calibrated)
         grid = grid_for(model, checked, y, weight, axes)
         splitter = check_cv(self.cv, y, classifier=classifies)
         splits = [(rows[train], rows[test]) for train, test in splitter.split(checked, y, groups)]
@@ -104,7 +114,16 @@ class _Search(Estimator, Generic[B]):
         with monitoring(self, checked, y, sample_weight, attributes) as monitor:
             result = cross_validate_grid(model, data, splits, grid, score, self._options(started).deadline, monitor)
             self.__dict__.update(attributes(result))
+        if classifies and self.scoring is None:
+            _warn_if_weighted(self.best_estimator_.class_weight_)
         return self
+
+    def _get_metadata_request(self) -> MetadataRequest:
+        """Return the metadata that the search asks for. Unless told otherwise, it wants groups if its splitter does."""
+        request = super()._get_metadata_request()
+        if request.fit.requests.get("groups") is None and hasattr(self.cv, "get_metadata_routing"):
+            request.fit.add_request(param="groups", alias=self.cv.get_metadata_routing().split.requests.get("groups"))
+        return request
 
     def _best(self) -> B:
         self._check_fitted()
@@ -113,6 +132,21 @@ class _Search(Estimator, Generic[B]):
     def predict(self, X: ArrayLike) -> Array:
         """Predict with the best model."""
         return self._best().predict(X)
+
+
+def _group_numbers(groups: ArrayLike, n_rows: int) -> Index:
+    if len(numbers := np.unique(np.asarray(groups), return_inverse=True)[1].ravel()) != n_rows:
+        raise ValueError(f"X and groups have inconsistent numbers of samples: {n_rows} and {len(numbers)}.")
+    return numbers
+
+
+def _warn_if_weighted(class_weight: Floats) -> None:
+    """Warn if plain accuracy chose among models that were asked to favour some classes."""
+    if class_weight.max() > _UNEVEN * class_weight[class_weight > 0].min():
+        warn(
+            "class_weight applies to the fits, but the search chose by plain accuracy, which can favour a model that "
+            "ignores a rare class. Set scoring='balanced_accuracy', or scoring='accuracy' if that is what you want."
+        )
 
 
 class SVCCV(ClassifierMixin, _Search[SVC]):
@@ -222,7 +256,10 @@ class SVCCV(ClassifierMixin, _Search[SVC]):
         margin: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Search, and train the best model. Weights apply to fits and to scores; `groups` goes to `cv`."""
+        """Search, and train the best model. Weights apply to fits and to scores; `groups` go to `cv`.
+
+        With `probability`, the folds of the calibration keep each group together too.
+        """
         return self._search(X, y, sample_weight, groups, margin, {"C": self.Cs, "gamma": self.gammas})
 
     @property

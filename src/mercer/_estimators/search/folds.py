@@ -26,14 +26,18 @@ class Dataset:
     y: Array
     weight: Floats
     margin: Floats | None
+    #: Numbers for the groups that a kernel classifier's calibration keeps together.
+    groups: Index | None = None
 
     def take(self, rows: Index) -> Self:
         """Return some of the rows."""
-        margin = None if self.margin is None else self.margin[rows]
-        return type(self)(take_rows(self.X, rows), self.y[rows], self.weight[rows], margin)
+        margin, groups = (None if each is None else each[rows] for each in (self.margin, self.groups))
+        return type(self)(take_rows(self.X, rows), self.y[rows], self.weight[rows], margin, groups)
 
     def fit(self, model: E) -> E:
         """Fit a model on all of the rows."""
+        if self.groups is not None:
+            return model._fit(self.X, self.y, self.weight, self.margin, self.groups)
         return model.fit(self.X, self.y, self.weight, **({} if self.margin is None else {"margin": self.margin}))
 
 

@@ -76,7 +76,7 @@ class _Paths:
         weight = data.weight * np.bincount(train, minlength=len(data.y))
         if not weight.any():
             raise ValueError("Every sample_weight of a fold's training rows is zero.")
-        rows = model._rows(data.y, weight, data.margin, places)
+        rows = model._rows(data.y, weight, data.margin, places, data.groups)
         return lambda candidate: with_candidate(model, candidate)._formulation(rows)
 
     def _share(self, candidate: Candidate, pool: GramPool, n_bytes: float) -> SharedGram | None:

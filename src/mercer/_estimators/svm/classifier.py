@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
-from mercer._estimators.base import Attributes, only_if
+from mercer._estimators.base import Attributes, fitting, only_if
 from mercer._estimators.large_input import by_blocks
 from mercer._estimators.svm.machine import KernelMachine
 from mercer._estimators.validation import check_column, check_margins, encode_labels
@@ -43,18 +43,33 @@ class KernelClassifier(ClassifierMixin, KernelMachine[ClassifierModel]):
     def _formulation(self, rows: ClassRows) -> Classification:
         """Return the model's formulation on these rows."""
 
-    def _rows(self, y: Array, weight: Floats, margin: ArrayLike | None, places: Index | None = None) -> ClassRows:
-        """Weigh the classes and split them. `places` is the rows' order in a shared kernel matrix."""
+    def _rows(
+        self,
+        y: Array,
+        weight: Floats,
+        margin: ArrayLike | None,
+        places: Index | None = None,
+        groups: Index | None = None,
+    ) -> ClassRows:
+        """Weigh the classes and split them."""
         margins, labels = check_margins(margin, len(y)), encode_labels(y, weight, self.class_weight)
-        return ClassRows(labels, margins, scheme_for(self.multi_class, labels.has_weight), places)
+        return ClassRows(labels, margins, scheme_for(self.multi_class, labels.has_weight), places, groups)
 
     def _random_for_folds(self) -> np.random.RandomState | None:
         return check_random_state(self.random_state) if self.probability else None
 
-    def _fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, margin: ArrayLike | None) -> Self:
+    @fitting
+    def _fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        margin: ArrayLike | None,
+        groups: Index | None = None,
+    ) -> Self:
         started, checked = time.monotonic(), self._check_training_input(X)
         labels = check_column(y, count_rows(checked), self)
-        rows = self._rows(labels, check_weights(sample_weight, len(labels)), margin)
+        rows = self._rows(labels, check_weights(sample_weight, len(labels)), margin, groups=groups)
         return self._train(self._formulation(rows), checked, labels, sample_weight, started)
 
     def _attributes(self, model: ClassifierModel) -> Attributes:

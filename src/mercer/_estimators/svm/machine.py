@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from sklearn import get_config
 
 from mercer._estimators import validation
-from mercer._estimators.base import Attributes, Estimator
+from mercer._estimators.base import Attributes, Estimator, reading
 from mercer._estimators.fitting.monitor import monitoring
 from mercer._libsvm.model import LibsvmMetadata
 from mercer._points.blocks import ArrayBlocks, check_in_place
@@ -89,6 +89,7 @@ class KernelMachine(Estimator, Generic[K], ABC):
     def _with_rows(self, X: ArrayLike) -> tuple[K, Samples]:
         """Return the plain model, and rows that have been checked for it."""
         model = self._model()
+        validation.warn_if_edited(self.kernel_, self.function_.kernel)
         if self._libsvm and self._libsvm.any_width:
             wide = validation.check_any_width(self, X, model.kernel._check_input)
             return model.at_width(wide.shape[1]), wide
@@ -105,6 +106,7 @@ class KernelMachine(Estimator, Generic[K], ABC):
             matrix.flags.writeable = False
         return matrix
 
+    @reading
     def compress(self, n_centers: int) -> Self:
         """Return a copy that predicts from at most `n_centers` support vectors, and so faster.
 
@@ -123,12 +125,14 @@ class KernelMachine(Estimator, Generic[K], ABC):
         return self.function_.coef[None]
 
     @property
+    @reading
     def dual_coef_(self) -> Matrix:
         """The signed coefficients of the support vectors, in scikit-learn's layout."""
         self._check_fitted()
         return self._like_input(self._dual_coef())
 
     @property
+    @reading
     def support_vectors_(self) -> Matrix:
         """The rows `support_` of the training data. Empty for a precomputed kernel."""
         self._check_fitted()
@@ -136,6 +140,7 @@ class KernelMachine(Estimator, Generic[K], ABC):
         return self._like_input(centers) if sp.issparse(centers) and not isinstance(self.kernel_, Called) else centers
 
     @property
+    @reading
     def coef_(self) -> Matrix:
         """The weight of each feature in each output. Only for the linear kernel."""
         self._check_fitted()

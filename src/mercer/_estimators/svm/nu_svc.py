@@ -2,7 +2,6 @@
 
 from typing import Self
 
-from mercer._estimators.base import fitting
 from mercer._estimators.svm.classifier import KernelClassifier
 from mercer._estimators.validation import ClassWeight
 from mercer._runtime.types import ArrayLike, Path, Seed
@@ -85,7 +84,6 @@ class NuSVC(KernelClassifier):
         self.warm_start = warm_start
         self.checkpoint = checkpoint
 
-    @fitting
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train on rows `X` with labels `y`. A weight of k counts as k copies of the row."""
         return self._fit(X, y, sample_weight, None)

@@ -2,7 +2,6 @@
 
 from typing import ClassVar, Self
 
-from mercer._estimators.base import fitting
 from mercer._estimators.rules import RULES
 from mercer._estimators.svm.classifier import KernelClassifier
 from mercer._estimators.validation import ClassWeight
@@ -155,7 +154,6 @@ class SVC(KernelClassifier):
         self.warm_start = warm_start
         self.checkpoint = checkpoint
 
-    @fitting
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, margin: ArrayLike | None = None
     ) -> Self:

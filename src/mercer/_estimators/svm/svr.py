@@ -33,8 +33,13 @@ class KernelRegressor(RegressorMixin, KernelMachine[KernelModel]):
     def _formulation(self, rows: TargetRows) -> Formulation[KernelModel]:
         """Return the model's formulation on these rows."""
 
-    def _rows(self, y: Floats, weight: Floats, margin: None = None, places: Index | None = None) -> TargetRows:
-        """Return the rows that have weight. `places` is their order in a shared kernel matrix."""
+    def _rows(
+        self, y: Floats, weight: Floats, margin: None = None, places: Index | None = None, groups: Index | None = None
+    ) -> TargetRows:
+        """Return the rows that have weight. `places` is their order in a shared kernel matrix.
+
+        The arguments are a classifier's, of which margins and groups mean nothing here.
+        """
         return TargetRows(y, weight, places)
 
     def _model(self) -> KernelModel:

@@ -30,6 +30,7 @@ def estimator_record(
     public = [key for key in fitted.names if key.endswith("_")]
 
     def write(estimator: E) -> Fields:
+        estimator = estimator._snapshot()
         state = {key: vars(estimator)[key] for key in public if key in vars(estimator)}
         return public_attributes(estimator, " ".join(parameters.names)) | {
             "fitted": state and state | write_private(estimator)

@@ -90,6 +90,7 @@ def _read_online(estimator: OnlineSVC, state: Fields) -> None:
         need(isinstance(state["kernel_"], Linear), "kernel_")
         estimator._learner = LinearLearner(settings, bias, 0, n_outputs)
     estimator._learner.iterate = online.Iterate(current, lag, clock)
+    estimator._is_balanced = estimator.class_weight == "balanced"
     estimator._class_weight, estimator._seen, estimator._given = state["class_weight"], state["seen"], state["given"]
 
 

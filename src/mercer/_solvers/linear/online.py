@@ -68,6 +68,11 @@ class Iterate(NamedTuple):
         """The number of steps so far."""
         return int(self.clock[_STEP])
 
+    def may_rescale(self, settings: Settings, n_steps: int) -> bool:
+        """Return whether so many steps could fold the scale into V, which changes every row of it."""
+        least = _LEAST_AVERAGED_SCALE if settings.average else _LEAST_SCALE
+        return bool(settings.eta and self.clock[_SCALE] * (1 - settings.eta * settings.alpha) ** n_steps < 2 * least)
+
     def weights(self, average: bool, rows: slice | Index) -> Floats:
         """Return rows of the last iterate, or of the average."""
         step, scale, mass = self.clock

@@ -18,10 +18,15 @@ from mercer._training.solving import Training, TrainingRows
 
 
 class ClassRows:
-    """The rows that have weight, sorted by class, and a scheme's splits of them. It serves fits at any C."""
+    """The rows that have weight, sorted by class, and a scheme's splits of them. It serves fits at any C.
 
-    def __init__(self, labels: Labels, margin: Floats, scheme: Scheme, places: Index | None = None) -> None:
-        order = rows_with(labels.weight, places)
+    `places` is the order of all rows in a shared kernel matrix. Calibration splits none of `groups`.
+    """
+
+    def __init__(
+        self, labels: Labels, margin: Floats, scheme: Scheme, places: Index | None = None, groups: Index | None = None
+    ) -> None:
+        order, self.groups = rows_with(labels.weight, places), groups
         self.labels, self.scheme, self.order = labels, scheme, order[np.argsort(labels.codes[order], kind="stable")]
         self.codes, self.weight, self.margin = labels.codes[self.order], labels.weight[self.order], margin[self.order]
         self.members = np.split(np.arange(len(order)), np.searchsorted(self.codes, np.arange(1, len(labels.classes))))
@@ -62,7 +67,8 @@ class Classification(Formulation[ClassifierModel]):
     def final_model(self, training: Training, problems: list[Problem], solutions: list[Solution]) -> ClassifierModel:
         if self.random is None:
             return self.model(training, problems, solutions)
-        folds, weight = calibration.deal_folds(self.rows.members, self.random), self.sample_weight[self.order]
+        folds = calibration.deal_folds(self.order, self.rows.members, self.rows.groups, self.random)
+        weight = self.sample_weight[self.order]
         slopes, offsets = sigmoids = np.zeros((2, self.n_outputs))
         scores = self.held_out_scores(training, problems, solutions, folds)
         for (output, (rows, sign)), own in zip(self.rows.splits.items(), scores, strict=True):

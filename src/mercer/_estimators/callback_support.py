@@ -1,0 +1,17 @@
+"""scikit-learn's callbacks, which came with its version 1.9. Before that, estimators have no `set_callbacks`."""
+
+from importlib.util import find_spec
+
+HAS_CALLBACKS = find_spec("sklearn.callback") is not None
+
+if HAS_CALLBACKS:
+    from sklearn.callback import CallbackSupportMixin, with_callbacks
+else:
+    CallbackSupportMixin = type("CallbackSupportMixin", (), {})
+
+    def with_callbacks(fit: object) -> object:
+        """Return the method as it is."""
+        return fit
+
+
+__all__ = ["HAS_CALLBACKS", "CallbackSupportMixin", "with_callbacks"]
