@@ -1,7 +1,6 @@
 """Stand-ins for arrays that record what a formula does with them."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from numbers import Real
 from types import SimpleNamespace
 from typing import NoReturn, Self
@@ -9,6 +8,7 @@ from typing import NoReturn, Self
 import numpy as np
 
 from mercer._formula import interpreter as op
+from mercer._runtime.lazy import cached_property
 
 #: What each operation means, and roughly its float32 cost in nanoseconds a value.
 OPERATIONS: dict[int, tuple[np.ufunc, float]] = {

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from mercer._points.validation import take_rows
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled
+from mercer._runtime.lazy import cached_property
 from mercer._runtime.threads import check_cancelled, for_each
 from mercer._runtime.types import Floats, Index, Matrix, Samples
 

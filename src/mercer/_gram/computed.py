@@ -1,7 +1,6 @@
 """A kernel matrix whose values come from points and a formula, each time they are needed."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from mercer._points.design import Design
 from mercer._points.points import Arrays, PointLayout, Points
 from mercer._points.products import CANCELLATION
 from mercer._points.validation import to_dense
+from mercer._runtime.lazy import cached_property
 from mercer._runtime.threads import for_each, for_slices
 from mercer._runtime.types import Floats, Index, Matrix
 

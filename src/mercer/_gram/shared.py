@@ -1,13 +1,12 @@
 """One kernel matrix for many fits: views of some of its rows, and its products for many formulas."""
 
-from functools import cached_property
-
 import numpy as np
 
 from mercer._gram.base import Cost, Gram, GramWrapper
 from mercer._gram.computed import ComputedGram
 from mercer._gram.stored import StoredGram
 from mercer._runtime.aligned import empty_rows
+from mercer._runtime.lazy import cached_property
 from mercer._runtime.types import Floats, Index, Matrix
 
 #: Nanoseconds a value. Below it, computing half a matrix beats reading all its products.

@@ -3,7 +3,6 @@
 Weights have shape (n_features + 1, n_outputs).
 """
 
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from mercer._points.points import Points
 from mercer._points.validation import to_dense
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled, helper, inlined
+from mercer._runtime.lazy import cached_property
 from mercer._runtime.threads import check_cancelled, for_slices
 from mercer._runtime.types import Floats, Index, Matrix
 

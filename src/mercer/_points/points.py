@@ -7,7 +7,6 @@ user stored the data: CSR for the panel product in `products`, or dense for BLAS
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,6 +16,7 @@ from mercer._points.statistics import column_medians, sample_rows
 from mercer._points.validation import to_dense
 from mercer._runtime import cpu
 from mercer._runtime.compiler import compiled
+from mercer._runtime.lazy import cached_property
 from mercer._runtime.threads import for_each
 from mercer._runtime.types import Floats, Index, Matrix
 

@@ -3,7 +3,6 @@
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
 from mercer._files.scanner import Lines
+from mercer._runtime.lazy import cached_property
 from mercer._runtime.types import Array, Floats, Index, Matrix
 from mercer._tabular.readers.cells import Column, number
 

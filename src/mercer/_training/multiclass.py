@@ -1,11 +1,11 @@
 """How several classes become two-class problems, and how their scores become classes again."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
 
+from mercer._runtime.lazy import cached_property
 from mercer._runtime.types import Array, Flags, Floats, Index, Matrix
 from mercer._solvers.platt import couple
 

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from functools import cached_property
 from numbers import Real
 from typing import cast
 
@@ -13,6 +12,7 @@ from mercer._gram.base import Gram, KernelGram
 from mercer._gram.called import KernelFunction
 from mercer._gram.computed import ComputedGram
 from mercer._points.validation import check_rows, count_rows, distinct_rows, stack_rows, take_rows, to_dense, widened
+from mercer._runtime.lazy import cached_property
 from mercer._runtime.parameters import integer
 from mercer._runtime.pickles import with_version, without_version
 from mercer._runtime.threads import for_each, free_threads, thread_limit

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from mercer._devices.torch.rows import free_bytes, product, upload
 from mercer._devices.torch.values import Values, is_portable, values_of
 from mercer._gram.base import Cost, Gram, GramWrapper
 from mercer._points.validation import to_dense
+from mercer._runtime.lazy import cached_property
 from mercer._runtime.threads import Lock, check_cancelled
 from mercer._runtime.types import Floats, Index, Matrix
 
