@@ -36,6 +36,31 @@ def test_concurrent_fits_agree_and_leave_blas_as_it_was():
     assert threadpool_info() == before
 
 
+def test_each_task_runs_once_even_if_an_iterator_can_repeat_itself(monkeypatch):
+    class Unguarded:
+        """Like a range's iterator where there is no GIL."""
+
+        def __init__(self, count):
+            self.count, self.place = count, 0
+
+        def __iter__(self):
+            return self
+
+        def __next__(self):
+            place = self.place
+            threading.Event().wait(1e-4)
+            self.place = place + 1
+            if place >= self.count:
+                raise StopIteration
+            return place
+
+    done = []
+    monkeypatch.setattr("mercer._runtime.threads.range", Unguarded, raising=False)
+    with thread_limit(3):
+        for_each(done.append, 50)
+    assert sorted(done) == list(range(50))
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
 def test_fits_work_after_a_fork():

@@ -5,7 +5,6 @@ limit on BLAS, whose own threads would compete with ours.
 """
 
 import functools
-import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
@@ -13,8 +12,9 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 
 import joblib
-import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded before the libraries are listed.
-from threadpoolctl import LibController, ThreadpoolController
+
+from mercer._runtime import blas
+from mercer._runtime.lazy import cached_property
 
 #: Less work than this does not repay waking a thread.
 _LEAST_SHARED_NS = 200e3
@@ -24,61 +24,14 @@ Lock = threading.Lock
 
 
 @functools.cache
-def _libraries() -> list[LibController]:
-    return list(ThreadpoolController().lib_controllers)
-
-
-@functools.cache
 def _cores() -> int:
     return int(joblib.cpu_count())
-
-
-class _BlasLimit:
-    """Holds BLAS to one thread while any thread pool is open, and repool the user's setting."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.saved: dict[LibController, int] = {}
-
-    def acquire(self) -> None:
-        with self.lock:
-            if not self.holders:
-                self.saved = {lib: lib.num_threads for lib in _libraries() if lib.user_api == "blas"}
-                for library in self.saved:
-                    library.set_num_threads(1)
-            self.holders += 1
-
-    def release(self) -> None:
-        with self.lock:
-            self.holders = max(self.holders - 1, 0)
-            if not self.holders:
-                self._restore()
-
-    def after_fork(self) -> None:
-        """Forget the holders, whose threads the child does not have."""
-        self.lock, self.holders = threading.Lock(), 0
-        self._restore()
-
-    def _restore(self) -> None:
-        for library, count in self.saved.items():
-            library.set_num_threads(count)
-        self.saved = {}
-
-    def users_limit(self) -> int:
-        with self.lock:
-            return min((self.saved.get(lib) or lib.num_threads or 1 for lib in _libraries()), default=_cores())
-
-
-_blas = _BlasLimit()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_blas.after_fork)
 
 
 def thread_count(n_jobs: int | None) -> int:
     """Resolve `n_jobs`. joblib limits its workers through the same libraries as threadpoolctl."""
     if n_jobs is None:
-        return min(_cores(), _blas.users_limit())
+        return blas.users_limit(_cores())
     return n_jobs if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1)
 
 
@@ -89,22 +42,27 @@ class ThreadPool:
         self.size = size
         self.is_busy = False
         self.failed = False
-        self.exits = ExitStack()
+        self.is_lending = False
+        self.exits: list[Callable[[], object]] = []
         self.collected_warnings: list[tuple[str, type[Warning]]] | None = None
 
-    @functools.cached_property
+    @cached_property
     def executor(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(self.size - 1, thread_name_prefix="mercer")
+        return ThreadPoolExecutor(self.size - 1, thread_name_prefix="mercer", initializer=blas.hold_own_thread)
 
     def run(self, work: Callable[[int], object], count: int) -> None:
         """Call `work(0)` ... `work(count - 1)` on all the threads. The first error cancels the rest."""
-        tasks = iter(range(count))
+        tasks, turn = iter(range(count)), Lock()
         errors: list[BaseException] = []
+
+        def take() -> int | None:
+            with turn:  # without the GIL, a shared iterator may give an item twice
+                return next(tasks, None)
 
         def drain() -> None:
             _current.set(self)
             try:
-                for task in tasks:
+                while (task := take()) is not None:
                     check_cancelled()
                     work(task)
             except BaseException as error:
@@ -134,14 +92,20 @@ def thread_limit(n_jobs: int | None = None) -> Iterator[None]:
         yield
         return
     pool = ThreadPool(thread_count(n_jobs))
-    _blas.acquire()
     token = _current.set(pool)
     try:
-        with pool.exits:
+        blas.hold(pool, 1)
+        try:
             yield
+        finally:
+            if pool.exits:
+                with ExitStack() as stack:
+                    for release in pool.exits:
+                        stack.callback(release)
+                    pool.exits.clear()
     finally:
         _current.reset(token)
-        _blas.release()
+        blas.release(pool)
         if "executor" in vars(pool):
             pool.executor.shutdown()
 
@@ -154,20 +118,23 @@ def current_pool() -> ThreadPool | None:
 def on_exit(release: Callable[[], object]) -> None:
     """Free a device's or a worker's memory when the fit ends, even though a traceback may still refer to it."""
     if (pool := _current.get()) is not None:
-        pool.exits.callback(release)
+        pool.exits.append(release)
 
 
 @contextmanager
 def lend_threads() -> Iterator[None]:
-    """Give BLAS its threads back while a user's function runs and the thread pool is idle."""
-    if free_threads() == 1:
+    """Let BLAS have as many threads as the pool, while that is idle and a user's function or a factorisation runs."""
+    pool = _current.get()
+    if pool is None or pool.is_lending or free_threads() == 1:
         yield
         return
-    _blas.release()
     try:
+        pool.is_lending = True
+        blas.hold(pool, pool.size)
         yield
     finally:
-        _blas.acquire()
+        pool.is_lending = False
+        blas.hold(pool, 1)
 
 
 def free_threads() -> int:
