@@ -24,7 +24,7 @@ def run(code, **environment):
 IMPORT_ALL = """
 import importlib, pkgutil, sys, mercer
 from mercer._runtime.compiler import ENTRY_POINTS
-left_out = ("mercer.__main__", "mercer._runtime.jit", "mercer._runtime.intrinsics")
+left_out = ("mercer.__main__", "mercer._runtime.jit", "mercer._runtime.intrinsics", "mercer._runtime.disk_cache")
 for module in pkgutil.walk_packages(mercer.__path__, "mercer."):
     try:
         module.name in left_out or importlib.import_module(module.name)

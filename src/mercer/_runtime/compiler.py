@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from mercer._runtime.digest import source_digest
+from mercer._runtime.interrupts import deferred_interrupts
 
 if TYPE_CHECKING:
     from numba.core.dispatcher import Dispatcher
@@ -35,7 +36,8 @@ class CompiledFunction:
 
     def dispatcher(self) -> "Dispatcher":
         """Return Numba's form of the function, which is made once."""
-        from mercer._runtime import jit
+        with deferred_interrupts():  # Numba cannot be imported again after half an import
+            from mercer._runtime import jit
 
         with jit.LOCK:
             if self._dispatcher is None:
