@@ -1,40 +1,36 @@
 """Gram operators that live elsewhere than in this process's memory. Their libraries load on first use."""
 
-import re
 from typing import TYPE_CHECKING
 
+from mercer._devices.names import DEVICE, device_name
 from mercer._gram.base import Gram, KernelGram
 from mercer._points.blocks import Blocks
 from mercer._runtime.extras import require
-from mercer._runtime.parameters import Rule
 from mercer._runtime.types import Matrix
 
 if TYPE_CHECKING:
     from mercer._devices.dask.cluster import WorkerPool
 
-DEVICE = Rule(
-    "'cpu', 'cuda', 'cuda:<number>', 'torch:<device>' or 'dask'",
-    lambda value: isinstance(value, str) and re.fullmatch(r"cpu|dask|cuda(:\d+)?|torch:.+", value),
-)
+__all__ = ["DEVICE", "as_dask_blocks", "to_device", "worker_pool"]
 
 
 def _need_dask() -> None:
     require("distributed", "dask", "device='dask'")
 
 
-def to_device(gram: Gram, device: str) -> Gram:
+def to_device(gram: Gram, device: object) -> Gram:
     """Return the same matrix, with its values computed on a device."""
-    if device == "cpu":
+    if (name := device_name(device)) == "cpu":
         return gram
-    if device == "dask":
+    if name == "dask":
         _need_dask()
         from mercer._devices.dask.gram import ShardedGram, Shards
 
         return ShardedGram(gram, Shards(gram)) if isinstance(gram, KernelGram) and not gram.stored() else gram
-    require("torch", "gpu", f"device={device!r}")
+    require("torch", "gpu", f"device={name!r}")
     from mercer._devices.torch.gram import on_torch
 
-    return on_torch(gram, device)
+    return on_torch(gram, name)
 
 
 def worker_pool(shared: object) -> "WorkerPool":

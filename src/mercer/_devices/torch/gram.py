@@ -1,20 +1,24 @@
 """The Gram operator on a PyTorch device. Only row numbers, coefficients and results cross to and from it."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mercer._devices.torch.rows import free_bytes, product, upload
+from mercer._devices.torch.rows import free_bytes, give_back_memory, product, upload
 from mercer._devices.torch.values import Values, is_portable, values_of
 from mercer._gram.base import Cost, Gram, GramWrapper
 from mercer._points.validation import to_dense
 from mercer._runtime.lazy import cached_property
-from mercer._runtime.threads import Lock, check_cancelled
+from mercer._runtime.threads import Lock, check_cancelled, on_exit
 from mercer._runtime.types import Floats, Index, Matrix
+from mercer._runtime.warn import warn
 
 #: About how many cores a device is worth.
 _SPEEDUP = 50
@@ -24,6 +28,10 @@ _LATENCY = 5e5
 _LARGEST_TILE = 2**26
 #: With fewer values to a row, a kernel value is as quickly computed as read.
 _WORTH_CACHING = 200
+#: When memory runs out, tiles and cache shrink by this factor, up to this many times: to a 256th in all.
+_SHRINKAGE, _RETRIES = 4, 4
+
+Result = TypeVar("Result")
 
 
 def on_torch(gram: Gram, name: str) -> Gram:
@@ -50,6 +58,12 @@ def _has_true_float32(device: torch.device) -> bool:
     return bool(np.abs(error).max() < 1e-3)
 
 
+def _release(reference: "weakref.ref[TorchGram]", device: torch.device) -> None:
+    if (gram := reference()) is not None:
+        gram.unload()
+    give_back_memory(device)
+
+
 class TorchGram(GramWrapper):
     """The values of `source`, computed on a device. Threads take turns with it."""
 
@@ -58,16 +72,40 @@ class TorchGram(GramWrapper):
         self.device, self._lock = device, Lock()
         self._cache_bytes = 0.0
         self._on_host = self.dtype == np.float64 and not _has_float64(device)
+        self._should_warn = self._on_host
+        # A search or a stream makes many matrices, which must not all last until it ends.
+        on_exit(partial(_release, weakref.ref(self), device))
+
+    def unload(self) -> None:
+        """Drop all that is on the device."""
+        for name in ("_values", "_cache"):
+            vars(self).pop(name, None)
 
     def as_float32(self) -> Gram:
         twin = self.source.as_float32()
-        return (
-            TorchGram(twin, self.device, self) if twin is not self.source and _has_true_float32(self.device) else self
-        )
+        if twin is self.source or not _has_true_float32(self.device):
+            return self
+        self._should_warn = False  # this matrix now only checks the twin's results
+        return TorchGram(twin, self.device, self)
+
+    def _host(self) -> Gram:
+        """Return the matrix on the host, for a device that has no float64."""
+        if self._should_warn:
+            self._should_warn = False
+            warn(
+                f"This fit needs kernel values in float64, which the device {self.device} lacks, so the CPU computes "
+                "them. Only SVMs of over 640 rows, with tol of at least 1e-5 and a kernel that suits float32, can use "
+                "that device. Give device='cpu' to avoid this warning."
+            )
+        return self.source
 
     def with_own_cache(self, cache_bytes: float) -> Gram:
         self._cache_bytes = free_bytes(self.device) / 3 if self.device.type == "cuda" else cache_bytes
         return self
+
+    @property
+    def _whole_bytes(self) -> int:
+        return self.shape[0] * self.shape[1] * np.dtype(self.dtype).itemsize
 
     @cached_property
     def _values(self) -> Values:
@@ -89,14 +127,25 @@ class TorchGram(GramWrapper):
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
-        try:
-            with self._lock:
+        with self._lock:
+            try:
                 yield
-        except torch.OutOfMemoryError as error:
-            raise MemoryError(
-                f"The device {self.device} has too little free memory for {self.shape[0]} rows. Free some, or use "
-                "device='cpu'."
-            ) from error
+            except torch.OutOfMemoryError as error:
+                vars(self).pop("_cache", None)  # it may have admitted columns that were never computed
+                raise MemoryError(
+                    f"The device {self.device} has too little free memory for {self.shape[0]} rows. Free some, or use "
+                    "device='cpu'."
+                ) from error
+
+    def _within_memory(self, work: Callable[[], Result]) -> Result:
+        """Do some work, with smaller tiles and cache if there proves to be less memory than the device reported."""
+        for _ in range(_RETRIES):
+            with suppress(MemoryError):
+                return work()
+            with self._lock:
+                self._room //= _SHRINKAGE
+                self._cache_bytes = min(self._cache_bytes, self._whole_bytes) / _SHRINKAGE
+        return work()
 
     def _tiles(self, n_rows: int, n_columns: int) -> Iterator[tuple[slice, slice]]:
         values = self._values
@@ -110,9 +159,13 @@ class TorchGram(GramWrapper):
 
     def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
         if self._on_host:
-            return self.source.fill(rows, columns, out, lines, offset)
-        for some, part, tile in self._fetch(rows, columns):
-            out[lines[part], offset + some.start : offset + some.stop] = tile
+            return self._host().fill(rows, columns, out, lines, offset)
+
+        def work() -> None:
+            for some, part, tile in self._fetch(rows, columns):
+                out[lines[part], offset + some.start : offset + some.stop] = tile
+
+        self._within_memory(work)
 
     def _fetch(self, rows: Index, columns: Index) -> Iterator[tuple[slice, slice, Floats]]:
         with self._turn():
@@ -127,7 +180,10 @@ class TorchGram(GramWrapper):
 
     def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
         if self._on_host:
-            return self.source.matmul(rows, columns, coef)
+            return self._host().matmul(rows, columns, coef)
+        return self._within_memory(partial(self._multiply, rows, columns, coef))
+
+    def _multiply(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
         wide = np.float64 if _has_float64(self.device) else np.float32
         table = coef[:, None] if coef.ndim == 1 else coef
         with self._turn():
@@ -160,7 +216,8 @@ class _Columns:
     """Whole columns on the device. The least recently used make way."""
 
     def __init__(self, count: int, size: int, like: Tensor) -> None:
-        self.store = like.new_empty((count, size))
+        with torch.inference_mode(False):  # that mode is one thread's, and others could not write to its tensors
+            self.store = torch.empty((count, size), dtype=like.dtype, device=like.device)
         self.slot_of = np.full(size, -1, np.intp)
         self._owner, self._last_used, self._clock = np.full(count, -1, np.intp), np.zeros(count, np.intp), 0
 

@@ -22,7 +22,16 @@ def free_bytes(device: torch.device) -> int:
     """Return the memory that can still be had, or a modest amount where the device does not tell."""
     if device.type != "cuda":
         return _ORDINARY_ROOM
-    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    free, total = torch.cuda.mem_get_info(device)  # of the whole device, whatever this process is allowed
+    # PyTorch 2.5 can set a cap but not tell it. A fit then finds it by running out of memory.
+    cap = getattr(torch.cuda, "get_per_process_memory_fraction", lambda device: 1.0)(device) * total
+    return max(int(min(free + torch.cuda.memory_reserved(device), cap)) - torch.cuda.memory_allocated(device), 0)
+
+
+def give_back_memory(device: torch.device) -> None:
+    """Let other programs have the memory of dropped tensors, which PyTorch would keep for itself."""
+    if empty_cache := getattr(getattr(torch, device.type, None), "empty_cache", None):
+        empty_cache()
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
