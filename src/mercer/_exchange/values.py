@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from mercer._devices.names import device_name, is_torch_device
 from mercer._exchange import records
 from mercer._exchange.records.record import Fields, Keys
 from mercer._files import limits
@@ -41,6 +42,8 @@ class Packer:
             return value
         if isinstance(value, os.PathLike):
             return os.fspath(value)
+        if is_torch_device(value):
+            return device_name(value)
         if isinstance(value, list):
             return [self._pack(item, path) for item in value]
         if isinstance(value, np.ndarray) and not np.ma.isMaskedArray(value):

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from sklearn.utils import check_random_state
 
 from mercer._devices import as_dask_blocks
+from mercer._devices.names import HOST_OR_DASK
 from mercer._estimators import validation
 from mercer._estimators.base import Attributes, Estimator
 from mercer._estimators.fitting.monitor import monitoring
@@ -24,7 +25,7 @@ from mercer._training.formulations.linear import LinearFormulation
 from mercer._training.linear import LinearFit, WarmStart, train_linear
 
 LINEAR_RULES = RULES | {
-    "device": p.one_of("cpu", "dask"),
+    "device": HOST_OR_DASK,
     "dual": p.BOOLEAN | p.one_of("auto"),
     "intercept_scaling": p.POSITIVE,
     "max_iter": p.integer(0),

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn import get_config
 
+from mercer._devices.names import device_name
 from mercer._estimators import validation
 from mercer._estimators.base import Attributes, Estimator, reading
 from mercer._estimators.fitting.monitor import monitoring
@@ -44,7 +45,8 @@ class KernelMachine(Estimator, Generic[K], ABC):
     def _check_rows(self, X: Matrix) -> Samples:
         """Check training rows. A memory map stays where it is if a copy, though faster, would outgrow the cache."""
         kernel, is_large = self._given_kernel(), ArrayBlocks.suits(X, False) and 8 * X.size > self.cache_size * 2**20
-        return check_in_place(X) if is_large and kernel._is_traced and self.device == "cpu" else kernel._check_input(X)
+        is_host = device_name(self.device) == "cpu"
+        return check_in_place(X) if is_large and kernel._is_traced and is_host else kernel._check_input(X)
 
     def _check_training_input(self, X: ArrayLike) -> Samples:
         checked = validation.check_training_input(self, X, self._check_rows)
