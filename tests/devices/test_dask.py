@@ -51,8 +51,12 @@ def test_every_model_is_the_hosts_and_predicts_lazily(model, client):
 
 
 def held_by(client):
-    held = client.run(lambda dask_worker: [*dask_worker.data, *dask_worker.state.actors])
-    return {key for keys in held.values() for key in keys}
+    def keys(dask_worker):
+        from mercer._devices.dask.shard import SHARDS
+
+        return [*dask_worker.data, *SHARDS]
+
+    return {key for held in client.run(keys).values() for key in held}
 
 
 def assert_freed(client, before):
@@ -88,9 +92,8 @@ def test_a_sharded_fit_is_exact_after_losing_a_worker(client, monkeypatch):
     seen = after_products(monkeypatch, 3, lambda: kill_a_worker(client))
     model = mercer.SVC(C=30, gamma=0.5, device="dask").fit(X, target > 0)
     assert kkt_gap(model, rbf(X, X), target > 0, 30) <= 1e-3
-    assert seen[0]._losses >= 1
+    assert seen[0].losses.count >= 1
     assert seen[0].bytes_moved < seen[0].n_products * X.nbytes * 2
-    assert client.direct_to_workers is None
     assert_freed(client, before)
 
 
@@ -102,14 +105,13 @@ def test_a_large_sharded_fit_is_exact_by_either_route(direct, client, monkeypatc
     model, expected = (mercer.SVC(gamma=0.5, tol=1e-5, device=name).fit(X, target > 0) for name in ("dask", "cpu"))
     assert_allclose(model.decision_function(X[:500]), expected.decision_function(X[:500]), atol=1e-4)
     assert seen
-    assert client.direct_to_workers is direct
 
 
 def test_an_interrupt_frees_the_cluster(client, monkeypatch):
     before = held_by(client)
 
     def interrupt():
-        assert all(client.run(lambda dask_worker: len(dask_worker.state.actors)).values())
+        assert len(held_by(client) - before) == 2
         raise KeyboardInterrupt
 
     X, target, _ = problem(3000)

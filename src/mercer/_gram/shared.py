@@ -17,7 +17,7 @@ class SubsetGram(GramWrapper):
     """The rows and columns `index` of a square matrix that several fits share, and whose memory is not theirs."""
 
     def __init__(self, source: Gram, index: Index) -> None:
-        super().__init__(source, Cost(source.cost.nanoseconds))
+        super().__init__(source, Cost(source.cost.nanoseconds, source.cost.latency, source.cost.thread_safe))
         self.index, self.shape = index, (len(index), len(index))
 
     def _diagonal(self) -> Floats:
