@@ -25,7 +25,8 @@ Result = TypeVar("Result")
 
 def current_client() -> distributed.Client:
     """Return the client that `device="dask"` means. A fit that is a task gives up its worker's thread until it ends."""
-    with suppress(ValueError), ExitStack() as stack:  # this is not a task
+    # Outside a task this raises ValueError, and Dask 2025.1 raises KeyError if the thread is given up already.
+    with suppress(ValueError, KeyError), ExitStack() as stack:
         client = stack.enter_context(distributed.worker_client())
         on_exit(stack.pop_all().close)
         return client
