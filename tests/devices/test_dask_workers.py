@@ -93,10 +93,11 @@ def test_workers_with_shards_do_not_look_idle(start):
     until(lambda: len(client.cluster.scheduler.workers_to_close()) == 2)
 
 
-def test_a_fit_can_be_a_task_on_the_only_thread(start):
+def test_several_fits_can_be_tasks_on_the_only_thread(start):
     client = start(1)
-    for model, y in FITS:
-        assert_allclose(client.submit(fit_on, "dask", model, y).result(120), fit_on("cpu", model, y), atol=1e-3)
+    futures = [client.submit(fit_on, "dask", model, y) for model, y in FITS]
+    for future, (model, y) in zip(futures, FITS, strict=True):
+        assert_allclose(future.result(120), fit_on("cpu", model, y), atol=1e-3)
 
 
 def test_a_paused_worker_is_passed_over(start):

@@ -1,5 +1,6 @@
 """Threads, processes, signals and the compile cache."""
 
+import contextvars
 import multiprocessing
 import os
 import signal
@@ -34,6 +35,15 @@ def test_concurrent_fits_agree_and_leave_blas_as_it_was():
         for result in pool.map(lambda _: decisions(), range(4)):
             assert_array_equal(result, expected)
     assert threadpool_info() == before
+
+
+def test_a_thread_with_a_copy_of_the_context_has_its_own_limit():
+    def limited():
+        with thread_limit(2):
+            return free_threads()
+
+    with thread_limit(3), ThreadPoolExecutor(1) as pool:
+        assert pool.submit(contextvars.copy_context().run, limited).result() == 2
 
 
 def test_each_task_runs_once_even_if_an_iterator_can_repeat_itself(monkeypatch):

@@ -9,7 +9,6 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
 
 import joblib
 
@@ -60,7 +59,7 @@ class ThreadPool:
                 return next(tasks, None)
 
         def drain() -> None:
-            _current.set(self)
+            _current.pool = self
             try:
                 while (task := take()) is not None:
                     check_cancelled()
@@ -82,18 +81,24 @@ class ThreadPool:
             raise next((error for error in errors if isinstance(error, KeyboardInterrupt)), errors[0])
 
 
-_current: ContextVar[ThreadPool | None] = ContextVar("thread_pool", default=None)
+class _Current(threading.local):
+    """A thread's pool. A context variable would leak, since Dask can start a task in a copy of another's context."""
+
+    pool: ThreadPool | None = None
+
+
+_current = _Current()
 
 
 @contextmanager
 def thread_limit(n_jobs: int | None = None) -> Iterator[None]:
     """Let `for_each` use threads inside this block. Inside another such block, the outer limit applies."""
-    if _current.get() is not None:
+    if _current.pool is not None:
         yield
         return
     pool = ThreadPool(thread_count(n_jobs))
-    token = _current.set(pool)
     try:
+        _current.pool = pool
         blas.hold(pool, 1)
         try:
             yield
@@ -104,7 +109,7 @@ def thread_limit(n_jobs: int | None = None) -> Iterator[None]:
                         stack.callback(release)
                     pool.exits.clear()
     finally:
-        _current.reset(token)
+        _current.pool = None
         blas.release(pool)
         if "executor" in vars(pool):
             pool.executor.shutdown()
@@ -112,19 +117,19 @@ def thread_limit(n_jobs: int | None = None) -> Iterator[None]:
 
 def current_pool() -> ThreadPool | None:
     """Return the thread pool of the enclosing `thread_limit`, if there is one."""
-    return _current.get()
+    return _current.pool
 
 
 def on_exit(release: Callable[[], object]) -> None:
     """Free a device's or a worker's memory when the fit ends, even though a traceback may still refer to it."""
-    if (pool := _current.get()) is not None:
+    if (pool := _current.pool) is not None:
         pool.exits.append(release)
 
 
 @contextmanager
 def lend_threads() -> Iterator[None]:
     """Let BLAS have as many threads as the pool, while that is idle and a user's function or a factorisation runs."""
-    pool = _current.get()
+    pool = _current.pool
     if pool is None or pool.is_lending or free_threads() == 1:
         yield
         return
@@ -139,19 +144,19 @@ def lend_threads() -> Iterator[None]:
 
 def free_threads() -> int:
     """Return the number of threads that `for_each` could use here."""
-    pool = _current.get()
+    pool = _current.pool
     return 1 if pool is None or pool.is_busy else pool.size
 
 
 def check_cancelled() -> None:
     """Leave a long task once another has failed or the user has pressed Ctrl-C."""
-    if (pool := _current.get()) is not None and pool.failed:
+    if (pool := _current.pool) is not None and pool.failed:
         raise CancelledError
 
 
 def for_each(work: Callable[[int], object], count: int, nanoseconds: float = float("inf")) -> None:
     """Call `work(0)` ... `work(count - 1)`, on the thread pool if it is idle and the total time repays it."""
-    pool = _current.get()
+    pool = _current.pool
     if pool is not None and count > 1 and nanoseconds > _LEAST_SHARED_NS and free_threads() > 1:
         pool.run(work, count)
         return
