@@ -6,16 +6,16 @@ and Webber, 2024, "Embrace rejection").
 """
 
 import numpy as np
-import scipy.linalg
 
 from mercer._gram.base import Gram
-from mercer._runtime.threads import check_cancelled, lend_threads
+from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Floats, Index
+from mercer._solvers.spectral.dense import lift, product, solve_lower
 
 #: Speed: the pivots that are drawn at a time, enough for matrix products to pay.
 _PROPOSALS = 160
 #: Correctness: a diagonal entry below this share of the largest is rounding, and is never a pivot.
-_LEAST_PIVOT = 1e-12
+LEAST_PIVOT = 1e-12
 
 
 def pivoted_cholesky(
@@ -27,22 +27,21 @@ def pivoted_cholesky(
     """
     factor, pivots = np.empty((rank, len(rows))), np.empty(0, np.intp)
     missing = gram.diagonal[rows] * root**2
-    floor = _LEAST_PIVOT * missing.max()
+    floor = LEAST_PIVOT * missing.max()
     while (done := len(pivots)) < rank and (missing := np.where(missing > floor, missing, 0)).sum() > max(enough, 0):
         check_cancelled()
         drawn = random.choice(len(rows), _PROPOSALS, p=missing / missing.sum())
         known = factor[:done, drawn]
         left = gram.block(rows[drawn], rows[drawn]) * root[drawn] * root[drawn, None] - known.T @ known
+        lift(left, missing[drawn])
         kept, triangle = _thin(left, np.maximum(random.random(_PROPOSALS) * missing[drawn], floor), rank - done)
         missing[drawn[0]] *= len(kept) > 0  # only rounding rejects the first
         if len(kept):
             new = drawn[kept]
             lines = gram.block(rows, rows[new]).T * root[new, None] * root
-            with lend_threads():
-                lines -= known[:, kept].T @ factor[:done]
-                lines = factor[done : done + len(new)] = scipy.linalg.solve_triangular(
-                    triangle, lines, lower=True, check_finite=False
-                )
+            lift(lines, missing[new])
+            lines -= product(known[:, kept].T, factor[:done])
+            lines = factor[done : done + len(new)] = solve_lower(triangle, lines)
             missing -= np.einsum("ij,ij->j", lines, lines)
             missing[new], pivots = 0, np.append(pivots, new)
     return factor[: len(pivots)], pivots

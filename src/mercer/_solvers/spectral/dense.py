@@ -1,0 +1,109 @@
+"""Dense products, Cholesky factors and their solves, in steps short enough for Ctrl-C.
+
+Nothing can interrupt a call to LAPACK. So a small job is one call, and a large one is LAPACK's own
+blocked algorithm with its outer loop here.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.linalg
+
+from mercer._runtime.threads import check_cancelled, lend_threads
+from mercer._runtime.types import Floats
+from mercer._solvers.spectral.lapack import call, checked
+
+EPSILON = float(np.finfo(float).eps)
+#: The operations of one step, which take about half a second on one core.
+_STEP_OPERATIONS = 2e10
+#: A step has at least this many rows or columns, below which BLAS is slow.
+_NARROWEST = 64
+#: The columns of a panel of a large factor: enough for full speed in products, and little work within the panel.
+_PANEL = 384
+#: A share of the diagonal far below its rounding, whose fourth power is still no subnormal number.
+_LIFT = 1e-60
+
+
+def is_brief(operations: float) -> bool:
+    """Return whether this much arithmetic may be one step."""
+    return operations <= _STEP_OPERATIONS
+
+
+def steps(length: int, operations_each: float, most: int | None = None) -> Iterator[slice]:
+    """Cut `range(length)` into slices of one step each."""
+    width = max(int(_STEP_OPERATIONS / max(operations_each, 1)), _NARROWEST)
+    width = min(width, most or width)
+    for start in range(0, length, width):
+        check_cancelled()
+        yield slice(start, min(start + width, length))
+
+
+def lift(values: Floats, diagonal: Floats) -> None:
+    """Add a constant that is negligible beside this diagonal.
+
+    Arithmetic on subnormal numbers is many times slower. Setting tiny values to 0 would not keep them out,
+    since elimination multiplies small values into ever smaller ones, but all then stay near the constant.
+    """
+    if len(sizes := np.abs(diagonal[diagonal != 0])):
+        values += _LIFT * sizes.min()
+
+
+def product(left: Floats, right: Floats) -> Floats:
+    """Return `left @ right`."""
+    result = np.empty((len(left), right.shape[1]))
+    with lend_threads():
+        for some in steps(len(left), 2 * right.size):
+            np.matmul(left[some], right, out=result[some])
+    return result
+
+
+def cholesky(matrix: Floats) -> Floats:
+    """Overwrite a matrix in Fortran's order with the Cholesky factor of its lower triangle, or raise `LinAlgError`."""
+    size = len(matrix)
+    lift(matrix, matrix.diagonal())
+    with lend_threads():
+        for panel in steps(size, 1, None if is_brief(size**3 / 3) else _PANEL):
+            width, corner, known = panel.stop - panel.start, matrix[panel, panel], matrix[panel, : panel.start]
+            if panel.start:
+                call("dsyrk", "L", "N", width, panel.start, -1.0, known, 1.0, corner)
+            checked("dpotrf", "L", width, corner)
+            below = matrix[panel.stop :]
+            for some in steps(len(below), 2 * width * panel.stop):
+                part, earlier = below[some, panel], below[some, : panel.start]
+                call("dgemm", "N", "T", len(part), width, panel.start, -1.0, earlier, known, 1.0, part)
+                call("dtrsm", "R", "L", "T", "N", len(part), width, 1.0, corner, part)
+    call("dlaset", "U", size - 1, size - 1, 0.0, 0.0, matrix[:, 1:])
+    return matrix
+
+
+def solve_lower(factor: Floats, right: Floats, transposed: bool = False) -> Floats:
+    """Return L^-1 right, or L'^-1 right."""
+    result = np.empty(right.shape, order="F")
+    with lend_threads():
+        for some in steps(right.shape[1], factor.size):
+            result[:, some] = scipy.linalg.solve_triangular(
+                factor, right[:, some], trans=int(transposed), lower=True, check_finite=False
+            )
+    return result
+
+
+def solve_factored(factor: Floats, right: Floats) -> Floats:
+    """Return (LL')^-1 right."""
+    return solve_lower(factor, solve_lower(factor, right), transposed=True) if len(factor) else right
+
+
+def invert(factor: Floats, both: bool) -> Floats:
+    """Return L^-1, or with `both` the lower triangle of (LL')^-1."""
+    size, factor = len(factor), np.asfortranarray(factor)
+    with lend_threads():
+        if is_brief(size**3 * 2 / 3):
+            result = factor.copy("F")
+            checked("dpotri", "L", size, result) if both else checked("dtrtri", "L", "N", size, result)
+            return result
+        result = np.eye(size, order="F")
+        for some in steps(size, factor.size, _PANEL):
+            part, rest = result[some.start :, some], factor[some.start :, some.start :]
+            for transposed in "NT" if both else "N":
+                call("dtrsm", "L", "L", transposed, "N", *part.shape, 1.0, rest, part)
+            result[some, some] = np.tril(result[some, some])
+    return result
