@@ -1,17 +1,19 @@
 """The kernel parameters of the estimators that, in scikit-learn, name their kernels as `pairwise_kernels` does."""
 
 import functools
+from typing import cast
 
 from mercer._estimators.rules import DICT, RULES
 from mercer._runtime import parameters as p
 from mercer._runtime.types import Floats, Matrix
 from mercer.kernels import ChiSquared, Cosine, Kernel, Laplacian
-from mercer.kernels._distance import chi_squared
+from mercer.kernels._chi_squared import chi_squared
 from mercer.kernels._external import NAMES, KernelLike, as_kernel
 from mercer.kernels._foreign import is_foreign
 
 _MORE_NAMES = ("polynomial", "laplacian", "cosine", "chi2", "additive_chi2")
 PAIRWISE_RULES = RULES | {
+    "degree": p.number("a whole number of at least 0", lambda value: value >= 0 and value % 1 == 0),
     "gamma": p.GAMMA | p.NONE,
     "kernel": p.one_of(*NAMES, *_MORE_NAMES) | p.Rule("a Kernel or a function", callable),
     "kernel_params": DICT | p.NONE,
@@ -24,7 +26,7 @@ def additive_chi2(X: Matrix, Z: Matrix) -> Floats:
 
 
 def pairwise_kernel(
-    kernel: KernelLike, gamma: float | str | None, degree: int, coef0: float, params: dict[str, object] | None
+    kernel: KernelLike, gamma: float | str | None, degree: float, coef0: float, params: dict[str, object] | None
 ) -> Kernel:
     """Interpret the parameters. `params` go to a function."""
     if isinstance(kernel, str) and kernel in _MORE_NAMES:
@@ -35,4 +37,7 @@ def pairwise_kernel(
         kernel = ("poly", laplacian, Cosine(), chi2, additive_chi2)[_MORE_NAMES.index(kernel)]
     elif params and not (isinstance(kernel, str | Kernel) or is_foreign(kernel)):
         kernel = functools.partial(kernel, **params)
-    return as_kernel(kernel, degree, "auto" if gamma is None else gamma, coef0)
+    if isinstance(kernel, str) and kernel == "poly":
+        PAIRWISE_RULES["degree"].check("the polynomial kernel", "degree", degree)
+        degree = int(degree)
+    return as_kernel(kernel, cast(int, degree), "auto" if gamma is None else gamma, coef0)

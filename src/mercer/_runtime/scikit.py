@@ -3,6 +3,9 @@
 Importing scikit-learn takes over a second and loads pandas. Plain arrays and the usual kernels never come here.
 """
 
+import numpy as np
+import scipy.sparse as sp
+
 from mercer._runtime.types import ArrayLike, Floats, Matrix
 
 
@@ -45,4 +48,11 @@ def unit_rows(X: Matrix) -> Matrix:
     """Scale each row to length 1, unless it is 0."""
     from sklearn.preprocessing import normalize
 
-    return normalize(X)
+    # It takes a length below 2e-15 for 0, and squares may overflow, so rows are first brought near 1, exactly.
+    if sp.issparse(X):
+        X = sp.csr_array(X, copy=True)
+        exponents = np.frexp(abs(X).max(axis=1).toarray().ravel())[1]
+        X.data = np.ldexp(X.data, -np.repeat(exponents, np.diff(X.indptr)))
+    else:
+        X = np.ldexp(X, -np.frexp(np.abs(X).max(axis=1, keepdims=True))[1])
+    return normalize(X, copy=False)

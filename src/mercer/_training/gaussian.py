@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse as sp
 
 from mercer._devices import to_device
+from mercer._points.columns import without_empty_columns
 from mercer._points.validation import take_rows
 from mercer._runtime.threads import for_each
 from mercer._runtime.types import Floats, Samples
@@ -43,10 +45,13 @@ class Observations:
         size, weights = len(self.targets), posterior.gradient_weights()
         step = max(_STRIP_VALUES // size, 64) if kernel._is_thread_safe else size
         parts: list[dict[str, Floats | float]] = [{}] * -(-size // step)
+        X, has_places = self.X, kernel._needs_originals or any(np.ndim(each) for each in kernel._tunable().values())
+        if sp.issparse(X) and not has_places:  # derivatives make the rows dense
+            X = without_empty_columns(X)[0]
 
         def strip(task: int) -> None:
             rows = np.arange(size)[some := slice(task * step, (task + 1) * step)]
-            parts[task] = kernel._gradient(take_rows(self.X, rows), self.X, weights(some), rows).parameters
+            parts[task] = kernel._gradient(take_rows(X, rows), X, weights(some), rows).parameters
 
         for_each(strip, len(parts))
         return {name: np.asarray(sum(part[name] for part in parts)) for name in parts[0]}

@@ -1,7 +1,7 @@
 """Further kernels of a distance."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -15,16 +15,19 @@ from mercer._gram.combined import CombinedGram, WhiteGram
 from mercer._gram.computed import ComputedGram
 from mercer._points.validation import check_rows, to_dense
 from mercer._runtime.parameters import GAMMA, NON_NEGATIVE, POSITIVE, POSITIVE_OR_INFINITE
-from mercer._runtime.scikit import chi_squared_distances, manhattan_distances
+from mercer._runtime.scikit import manhattan_distances
 from mercer._runtime.types import ArrayLike, Floats, Index, Matrix, Samples
 from mercer.kernels._base import Kernel
-from mercer.kernels._gradient import KernelGradient, by_distance, squared_distances
+from mercer.kernels._chi_squared import chi_squared
+from mercer.kernels._gradient import Distances, KernelGradient
 from mercer.kernels._namespace import Namespace
 from mercer.kernels._printing import ATOM, POWER, show
 from mercer.kernels._scaled import LENGTH_SCALE, PER_FEATURE, Stationary
 
 #: About what one value of the Bessel function costs. It affects only speed.
 _BESSEL_NANOSECONDS = 300.0
+#: Matern's function is 0 in float64 long before this r, and SciPy's Bessel function is NaN soon after.
+_FARTHEST = 1e8
 
 
 class Matern(Stationary):
@@ -77,19 +80,15 @@ class Matern(Stationary):
             series = series * r + math.comb(order, power) * 2**power / math.perm(2 * order, power)
         return series * xp.exp(-r)
 
-    def _bessel(self, squared_distance: Floats, order: float, at_zero: float) -> Floats:
-        r = np.sqrt(2 * self.nu * squared_distance) / self.length_scale
-        with np.errstate(all="ignore"):
-            factor = (1 - self.nu) * math.log(2) - math.lgamma(self.nu) + order * np.log(r) - r
-            values = np.exp(factor) * scipy.special.kve(order, r)
-        return np.where(np.isfinite(values), values, at_zero)
+    def _radius(self, squared_distance: Floats) -> Floats:
+        return np.minimum(np.sqrt(2 * self.nu * squared_distance) / self.length_scale, _FARTHEST)
 
     def _plain_gram(self, X: Matrix, rows: Index, may_centre: bool) -> KernelGram:
         if self._is_elementary:
             return super()._plain_gram(X, rows, may_centre)
         distances = ComputedGram.over(Program(lambda pairs, xp: pairs.squared_distance), X, rows, False)
         return CombinedGram(
-            lambda squared: self._bessel(squared, self.nu, 1.0),
+            lambda squared: _matern(self.nu, self._radius(squared)),
             [distances],
             is_arithmetic=False,
             nanoseconds=_BESSEL_NANOSECONDS,
@@ -98,15 +97,43 @@ class Matern(Stationary):
     def _plain_gradient(self, X: Matrix, Z: Matrix, weight: Floats) -> KernelGradient:
         if self._is_elementary:
             return super()._plain_gradient(X, Z, weight)
-        squared = squared_distances(X, Z)
-        pull = weight * self._bessel(squared, self.nu - 1, 0.0) * (-self.nu / self.length_scale**2)
-        return KernelGradient(by_distance(X, Z, pull), {"length_scale": -2 * (pull * squared).sum()})
+        distances = Distances(X, Z)
+        r = self._radius(distances.squared)
+        if self.nu > 1:
+            slope = _matern(self.nu - 1, r) / (2 * (self.nu - 1))
+        else:  # infinite at 0, where it counts as 0
+            slope = np.nan_to_num(_bessel(self.nu, self.nu - 1, r), posinf=0.0)
+        pull = weight * slope * (-self.nu / self.length_scale**2)
+        gradient = distances.gradient(pull)
+        gradient.parameters["length_scale"] = -2 * (pull * distances.squared).sum()
+        return gradient
 
     def _tunable(self) -> dict[str, float | Floats]:
         return {"length_scale": self.length_scale}
 
     def _text(self) -> tuple[str, int]:
         return f"matern_{show(self.nu)}(|x - z| / {show(self.length_scale)})", ATOM
+
+
+def _bessel(nu: float, order: float, r: Floats) -> Floats:
+    """Return 2^(1 - nu) / Gamma(nu) r^order K_order(r), which is not finite where K overflows."""
+    with np.errstate(all="ignore"):
+        logarithm = (1 - nu) * math.log(2) - math.lgamma(nu) + order * np.log(r) - r
+        return np.exp(logarithm + np.log(scipy.special.kve(order, r)))
+
+
+def _matern(nu: float, r: Floats) -> Floats:
+    """Return Matern's function. Where a high order overflows, it comes by recurrence from the lowest two."""
+    values = _bessel(nu, nu, r)
+    lost = ~np.isfinite(values)
+    values[lost] = 1.0
+    if nu > 2 and len(near := r[lost := lost & (r > 0)]):
+        order = nu - math.ceil(nu) + 2
+        before, last = _matern(order - 1, near), _matern(order, near)
+        for step in range(math.ceil(nu) - 2):
+            before, last = last, last + near**2 / (4 * (order + step) * (order + step - 1)) * before
+        values[lost] = last
+    return values
 
 
 class RationalQuadratic(Stationary):
@@ -187,7 +214,12 @@ class Laplacian(Stationary):
         return SummedGram(lambda x, z: abs(x - z), _manhattan, self._resolved(None, None).gamma, X, rows)
 
     def _plain_gradient(self, X: Matrix, Z: Matrix, weight: Floats) -> KernelGradient:
-        return _exponential_gradient(_manhattan, lambda x, z: np.sign(x - z), self.gamma, X, Z, weight)
+        pull, gradient = _exponential_gradient(_manhattan(X, Z), self.gamma, weight)
+        gradient.rows, gradient.stretch = rows, stretch = np.empty(X.shape), np.empty(X.shape[1])
+        for feature, (x, z) in enumerate(_features(X, Z)):
+            terms = pull * np.sign(differences := x - z)
+            rows[:, feature], stretch[feature] = terms.sum(axis=1), np.vdot(terms, differences)
+        return gradient
 
     def _text(self) -> tuple[str, int]:
         return f"exp(-{show(self.gamma)} |x - z|_1)", ATOM
@@ -234,10 +266,11 @@ class ChiSquared(Kernel):
         return SummedGram(term, chi_squared, cast(float, self._resolved(None, None).gamma), X, rows)
 
     def _gradient(self, X: Matrix, Z: Matrix, weight: Floats, own: Index | None) -> KernelGradient:
-        def derivative(x: Floats, z: Floats) -> Floats:
-            return (x - z) * (x + 3 * z) / np.maximum((x + z) ** 2, 1e-300)
-
-        return _exponential_gradient(chi_squared, derivative, cast(float, self.gamma), X, Z, weight)
+        pull, gradient = _exponential_gradient(chi_squared(X, Z), cast(float, self.gamma), weight)
+        if own is None:
+            ratios = (np.divide(x - z, x + z + (x == z)) for x, z in _features(X, Z))
+            gradient.rows = np.column_stack([(pull * ratio * (2 - ratio)).sum(axis=1) for ratio in ratios])
+        return gradient
 
     def _text(self) -> tuple[str, int]:
         return f"exp(-{show(self.gamma)} chi2(x, z))", ATOM
@@ -254,23 +287,16 @@ def _manhattan(X: Matrix, Z: Matrix) -> Floats:
     return manhattan_distances(*sides)
 
 
-def chi_squared(X: Matrix, Z: Matrix) -> Floats:
-    """Return the matrix of chi-squared distances."""
-    return chi_squared_distances(*(to_dense(side).astype(np.float64) for side in (X, Z)))
-
-
-def _exponential_gradient(
-    distance: Callable[[Matrix, Matrix], Floats],
-    derivative: Callable[[Floats, Floats], Floats],
-    gamma: float,
-    X: Matrix,
-    Z: Matrix,
-    weight: Floats,
-) -> KernelGradient:
-    distances = distance(X, Z)
+def _exponential_gradient(distances: Floats, gamma: float, weight: Floats) -> tuple[Floats, KernelGradient]:
+    """Differentiate sum(weight * exp(-gamma * distances)) by each distance, and by gamma alone."""
     pull = -gamma * weight * np.exp(-gamma * distances)
-    rows = [(pull * derivative(x[:, None], z)).sum(axis=1) for x, z in zip(to_dense(X).T, to_dense(Z).T, strict=True)]
-    return KernelGradient(np.column_stack(rows), {"gamma": (pull * distances).sum()})
+    return pull, KernelGradient(0.0, {"gamma": (pull * distances).sum()})
+
+
+def _features(X: Matrix, Z: Matrix) -> Iterator[tuple[Floats, Floats]]:
+    """Yield each feature of X as a column, with that of Z as a row."""
+    for x, z in zip(to_dense(X).T, to_dense(Z).T, strict=True):
+        yield x.astype(float)[:, None], z.astype(float)
 
 
 class White(Kernel):

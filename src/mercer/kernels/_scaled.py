@@ -80,11 +80,8 @@ class Stationary(Kernel):
         origin, unit = column_medians(sample_rows(Z, np.arange(Z.shape[0]))), self._at_unit_scale()
         left, right = (to_dense(self._stretch(side, origin)) for side in (X, Z))
         gradient = unit._plain_gradient(left, right, weight)
-        # With symmetric weights over all pairs, Z contributes as much as X.
-        others = gradient if own is not None else unit._plain_gradient(right, left, weight.T)
-        stretch = (gradient.rows * left).sum(axis=0) + (others.rows * (left if own is not None else right)).sum(axis=0)
         name, power = self._scale()
-        return KernelGradient(gradient.rows * self._factors(X), gradient.parameters | {name: power * stretch})
+        return KernelGradient(gradient.rows * self._factors(X), gradient.parameters | {name: power * gradient.stretch})
 
     def _plain_gradient(self, X: Matrix, Z: Matrix, weight: Floats) -> KernelGradient:
         return super()._gradient(X, Z, weight, None)
