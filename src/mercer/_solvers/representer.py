@@ -10,9 +10,12 @@ from collections.abc import Callable
 import numpy as np
 
 from mercer._gram.base import Gram
+from mercer._runtime.scikit import convergence_warning
 from mercer._runtime.types import Floats
+from mercer._runtime.warn import warn
 from mercer._solvers.limits import Limits
-from mercer._solvers.spectral.ridge import solve_ridge
+from mercer._solvers.spectral.dense import EPSILON
+from mercer._solvers.spectral.ridge import DIRECT_TOLERANCE, solve_ridge
 
 Derivative = Callable[[Floats], Floats]
 
@@ -21,7 +24,7 @@ Derivative = Callable[[Floats], Floats]
 _BISECTIONS = 56
 #: The relative residual of each ridge regression, far below any `tol`, since the step measures the error.
 _INNER_TOLERANCE = 1e-10
-#: Coefficients below this share of the largest are rounding, and become 0.
+#: Coefficients below this share of the largest, alone and times their kernel values, are rounding, and become 0.
 _NEGLIGIBLE = 1e-13
 
 # Speed.
@@ -52,6 +55,7 @@ def minimise(gram: Gram, derivative: Derivative, penalty: float, limits: Limits)
     coef, values, anchor = np.zeros((3, len(rows)))
     width = float(np.abs(gram.diagonal).mean() or 1.0) / penalty
     inner, error = Limits(_INNER_TOLERANCE, spare_bytes=limits.spare_bytes), np.inf
+    is_singular = False
 
     def slopes(values: Floats) -> Floats:
         return _smoothed(derivative, values + width * anchor, width)
@@ -66,7 +70,9 @@ def minimise(gram: Gram, derivative: Derivative, penalty: float, limits: Limits)
         step = -gradient / penalty
         if len(bent := np.flatnonzero(curvature * width > _FLAT)):
             pull = gram.matmul(bent, rows, step)[:, None]
-            step[bent] -= solve_ridge(gram, bent, curvature[bent], pull, penalty, inner).coef[:, 0]
+            solution = solve_ridge(gram, bent, curvature[bent], pull, penalty, inner)
+            step[bent] -= solution.coef[:, 0]
+            is_singular |= solution.reason == "precision"
         change = gram.matmul(rows, rows, step)
         low, high, length, start = 0.0, 1.0, 1.0, float(gradient @ change)
         for _ in range(_MOST_TRIALS):  # bisect for where the objective stops falling
@@ -83,4 +89,21 @@ def minimise(gram: Gram, derivative: Derivative, penalty: float, limits: Limits)
             break
         if np.abs(change).max() <= smoothing:
             anchor, width = slope, width * (_WIDTH_FACTOR if width * np.abs(slope).max() > _LEAST_WIDTH * size else 1)
-    return np.where(np.abs(coef) > _NEGLIGIBLE * np.abs(coef).max(), coef, 0.0), float(error)
+    terms = np.maximum(np.abs(coef), np.abs(slope) / penalty)
+    if (is_singular and error > limits.tol) or _is_blurred(gram, derivative, terms, values):
+        warn(
+            "Rounding in float64 hides the minimum, or the kernel is indefinite. "
+            "Standardise the features, or give the squared norm more weight.",
+            convergence_warning(),
+        )
+    sizes = np.abs([coef, coef * gram.scale])
+    return np.where((sizes > _NEGLIGIBLE * sizes.max(axis=1, keepdims=True)).any(axis=0), coef, 0.0), float(error)
+
+
+def _is_blurred(gram: Gram, derivative: Derivative, coef: Floats, values: Floats) -> bool:
+    """Return whether the values are sums of terms so large that rounding matters, both to them and to the losses."""
+    blur = EPSILON * gram.scale * np.linalg.norm(coef * gram.scale)
+    if blur.max() <= DIRECT_TOLERANCE * np.abs(values).max():
+        return False
+    above, below = derivative(values + blur), derivative(values - blur)
+    return bool(np.abs(above - below).max() > DIRECT_TOLERANCE * np.abs(above).max())

@@ -11,10 +11,14 @@ from mercer._devices import to_device
 from mercer._gram.computed import ComputedGram
 from mercer._points.design import Design
 from mercer._points.validation import take_rows
-from mercer._runtime.threads import lend_threads
+from mercer._runtime.scikit import convergence_warning
 from mercer._runtime.types import Floats, Samples
-from mercer._solvers.linear.hessian import solve_definite
-from mercer._solvers.spectral.ridge import RidgeSolution, leave_one_out, solve_ridge
+from mercer._runtime.warn import warn
+from mercer._solvers.limits import TINY
+from mercer._solvers.spectral import leave_one_out
+from mercer._solvers.spectral.dense import EPSILON
+from mercer._solvers.spectral.ridge import DIRECT_TOLERANCE, RidgeSolution, solve_ridge
+from mercer._solvers.spectral.weights import WeightProblem
 from mercer._training import diagnosis
 from mercer._training.convergence import Convergence, warn_if_short
 from mercer._training.options import Options
@@ -24,6 +28,10 @@ from mercer.rkhs import Function
 
 #: The most features for which the linear kernel's weights are solved for directly. It bounds the memory for X'X.
 _MOST_WEIGHTS = 8000
+#: Leverages cost n d^2 for each alpha, and an eigendecomposition this many times n^3. It affects only speed.
+_DECOMPOSITION_COST = 4
+#: Leave-one-out residuals are in doubt if a generous estimate of their rounding is over this share of them.
+_HELD_OUT_TOLERANCE = 1e-3
 
 
 @dataclass
@@ -47,10 +55,11 @@ class RidgeTraining:
         self.X, self.shape, self.fit_intercept, self.options = X, y.shape, fit_intercept, options
         self.kernel, self.order = kernel._resolved(X, sample_weight), np.flatnonzero(sample_weight)
         self.weight, targets = sample_weight[self.order], y.reshape(len(y), -1)[self.order]
-        self.origin = self.weight @ targets / self.weight.sum() * fit_intercept
+        self.origin = self.weight / self.weight.sum() @ targets * fit_intercept
         self.targets = targets - self.origin
         self.gram = training_gram(self.kernel, X, self.order, may_centre=fit_intercept, advice=self._advice)
         self.working = to_device(self.gram, options.device)
+        self._held_out_doubt = 0.0
 
     def _advice(self) -> str:
         columns = diagnosis.column_suspects(self.X, self.options.feature_names)
@@ -68,26 +77,61 @@ class RidgeTraining:
         if len(self.order) < 2:
             raise ValueError("Leaving one out needs two rows, but X has 1 sample with weight.")
         with self._naming_overflow():
-            return leave_one_out(self.working, self.weight, self.targets, alphas, self.fit_intercept) ** 2
+            held_out = self._held_out(alphas)
+        if (doubtful := held_out.errors > _HELD_OUT_TOLERANCE).any():
+            self._held_out_doubt = float(held_out.errors.max())
+            warn(
+                f"Rounding in float64 hides the leave-one-out errors at alpha = {alphas[doubtful].tolist()}, "
+                f"so {self.options.name} may have chosen wrongly. {self._advice()}",
+                convergence_warning(),
+            )
+        return held_out.residuals**2
+
+    def _held_out(self, alphas: Floats) -> leave_one_out.HeldOut:
+        """Take the cheaper way, and for the linear kernel the other where that loses digits."""
+
+        def by_kernel(alphas: Floats) -> leave_one_out.HeldOut:
+            return leave_one_out.by_kernel(self.working, self.weight, self.targets, alphas, self.fit_intercept)
+
+        def by_weights(alphas: Floats) -> leave_one_out.HeldOut:
+            return leave_one_out.by_weights(self._weight_problem(self.targets), alphas)
+
+        size, width = len(self.order), self._n_weights
+        ways = [by_kernel, by_weights] if width <= _MOST_WEIGHTS else [by_kernel]
+        if width <= min(size, _MOST_WEIGHTS) and len(alphas) * width**2 <= _DECOMPOSITION_COST * size**2:
+            ways = [by_weights, by_kernel] if size <= _MOST_WEIGHTS else [by_weights]
+        held_out = ways[0](alphas)
+        if len(ways) > 1 and len(places := np.flatnonzero(held_out.errors > leave_one_out.GOOD_ENOUGH)):
+            held_out.improve(places, ways[1](alphas[places]))
+        return held_out
 
     def solve(self, alphas: Floats, method: str) -> RidgeModel:
         """Return the model with these alphas, one for each target."""
+        may_use_weights = method == "auto" and alphas.all() and self._n_weights <= _MOST_WEIGHTS
         with self._naming_overflow():
-            if method == "auto" and alphas.all() and self._has_few_weights:
+            if may_use_weights and self._n_weights <= len(self.order):
                 function, coef, level, solutions = self._by_weights(alphas)
             else:
                 function, coef, level, solutions = self._by_coefficients(alphas, method)
+                if may_use_weights and any(each.reason == "precision" for each in solutions):
+                    function, coef, level, solutions = self._by_weights(alphas)
         dual_coef = np.zeros(self.shape)
         dual_coef[self.order] = self._shaped(coef)
         convergence = Convergence._of(solutions, time.monotonic() - self.options.started)
         warn_if_short(convergence, self.options.name, self.options.tol, self._advice)
+        if self._held_out_doubt:
+            convergence = replace(convergence, reason="precision", gap=max(convergence.gap, self._held_out_doubt))
         intercept, steps = (self.origin + level).reshape(self.shape[1:])[()], max(each.steps for each in solutions)
         return RidgeModel(function, intercept, dual_coef, solutions[-1].method, steps, convergence)
 
     @property
-    def _has_few_weights(self) -> bool:
-        n_features = getattr(self.X, "shape", [0])[-1]
-        return isinstance(self.kernel, Linear) and n_features <= min(len(self.order), _MOST_WEIGHTS)
+    def _n_weights(self) -> float:
+        """The length of a weight vector, which only the linear kernel has."""
+        return getattr(self.X, "shape", [0])[-1] if isinstance(self.kernel, Linear) else np.inf
+
+    def _weight_problem(self, targets: Floats) -> WeightProblem:
+        assert isinstance(self.gram, ComputedGram)
+        return WeightProblem(Design(self.gram.left, float(self.fit_intercept)), self.weight, targets)
 
     def _shaped(self, columns: Floats) -> Floats:
         return columns.reshape(len(columns), *self.shape[1:])
@@ -97,22 +141,23 @@ class RidgeTraining:
 
     def _by_weights(self, alphas: Floats) -> tuple[Function, Floats, Floats, list[RidgeSolution]]:
         """Return the function, the dual coefficients, the intercepts, and how the solve went."""
-        assert isinstance(self.gram, ComputedGram)
-        weight, targets, rows = self.weight, self.targets, np.arange(len(self.order))
-        design = Design(self.gram.left, float(self.fit_intercept))
-        with lend_threads():
-            products, weights = design.outer_sum(rows, weight), design.transposed_times(rows, weight[:, None] * targets)
-        penalised = np.append(np.ones(design.width - 1), not self.fit_intercept)
+        problem, gap = self._weight_problem(self.targets), 0.0
+        weights = np.empty((problem.design.width, len(alphas)))
         for alpha in np.unique(alphas):
-            diagonal = products.diagonal() + alpha * penalised
-            weights[:, alphas == alpha] = solve_definite(products.copy(), diagonal, weights[:, alphas == alpha])
-        coef, level = weight[:, None] * (targets - design.times(rows, weights)) / alphas, weights[-1]
-        # The weight vectors themselves as centres are exact even for a tiny alpha.
-        function = Function(self.kernel, weights[:-1].T, self._shaped(np.eye(len(alphas))))
-        if self.gram.centering_terms():  # the function differs from the centred one by a constant
-            level = level + (targets[0] - level - alphas * coef[0] / weight[0]) - self._at_first_row(function)
-        objective = -float((coef * targets).sum()) / 2
-        return function, coef, level, [RidgeSolution(coef, "weights", 0.0, 1, objective=objective)]
+            solution = problem.solve(float(alpha))
+            weights[:, alphas == alpha], gap = solution.weights[:, alphas == alpha], max(gap, solution.error)
+        coef, level = self.weight[:, None] * problem.residuals(weights) / alphas, weights[-1]
+        vectors, layout = weights[:-1], problem.design.points.layout
+        if self.fit_intercept:  # the rows were measured from an origin, and predictions cancel it again
+            level = level - layout.origin @ vectors
+            blur = EPSILON * np.abs(layout.origin) @ np.abs(vectors)
+            gap = max(gap, float((blur / np.maximum(np.abs(self.targets).max(axis=0), TINY)).max()))
+        # The weight vectors themselves as centres are exact even for a tiny alpha. A function measures rows from
+        # its median centre, which a majority of zeros keeps at 0: weights have other units, and would swamp them.
+        centers = np.r_[vectors.T, np.zeros((2 * len(alphas), len(vectors)))]
+        function = Function(self.kernel, centers, self._shaped(np.eye(len(centers), len(alphas))))
+        reason, objective = "converged" if gap <= DIRECT_TOLERANCE else "precision", -(coef * self.targets).sum() / 2
+        return function, coef, level, [RidgeSolution(coef, "weights", gap, 1, reason, float(objective))]
 
     def _by_coefficients(self, alphas: Floats, method: str) -> tuple[Function, Floats, Floats, list[RidgeSolution]]:
         """Return the same, from the kernel matrix."""

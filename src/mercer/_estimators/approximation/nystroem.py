@@ -77,7 +77,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     approximation_error_: float
     _rules: ClassVar = PAIRWISE_RULES | {
         "coef0": p.FINITE | p.NONE,
-        "degree": p.integer(0) | p.NONE,
+        "degree": PAIRWISE_RULES["degree"] | p.NONE,
         "n_components": p.integer(1),
         "subsample": p.integer(1),
     }
@@ -88,7 +88,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         *,
         gamma: float | str | None = None,
         coef0: float | None = None,
-        degree: int | None = None,
+        degree: float | None = None,
         kernel_params: dict[str, object] | None = None,
         n_components: int = 100,
         random_state: Seed = None,

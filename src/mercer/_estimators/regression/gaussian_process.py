@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import ClassVar, Literal, Self, overload
 
 import numpy as np
-import scipy.linalg
 import scipy.optimize
 from sklearn.base import MultiOutputMixin, RegressorMixin, clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -22,9 +21,12 @@ from mercer._points.blocks import ArrayBlocks
 from mercer._points.validation import count_rows, take_rows
 from mercer._points.weights import check_per_row
 from mercer._runtime import parameters as p
-from mercer._runtime.threads import lend_threads, thread_limit
+from mercer._runtime.threads import thread_limit
 from mercer._runtime.types import ArrayLike, Floats, Samples, Seed
 from mercer._runtime.warn import warn
+from mercer._solvers.spectral.dense import lift, product, solve_lower
+from mercer._solvers.spectral.eigen import eigh, is_brief_to_decompose
+from mercer._training.diagnosis import column_suspects
 from mercer._training.gaussian import Observations
 from mercer.kernels import Kernel
 from mercer.kernels._external import KernelLike, as_kernel
@@ -44,6 +46,16 @@ def _likelihood(
     return posterior.likelihood, free.gradient(
         kernel, observations.gradient(kernel, posterior)
     ) if with_gradient else zeros
+
+
+def _draw(mean: Floats, covariance: Floats, count: int, random: np.random.RandomState) -> Floats:
+    """Return normal vectors as columns. Short ones are drawn as scikit-learn does, which Ctrl-C cannot stop."""
+    if is_brief_to_decompose(len(mean)):
+        lift(covariance, covariance.diagonal())
+        return random.multivariate_normal(mean, covariance, count, check_valid="ignore").T
+    values, vectors = eigh(np.asfortranarray(covariance))
+    normal = random.standard_normal((count, len(mean))) * np.sqrt(np.maximum(values, 0))
+    return mean[:, None] + product(vectors, normal.T)
 
 
 class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegressor):
@@ -74,7 +86,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
     Attributes
     ----------
     kernel_ : kernel
-        With its fitted parameters, of the same kind as `kernel`.
+        With its fitted parameters, of the same kind as `kernel`. Its white noise may be changed, to
+        predict with another. After any other change, `predict` refuses.
     function_ : mercer.rkhs.Function
         The posterior mean, less `intercept_`, which is 0 unless `normalize_y`.
     jitter_ : float
@@ -190,8 +203,14 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
         self.theta_ = self._optimise(free, observations) if tuned else free.theta
         self.kernel_ = free.kernel_at(self.theta_) if tuned else start
         posterior = observations.posterior(kernel := as_kernel(self.kernel_))
-        if posterior.jitter:
-            warn(f"The kernel matrix is singular in float64, so a jitter of {posterior.jitter:.3g} was added to alpha.")
+        if posterior.jitter or not posterior.is_accurate:
+            columns = column_suspects(X, vars(self).get("feature_names_in_"))
+            outcome = (
+                f"a jitter of {posterior.jitter:.3g} was added to alpha"
+                if posterior.jitter
+                else "rounding shows in the mean, the deviations or the likelihood"
+            )
+            warn(f"The kernel matrix is singular in float64, so {outcome}. {columns}Raise alpha, or add white noise.")
         self.L_, self.jitter_, self.log_marginal_likelihood_value_ = (
             posterior.factor,
             posterior.jitter,
@@ -266,7 +285,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
             return (self._means(X), self._deviations(X)) if return_std else self._means(X)
         fitted = "function_" in vars(self)
         kernel, spread = (
-            (self.function_.kernel, self._spread) if fitted else (self._prior(), np.ones(self.n_targets or 1))
+            (as_kernel(self.kernel_), self._spread) if fitted else (self._prior(), np.ones(self.n_targets or 1))
         )
         scale = spread**2 if len(spread) > 1 else spread[0] ** 2
         mean = self._mean(X) if fitted else np.zeros((count_rows(kernel._check_input(X)), *np.shape(scale)))
@@ -278,13 +297,13 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
             if not fitted:
                 return np.zeros((0, count_rows(X)))
             values = kernel(X, self.X_train_).T
-            with lend_threads():
-                return scipy.linalg.solve_triangular(self.L_, values, lower=True, check_finite=False)
+            lift(values, self.L_.diagonal() ** 2)
+            return solve_lower(self.L_, values)
 
         with thread_limit(self.n_jobs):
             if return_cov:
                 known = explained(checked)
-                return mean, np.multiply.outer(kernel(checked) - known.T @ known, scale)
+                return mean, np.multiply.outer(kernel(checked) - product(known.T, known), scale)
             batches = np.array_split(np.arange(len(mean)), len(mean) // 2048 + 1)
             known = np.concatenate([(explained(take_rows(checked, rows)) ** 2).sum(axis=0) for rows in batches])
             return mean, np.sqrt(np.multiply.outer(np.maximum(kernel.diag(checked) - known, 0), scale))
@@ -301,6 +320,6 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
         """Draw functions at `X`, of shape (n_rows, n_samples) or (n_rows, n_targets, n_samples)."""
         random, (mean, covariance) = check_random_state(random_state), self.predict(X, return_cov=True)
         if mean.ndim == 1:
-            return random.multivariate_normal(mean, covariance, n_samples, check_valid="ignore").T
+            return _draw(mean, covariance, n_samples, random)
         targets = zip(mean.T, np.moveaxis(covariance, -1, 0), strict=True)
-        return np.stack([random.multivariate_normal(*each, n_samples, check_valid="ignore").T for each in targets], 1)
+        return np.stack([_draw(*each, n_samples, random) for each in targets], 1)

@@ -133,7 +133,7 @@ class KernelRidge(_Ridge):
         *,
         kernel: KernelLike = "linear",
         gamma: float | str | None = None,
-        degree: int = 3,
+        degree: float = 3,
         coef0: float = 1,
         kernel_params: dict[str, object] | None = None,
         fit_intercept: bool = False,
@@ -174,7 +174,8 @@ class KernelRidge(_Ridge):
 class KernelRidgeCV(_Ridge):
     """Kernel ridge regression with the alpha whose exact leave-one-out error is least.
 
-    One eigendecomposition serves every alpha. It needs the whole kernel matrix, three times over.
+    One eigendecomposition serves every alpha. It needs the whole kernel matrix, up to four times over.
+    The linear kernel with few features needs none.
 
     Parameters
     ----------
@@ -213,7 +214,7 @@ class KernelRidgeCV(_Ridge):
         *,
         kernel: KernelLike = "linear",
         gamma: float | str | None = None,
-        degree: int = 3,
+        degree: float = 3,
         coef0: float = 1,
         kernel_params: dict[str, object] | None = None,
         fit_intercept: bool = False,
