@@ -86,6 +86,52 @@ def test_a_table_model_brings_its_preprocessing():
     assert_allclose(results["probabilities"], chances, atol=1e-9)
 
 
-def test_what_onnx_cannot_hold_is_refused():
-    mercer.save(mercer.SVC(kernel=k.Laplacian()).fit(*blobs()), "model")
-    assert "needs a kernel of the dot product" in command("export model -o model.onnx", status=1).err
+@pytest.mark.parametrize("kernel", [k.Matern(nu=0.8), k.Matern(nu=0.8, length_scale=[1, 2, 3])], ids=repr)
+def test_what_onnx_cannot_hold_is_refused_by_name(kernel):
+    mercer.save(mercer.SVC(kernel=k.RBF() + kernel).fit(*blobs()), "model")
+    assert f"cannot compute the kernel {kernel!r}" in command("export model -o model.onnx", status=1).err
+
+
+KERNELS = [
+    k.RBF(),
+    k.Matern(nu=0.5),
+    2 * k.RBF(sigma=[1, 2, 3]) + k.White(noise=0.1),
+    k.Matern(length_scale=[1, 2, 3]) * k.Periodic(period=2.5).on([0]) + k.Constant(value=3),
+    (k.RationalQuadratic().on([0, -1]) + k.White(noise=0.5)).normalized() ** 3,
+    k.Laplacian(gamma=[1, 2, 0.5]),
+    k.ChiSquared() + k.Cosine(),
+    k.Linear().on(slice(1, 3)) + k.Laplacian(),
+]
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+@pytest.mark.parametrize(("offset", "apart"), [(0, 0), (1.7e9, 0), (0, 1e8)])
+def test_an_export_predicts_as_its_model_does(kernel, offset, apart):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 3, (60, 3))
+    y = np.sin(X[:, :2]) + X[:, 2:]
+    X[:, 0] += offset + apart * rng.integers(0, 3, 60)
+    process = mercer.GaussianProcessRegressor(kernel, alpha=0.1, optimizer=None, normalize_y=True).fit(X[:40], y[:40])
+    mercer.save(process, "model")
+    assert_allclose(run({"X": X})["prediction"], process.predict(X), atol=1e-6 if apart else 1e-10, rtol=0)
+    mercer.save(ball := mercer.SVDD(kernel=kernel).fit(X[:40]), "model")
+    assert_allclose(run({"X": X})["scores"], ball.decision_function(X), atol=1e-6 if apart else 1e-10, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        mercer.SVR(kernel=k.Linear() + k.RBF()),
+        mercer.SVDD(kernel="linear"),
+        mercer.KernelRidge(fit_intercept=True),
+        mercer.KernelRidge(kernel=(k.Linear() + k.RBF()).on([0, 1]), fit_intercept=True),
+    ],
+    ids=repr,
+)
+def test_dot_products_of_timestamps(model):
+    X = blobs(60)[0]
+    y, X = X[:, 0] + np.sin(X[:, 1]), X + 1.7e9
+    mercer.save(model.fit(X, y), "model")
+    results = run({"X": X})
+    expected = model.decision_function(X) if "scores" in results else model.predict(X)
+    assert_allclose(results.get("scores", results.get("prediction")), expected, atol=1e-5, rtol=0)

@@ -3,11 +3,12 @@
 import numpy as np
 
 from mercer._estimators.base import Estimator
+from mercer._estimators.regression.expansion import ExpansionRegressor
 from mercer._estimators.svm.classifier import KernelClassifier
 from mercer._estimators.svm.novelty import SVDD, OneClassSVM
 from mercer._exchange.libsvm import metadata_of
 from mercer._exchange.onnx.graph import Graph, Node
-from mercer._formula.program import Program
+from mercer._exchange.onnx.kernels import kernel_values
 from mercer._points.validation import to_dense
 from mercer._runtime.types import Array
 from mercer._tabular.encoders import Category, Encoder, Number, Pairs
@@ -64,29 +65,27 @@ def _outputs(graph: Graph, X: Node, model: Estimator) -> tuple[Node, tuple[int, 
         return X @ np.atleast_2d(to_dense(model.coef_)).T + np.asarray(model.intercept_, float), ()
     function, intercept = model.function_, np.asarray(model.intercept_, float)
     kernel, shape = function.kernel, function.coef.shape[1:]
-    if not kernel._is_traced or not kernel._has_points:
-        raise ValueError(f"ONNX export needs a kernel of the dot product and the Euclidean distance, not {kernel!r}.")
+    if isinstance(model, ExpansionRegressor):
+        model._check_kernel_unchanged()
+    if not kernel._has_points or len(getattr(function.centers, "shape", ())) != 2:
+        raise ValueError(f"ONNX export cannot compute the kernel {kernel!r}, whose samples are not rows of numbers.")
     if isinstance(kernel, Linear) and not isinstance(model, SVDD):
         return X @ function._linear_weights().toarray().T + intercept, shape
     if function.coef.shape[0] * (function.centers.shape[1] + len(function._sums)) > _MOST_VALUES:
         raise ValueError("The model is over the 2 GB that an ONNX file can hold. Compress it first.")
-    centers, coef = to_dense(function.centers).astype(float), function._table.toarray()
-    if not len(centers):
-        centers, coef = np.zeros((1, centers.shape[1])), np.zeros((1, coef.shape[1]))
-    origin, program = np.median(centers, axis=0), Program(kernel.formula)
-    near, shifted = X - origin, centers - origin  # as in our own prediction, which keeps the digits of far-off data
-    dots = near @ shifted.T
-
-    def dot() -> Node:
-        return dots + (near @ origin[:, None]) + centers @ origin
-
-    def distance() -> Node:
-        return graph("Max", (near * near).total() + (shifted**2).sum(axis=1) - dots * 2, 0)
-
-    values = graph("Expand", program.run(dot, distance, graph.constant(0), graph), graph("Shape", dots)) @ coef
-    if isinstance(model, SVDD):
-        values = values * 2 - program.run(lambda: (X * X).total(), lambda: graph.constant(0), graph.constant(0), graph)
-    return values + intercept, shape
+    centers, coef = function.centers, function._table.toarray()
+    if not len(coef):
+        return X.zeros(coef.shape[1]) + intercept, shape
+    # A compressed ball's coefficients no longer sum to 1, so another origin would change more than a constant.
+    is_ball = isinstance(model, SVDD)
+    may_centre = not is_ball or function.approximation_error is None
+    values = kernel_values(kernel, X, centers, may_centre)
+    sums = (values.pairs + X.zeros(len(coef))) @ coef
+    if is_ball:
+        return sums * 2 - values.own() + (model._constant if may_centre else intercept), shape
+    if terms := values.centering_terms:
+        sums = sums + terms[0] * function._sums + terms[1] @ coef
+    return sums + intercept, shape
 
 
 def _classify(graph: Graph, values: Node, model: Estimator, classes: Array) -> None:

@@ -1,5 +1,6 @@
 """A small way to write an ONNX graph as arithmetic, in float64."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from mercer._runtime.extras import require
+from mercer._runtime.types import Floats
 from mercer._version import __version__
 
 _OPSET, _IR_VERSION = 19, 9
@@ -52,6 +54,13 @@ class Node:
     def __matmul__(self, other: "Operand") -> "Node":
         return self.graph("MatMul", self, other)
 
+    def __pow__(self, exponent: int) -> "Node":
+        return self * self if exponent == 2 else self.graph("Pow", self, float(exponent))
+
+    def zeros(self, width: int) -> "Node":
+        """Return this many zeros for each row."""
+        return self.graph("Expand", np.zeros(width), self.graph("Shape", self.take([0])))
+
     def take(self, places: ArrayLike, axis: int = 1) -> "Node":
         """Pick entries along an axis."""
         return self.graph("Gather", self, np.asarray(places, np.int64), axis=axis)
@@ -78,6 +87,7 @@ class Graph:
     def __init__(self) -> None:
         self.onnx = require("onnx", "onnx", "Exporting to ONNX")
         self._nodes: list[Any] = []
+        self._numbers = itertools.count()
         self._constants: list[Any] = []
         self._inputs: list[Any] = []
         self._outputs: list[object] = []
@@ -90,7 +100,7 @@ class Graph:
     def __call__(self, operator: str, *operands: Operand, **attributes: object) -> Node:
         """Apply an operator."""
         names = [(each if isinstance(each, Node) else self.constant(each)).name for each in operands]
-        self._nodes.append(self.onnx.helper.make_node(operator, names, [f"/n{len(self._nodes)}"], **attributes))
+        self._nodes.append(self.onnx.helper.make_node(operator, names, [f"/n{next(self._numbers)}"], **attributes))
         return Node(self, self._nodes[-1].output[0])
 
     def constant(self, value: ArrayLike) -> Node:
@@ -99,6 +109,20 @@ class Graph:
         array = array.astype(object) if array.dtype.kind == "U" else array
         self._constants.append(self.onnx.numpy_helper.from_array(array, f"/c{len(self._constants)}"))
         return Node(self, self._constants[-1].name)
+
+    def over_features(self, term: Callable[[Node, Node], Node], X: Node, centers: Floats) -> Node:
+        """Return sum_j term(X[i, j], centers[k, j]), by a loop that holds only one matrix of terms at a time."""
+        helper, outer, number = self.onnx.helper, self._nodes, next(self._numbers)
+        total, x, z = (Node(self, f"/loop{number}{name}") for name in ("total", "x", "z"))
+        self._nodes = []
+        result = total + term(x.reshape(-1, 1), z)
+        steps, self._nodes = self._nodes, outer
+        *inputs, output = (
+            helper.make_tensor_value_info(node.name, self.onnx.TensorProto.DOUBLE, [None] * rank)
+            for node, rank in ((total, 2), (x, 1), (z, 1), (result, 2))
+        )
+        body = helper.make_graph(steps, f"loop{number}", inputs, [output])
+        return self("Scan", X.zeros(len(centers)), self("Transpose", X), centers.T, body=body, num_scan_inputs=2)
 
     def _value(self, name: str, dtype: DTypeLike, shape: list[int]) -> object:
         kind = self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(object if np.dtype(dtype).kind == "U" else dtype))
