@@ -55,7 +55,7 @@ def minimise(gram: Gram, derivative: Derivative, penalty: float, limits: Limits)
     coef, values, anchor = np.zeros((3, len(rows)))
     width = float(np.abs(gram.diagonal).mean() or 1.0) / penalty
     inner, error = Limits(_INNER_TOLERANCE, spare_bytes=limits.spare_bytes), np.inf
-    is_singular = False
+    is_singular = _is_blurred(gram, derivative, derivative(values) / penalty, values)
 
     def slopes(values: Floats) -> Floats:
         return _smoothed(derivative, values + width * anchor, width)
