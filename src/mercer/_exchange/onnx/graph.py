@@ -87,6 +87,7 @@ class Graph:
     def __init__(self) -> None:
         self.onnx = require("onnx", "onnx", "Exporting to ONNX")
         self._nodes: list[Any] = []
+        self._used: set[str] = set()
         self._numbers = itertools.count()
         self._constants: list[Any] = []
         self._inputs: list[Any] = []
@@ -100,6 +101,7 @@ class Graph:
     def __call__(self, operator: str, *operands: Operand, **attributes: object) -> Node:
         """Apply an operator."""
         names = [(each if isinstance(each, Node) else self.constant(each)).name for each in operands]
+        self._used.update(names)
         self._nodes.append(self.onnx.helper.make_node(operator, names, [f"/n{next(self._numbers)}"], **attributes))
         return Node(self, self._nodes[-1].output[0])
 
@@ -145,7 +147,8 @@ class Graph:
         if sum(constant.ByteSize() for constant in self._constants) > 2**31 - 2**20:
             raise ValueError("The model is over the 2 GB that an ONNX file can hold. Compress it first.")
         helper = self.onnx.helper
-        graph = helper.make_graph(self._nodes, "mercer", self._inputs, self._outputs, self._constants)
+        constants = [each for each in self._constants if each.name in self._used]  # runtimes warn of others
+        graph = helper.make_graph(self._nodes, "mercer", self._inputs, self._outputs, constants)
         model = helper.make_model(
             graph,
             opset_imports=[helper.make_opsetid("", _OPSET)],
