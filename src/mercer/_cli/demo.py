@@ -7,6 +7,7 @@ from sklearn.datasets import load_wine
 
 from mercer._cli import terminal
 from mercer._cli.commands import mercer
+from mercer._files.signals import cleaning_up
 
 
 def demo(as_json: bool) -> None:
@@ -15,7 +16,8 @@ def demo(as_json: bool) -> None:
     table = wines.data.assign(cultivar=wines.target.map(dict(enumerate("ABC"))))
     commands = ["fit wines.csv --target cultivar -o wines.mercer", "predict wines.mercer new.csv --probabilities"]
     terminal.say("The first fit after installing compiles the solver, which takes about half a minute, once.")
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    folder = tempfile.TemporaryDirectory()
+    with cleaning_up(folder.cleanup), contextlib.chdir(folder.name):
         table.drop(table.index[::60]).to_csv("wines.csv", index=False)
         table[::60].drop(columns="cultivar").to_csv("new.csv", index=False)
         for command in [f"{commands[0]} --json"] if as_json else commands:

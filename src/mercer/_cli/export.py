@@ -11,7 +11,7 @@ from mercer._cli.inputs import open_model, table_for
 from mercer._cli.predict import encoded_lots
 from mercer._exchange.libsvm import dump_libsvm_model, metadata_of
 from mercer._exchange.onnx.export import to_onnx
-from mercer._files.streams import written
+from mercer._files.output import format_suffix, is_standard_output, written
 from mercer._files.svmlight import exact, format_rows
 from mercer._tabular.encoders import Category, Pairs
 from mercer._tabular.model import TableModel
@@ -21,7 +21,7 @@ from mercer._tabular.readers.table import Rows
 def export(model: str, output: str, format: str | None, encoded: bool, as_json: bool) -> None:
     """Write the model in another format, and say what it takes."""
     terminal.check_output(output, model)
-    given, format = open_model(model), format or ("onnx" if output.lower().endswith(".onnx") else "libsvm")
+    given, format = open_model(model), format or ("onnx" if format_suffix(output) == ".onnx" else "libsvm")
     if not hasattr(given, "predict"):
         raise ValueError(f"{model} holds a {type(given).__name__}, and only models that predict can be exported.")
     notes = []
@@ -38,9 +38,10 @@ def export(model: str, output: str, format: str | None, encoded: bool, as_json: 
             stream.write(content)
     else:
         dump_libsvm_model(given, output, zero_based=bool(metadata_of(given).is_zero_based))
-    if as_json and output != "-":
+    as_json = as_json and not is_standard_output(output)
+    if as_json:
         terminal.show([terminal.as_json({"output": output, "format": format, "notes": notes})])
-    for note in notes * (not as_json or output == "-"):
+    for note in notes * (not as_json):
         terminal.say(f"note: {note}")
 
 

@@ -7,7 +7,8 @@ from typing import Any
 from mercer._cli import terminal
 from mercer._cli.inputs import column_list, reading_options
 from mercer._cli.inspection import describe, description_lines
-from mercer._exchange.archive import save
+from mercer._exchange.archive import check_name, save
+from mercer._files.output import is_standard_output
 from mercer._tabular.readers.formats import open_table
 from mercer._tabular.readers.layout import Expected
 from mercer._tabular.tuning import Recipe
@@ -35,9 +36,10 @@ def _setting(text: str) -> tuple[str, Any]:
 
 def fit(data: str, output: str | None, as_json: bool, quiet: bool, **flags: Any) -> None:
     """Fit, save and report."""
-    if output == "-":
+    if output and is_standard_output(output):
         raise ValueError("A model needs a path, as the report goes to standard output.")
-    if output:
+    if output is not None:
+        check_name(output)
         terminal.check_output(output, data)
     params = {
         "device": flags["device"],
@@ -54,6 +56,8 @@ def fit(data: str, output: str | None, as_json: bool, quiet: bool, **flags: Any)
             for name in ("model", "kernel", "search", "search_rows", "folds", "max_time", "probability", "seed")
         },
     )
+    if isinstance(checkpoint := recipe.params.get("checkpoint"), str):
+        terminal.check_output(checkpoint, data)
     named = [flags[use] for use in ("target", "weight", "margin") if flags[use]]
     with open_table(data, reading_options(flags), Expected(named)) as table:
         choices = Choices(

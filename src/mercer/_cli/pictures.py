@@ -1,5 +1,6 @@
 """`mercer plot`."""
 
+import io
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from mercer._cli import terminal
 from mercer._cli.inputs import open_model, table_for
 from mercer._cli.predict import encoded_lots
-from mercer._files.streams import written
+from mercer._files.output import format_suffix, is_standard_output, written
 from mercer._points.validation import to_dense
 from mercer._runtime.extras import require
 
@@ -28,10 +29,18 @@ def plot(model: str, data: str | None, output: str | None, as_json: bool, **flag
     figure.set_size_inches(5.8 * len(panels), 4.6)
     for panel, ax in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
         panel(ax)
+    figure.savefig(picture := io.BytesIO(), format=format_suffix(output)[1:] or "png", dpi=110)
     with written(output) as stream:
-        figure.savefig(stream, format=Path(output).suffix[1:] or "png", dpi=110)
-    if output != "-":
+        stream.write(picture.getvalue())
+    if not is_standard_output(output):
         terminal.show([terminal.as_json({"output": output}) if as_json else f"Saved {output}."])
+
+
+def _literal(text: str) -> str:
+    """Return a user's text as it can be drawn. Fonts have no control characters, and SVG forbids them."""
+    import mercer.plot
+
+    return mercer.plot._literal(terminal.printable(text))
 
 
 def _panels(model: Any) -> list[Any]:
@@ -51,8 +60,6 @@ def _panels(model: Any) -> list[Any]:
 
 
 def _confusion(held_out: dict[str, Any], ax: Any) -> None:
-    from mercer.plot import _literal
-
     counts, labels = np.array(held_out["confusion"]), [_literal(label[:20]) for label in held_out["labels"]]
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
@@ -85,7 +92,7 @@ def _over_rows(given: Any, data: str, flags: dict[str, Any]) -> Any:
         if (first := next(lots, None)) is None:
             raise ValueError(f"{table.name} has no rows of data.")
     rows, X = first[0], to_dense(first[1])
-    names = [mercer.plot._literal(each.name) + " (scaled)" * bool(model.report_) for each in model._encoders] * 2 or [
+    names = [_literal(each.name) + " (scaled)" * bool(model.report_) for each in model._encoders] * 2 or [
         "",
         "",
     ]
@@ -97,12 +104,12 @@ def _over_rows(given: Any, data: str, flags: dict[str, Any]) -> Any:
             y = [codes.get(text, np.nan) for text in rows.columns[place[0]].texts()] if place and codes else None
             mercer.plot.boundary(estimator, mercer.plot._as_fitted(estimator, X, None), y, ax=ax)
             for text, label in zip(ax.get_legend().get_texts(), model._labels or [], strict=False):
-                text.set_text(mercer.plot._literal(label))
+                text.set_text(_literal(label))
         else:
             x = mercer.plot._span(X, 400)
             ax.plot(x, model._predict(x[:, None]))
             if place:
                 ax.scatter(X, rows.columns[place[0]].numbers(), s=12, color="black", alpha=0.5)
-        ax.set(xlabel=names[0], ylabel=names[1] if width == 2 else mercer.plot._literal(model._target or "prediction"))
+        ax.set(xlabel=names[0], ylabel=names[1] if width == 2 else _literal(model._target or "prediction"))
 
     return draw

@@ -8,9 +8,13 @@ from typing import Any
 
 import click
 
+from mercer._files.output import check_writable
+
 
 def printable(text: str) -> str:
     """Spell out control characters."""
+    if text.isprintable():
+        return text
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
@@ -44,9 +48,10 @@ def check_output(path: str, *inputs: str) -> None:
     """Fail before the work, rather than after it, if the result could not be written or would replace an input."""
     if path == "-":
         return
-    if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
-        raise ValueError(
-            f"Cannot write {path}: {'it is a folder' if os.path.isdir(path) else 'its folder does not exist'}."
-        )
+    try:
+        check_writable(path)
+    except OSError as error:
+        raise ValueError(f"Cannot write {path}: {error.strerror}.") from None
+    inputs = tuple("/dev/stdin" if each == "-" else each for each in inputs)
     if os.path.isfile(path) and any(os.path.isfile(each) and os.path.samefile(each, path) for each in inputs):
         raise ValueError(f"Writing {path} would replace an input. Choose another name.")

@@ -17,7 +17,8 @@ import numpy as np
 from mercer._exchange.records.record import Fields, Keys, UnknownNameError
 from mercer._exchange.values import Packer, Unpacker
 from mercer._files import limits
-from mercer._files.streams import FileFormatError, Source, opened, written
+from mercer._files.output import format_suffix, written_archive
+from mercer._files.streams import FileFormatError, Source, name_of, opened
 from mercer._runtime import parameters as p
 from mercer._runtime.types import Array, File
 from mercer._runtime.warn import warn
@@ -37,7 +38,7 @@ def save(model: object, path: File) -> None:
     model : object
         One that holds a user's own function or class cannot be saved, and the error says which.
     path : path or binary file object
-        A path is written atomically.
+        A path is written atomically, and compressed if it ends in .gz, .bz2, .xz or .zst. It may not end in .onnx.
 
     See Also
     --------
@@ -50,11 +51,12 @@ def save(model: object, path: File) -> None:
     >>> mercer.load("model.mercer")
     SVC(C=3)
     """
+    check_name(path)
     packer = Packer()
     content = packer.pack_model(model)
     if sum(array.nbytes for array in packer.arrays.values()) > limits.MODEL_BYTES:
         warn(f"The model has over {limits.MODEL_BYTES >> 30} GiB, so mercer.load will need a larger max_bytes.")
-    with written(path) as stream, zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with written_archive(path) as archive:
         digests = {}
         for name, array in packer.arrays.items():
             with archive.open(name, "w", force_zip64=array.nbytes > 2**30) as member:
@@ -66,6 +68,15 @@ def save(model: object, path: File) -> None:
             raise ValueError(f"The model's text takes over {limits.DESCRIPTION_BYTES >> 20} MiB, which is the limit.")
         archive.writestr(_DESCRIPTION, description)
         archive.writestr(_DIGEST, hashlib.sha256(description).hexdigest())
+
+
+def check_name(path: File) -> None:
+    """Refuse a name that promises ONNX."""
+    if format_suffix(path) == ".onnx":
+        raise ValueError(
+            f"{name_of(path)} would not hold ONNX. Save the model under another name, such as model.mercer, and then "
+            "run: mercer export model.mercer -o model.onnx"
+        )
 
 
 class _Hashed:

@@ -11,7 +11,8 @@ from mercer._estimators.svm.novelty import OneClassSVM
 from mercer._estimators.svm.nu_svc import NuSVC
 from mercer._estimators.svm.svc import SVC
 from mercer._estimators.svm.svr import SVR, NuSVR
-from mercer._files.streams import Source, opened, written
+from mercer._files.output import written
+from mercer._files.streams import Source, opened
 from mercer._files.svmlight import BASE
 from mercer._libsvm.liblinear import write_liblinear
 from mercer._libsvm.libsvm import name_and_parameters, write_libsvm

@@ -1,4 +1,4 @@
-"""Open what is compressed or piped, and write files whole or not at all."""
+"""Open what is compressed or piped."""
 
 import bz2
 import codecs
@@ -7,17 +7,14 @@ import io
 import json
 import lzma
 import os
-import secrets
-import shutil
 import sys
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 from mercer._files import limits
 from mercer._runtime.types import File
@@ -170,56 +167,3 @@ def opened(given: File) -> Iterator[Source]:
             if getattr(error, "errno", None) is not None:  # the system's, not a decompressor's
                 raise
             raise FileFormatError(f"{name} is cut short or damaged: {error}") from error
-
-
-_PACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-
-
-class _AsText:
-    def __init__(self, stream: io.TextIOBase) -> None:
-        self._stream = stream
-
-    def write(self, data: bytes) -> None:
-        self._stream.write(data.decode())
-
-
-@contextmanager
-def written(target: File) -> Iterator[IO[bytes]]:
-    """Write bytes to an open file, to "-" for standard output, or to a path, compressed as its suffix says.
-
-    A path is replaced only once all is on the disk.
-    """
-    if not isinstance(target, str | os.PathLike):
-        yield cast(IO[bytes], _AsText(target)) if isinstance(target, io.TextIOBase) else target
-    elif target == "-":
-        sys.stdout.flush()
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-    elif os.path.exists(target) and not os.path.isfile(target):  # a pipe or a device
-        with open(target, "wb") as stream:
-            yield stream
-    else:
-        with _replacing(Path(target)) as stream, ExitStack() as stack:
-            pack = _PACKERS.get(Path(target).suffix)
-            yield stack.enter_context(pack(stream, "wb")) if pack else stream
-
-
-@contextmanager
-def _replacing(target: Path) -> Iterator[IO[bytes]]:
-    path = target.resolve()
-    draft = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.tmp")
-    try:
-        with open(draft, "xb") as stream:
-            with suppress(FileNotFoundError):
-                shutil.copymode(path, draft)
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        os.replace(draft, path)
-    except OSError as error:
-        if error.filename == str(draft):
-            error.filename = str(target)
-        raise
-    finally:
-        with suppress(OSError):
-            draft.unlink()

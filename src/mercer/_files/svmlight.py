@@ -7,8 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
+from mercer._files.output import written
 from mercer._files.scanner import Lines, pieces, scan
-from mercer._files.streams import FileFormatError, Source, opened, written
+from mercer._files.streams import FileFormatError, Source, opened
 from mercer._points.validation import check_rows
 from mercer._points.weights import check_per_row
 from mercer._runtime import parameters as p

@@ -8,9 +8,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mercer._files.streams import opened, written
+from mercer._files.output import check_writable, written_archive
+from mercer._files.streams import opened
 from mercer._runtime.threads import Lock
 from mercer._runtime.types import Floats, Path
+from mercer._runtime.warn import warn
 from mercer._solvers.dual.problem import Problem, Solution, Start
 
 _SECONDS_BETWEEN = 5.0
@@ -21,6 +23,11 @@ class Checkpoint:
 
     def __init__(self, path: Path, kernel: object, problems: list[Problem]) -> None:
         self._path, self._lock, self._due = os.path.abspath(path), Lock(), 0.0
+        self._has_warned = False
+        try:
+            check_writable(self._path)
+        except OSError as error:
+            raise OSError(error.errno, f"The checkpoint cannot be written ({error.strerror})", self._path) from None
         digest = hashlib.sha256(type(kernel).__name__.encode() if " at 0x" in repr(kernel) else repr(kernel).encode())
         for problem in problems:
             for array in (problem.rows, problem.target, problem.lower, problem.upper, np.array(problem.totals)):
@@ -55,14 +62,26 @@ class Checkpoint:
             self.write()
 
     def write(self) -> None:
-        """Write the file, and plan to spend at most a twentieth of the time on that."""
+        """Write the file, and plan to spend at most a twentieth of the time on that. A failure does not end the fit."""
         with self._lock:
             began = time.monotonic()
-            with written(self._path) as stream:
-                np.savez(stream, mercer_checkpoint=self._digest, coef=self._coef)
+            try:
+                with written_archive(self._path) as archive:
+                    for name, array in {"mercer_checkpoint": np.array(self._digest), "coef": self._coef}.items():
+                        with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                            np.lib.format.write_array(member, array)
+            except OSError as error:
+                if not self._has_warned:
+                    self._has_warned = True
+                    warn(f"The checkpoint {self._path} could not be written ({error.strerror}). The fit goes on.")
             self._due = time.monotonic() + max(_SECONDS_BETWEEN, 20 * (time.monotonic() - began))
 
     def discard(self) -> None:
         """Remove the file of a fit that has finished."""
-        if os.path.exists(self._path):
+        try:
             os.remove(self._path)
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except OSError as error:
+            if not self._has_warned:
+                warn(f"The checkpoint {self._path} of the finished fit could not be removed ({error.strerror}).")

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import click
 
+from mercer._cli import terminal
+
 #: Each flag's value, by its letter.
 Flags = dict[str, Any]
 
@@ -109,9 +111,9 @@ def run_tool(name: str, arguments: list[str]) -> int:
             click.echo(_usage(name))
             return 1
         if len(paths) > len(files):
-            click.echo(f"WARNING: {' '.join(paths[len(files) :])} is ignored, as flags must come first", err=True)
+            terminal.say(f"WARNING: {' '.join(paths[len(files) :])} is ignored, as flags must come first")
         importlib.import_module(f"mercer._cli.libsvm.{name.removeprefix('svm-')}").run(values, *paths[: len(files)])
     except UsageError as error:
-        click.echo(f"ERROR: {error}", err=True)
+        terminal.say(f"ERROR: {error}")
         return 1
     return 0

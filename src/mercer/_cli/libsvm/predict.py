@@ -7,8 +7,9 @@ from mercer._cli import terminal
 from mercer._cli.libsvm.data import kernel_rows, lots_of, regression_scores
 from mercer._cli.libsvm.flags import Flags, UsageError
 from mercer._cli.libsvm.probabilities import class_probabilities, file_order
+from mercer._files.output import written
 from mercer._files.scanner import Lines
-from mercer._files.streams import opened, written
+from mercer._files.streams import opened
 from mercer._files.svmlight import columns_of
 from mercer._libsvm.model import LiblinearModel, LibsvmModel
 from mercer._libsvm.text import read_model

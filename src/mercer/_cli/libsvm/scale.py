@@ -12,8 +12,9 @@ from mercer._cli import terminal
 from mercer._cli.libsvm.data import lots_of
 from mercer._cli.libsvm.flags import Flags, UsageError
 from mercer._files import limits
+from mercer._files.output import written
 from mercer._files.scanner import Lines
-from mercer._files.streams import FileFormatError, opened, quoted, written
+from mercer._files.streams import FileFormatError, opened, quoted
 from mercer._runtime.types import Floats, Index
 
 

@@ -11,8 +11,9 @@ from mercer._cli import terminal
 from mercer._cli.libsvm.data import Shuffler, kernel_rows, lots_of, regression_scores
 from mercer._cli.libsvm.flags import Flags, UsageError
 from mercer._cli.libsvm.probabilities import class_probabilities
+from mercer._files.output import written
 from mercer._files.scanner import Lines
-from mercer._files.streams import FileFormatError, written
+from mercer._files.streams import FileFormatError
 from mercer._libsvm.libsvm import KERNELS, TYPES, constant_classifier, in_file_order, write_libsvm
 from mercer._libsvm.model import LibsvmMetadata, LibsvmModel
 from mercer._runtime.threads import thread_limit
