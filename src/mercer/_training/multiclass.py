@@ -217,6 +217,8 @@ def pick_classes(scores: Floats, classes: Array, tie_order: Index | None = None)
 
     With `tie_order`, ties go as in LIBLINEAR: to the earliest of several classes, but to the later of two.
     """
+    if len(classes) == 1:
+        return classes.repeat(len(scores))
     if tie_order is not None and scores.ndim == 2:
         return classes[tie_order[scores[:, tie_order].argmax(axis=1)]]
     if tie_order is not None:
