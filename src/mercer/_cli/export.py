@@ -63,17 +63,22 @@ def encode(model: str, data: str, output: str, **flags: Any) -> None:
         by_name = fitted._has_header == table.has_header and (table.has_header or table.names == fitted._columns)
         place = table.matches(fitted._target or "label") if by_name or table.is_sparse else []
         for rows, X in lots:
-            stream.write(b"".join(format_rows(map(exact, _targets(fitted, rows, place)), sp.csr_array(X), 1)))
+            heads = list(map(exact, _targets(fitted, rows, place)))
+            heads = rows.pairs.with_qids(heads) if rows.pairs else heads
+            stream.write(b"".join(format_rows(heads, sp.csr_array(X), 1)))
 
 
 def _targets(model: TableModel, rows: Rows, place: list[int]) -> list[float]:
     if not place:
         return [0.0] * len(rows)
-    if model._labels is None or rows.pairs:
+    if rows.pairs:
+        return rows.pairs.labels().tolist()
+    if model._labels is None:
         return np.nan_to_num(rows.columns[place[0]].numbers()).tolist()
     column = rows.columns[place[0]]
     labels = replace(column, values=np.array(model._labels, object), decimal=model._decimal)
     places = Category(column.name, list(labels.categories())).places(column)
     if (unknown := (places < 0) & (column.texts() != "")).any():
         raise column.fault(np.argmax(unknown), "is not one of the model's classes.")
-    return np.where(places < 0, 0.0, model.estimator_.classes_[places]).tolist()
+    classes = model.estimator_.classes_
+    return np.where(places < 0, 0, classes[places] if classes.dtype.kind in "biuf" else places).tolist()

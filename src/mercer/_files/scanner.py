@@ -6,6 +6,7 @@ Compiled code finds the tokens, and Arrow turns them into correctly rounded floa
 import codecs
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Self
 
 import numpy as np
@@ -15,9 +16,12 @@ import scipy.sparse as sp
 from mercer._files import limits
 from mercer._files.streams import FileFormatError, Source, quoted
 from mercer._runtime.compiler import compiled
-from mercer._runtime.types import Floats, Index, Matrix
+from mercer._runtime.types import Array, Flags, Floats, Index, Matrix
 
+#: From here on, a float64 no longer holds every integer.
+EXACT_INTEGERS = 2**53
 _PIECE_BYTES = 2**21
+_LEAST_QID = -(2**63)
 _BARE, _MOST_INDEX = -1, limits.FEATURE_INDEX
 _NEWLINE, _SPACE, _HASH, _PLUS, _COMMA, _MINUS, _ZERO, _COLON, _Q, _I, _D = b"\n #+,-0:qid"
 _FAULTS = (
@@ -25,6 +29,7 @@ _FAULTS = (
     "is not of the form index:value",
     "has an index that is not a whole number of at least 0",
     f"has an index over the limit of {_MOST_INDEX:.0e}",
+    "has a qid that is not a 64-bit integer",
 )
 
 
@@ -35,10 +40,13 @@ class Lines:
     numbers: Index
     n_bare: Index
     bare: Floats
-    qids: Index  # -1 where there is none
+    has_qid: Flags
+    qids: Index
     n_pairs: Index
     indices: Index
     values: Floats
+    long_bare: Array  # the text of each number that `is_long`, in order
+    long_values: Array
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
@@ -56,9 +64,40 @@ class Lines:
         indptr = np.append(0, self.n_pairs.cumsum()).astype(kind)
         return sp.csr_matrix((self.values, (self.indices - base).astype(kind), indptr), (len(self.numbers), width))
 
+    def labels(self) -> Array:
+        """Return `bare`, as Python's numbers if floats would round an integer among them."""
+        return _unrounded(self.bare, self.long_bare)
+
+    def exact_values(self, are_integers: bool = False) -> Array:
+        """Return `values`, as Python's numbers if floats would round an integer among them."""
+        return _unrounded(self.values, self.long_values, are_integers)
+
+    def with_qids(self, labels: list[str]) -> list[str]:
+        """Return what stands before each line's pairs, given its label as text."""
+        rows = zip(labels, self.has_qid.tolist(), self.qids.tolist(), strict=True)
+        return [f"{label} qid:{qid}" if has_qid else label for label, has_qid, qid in rows]
+
     def line_of(self, entry: int | np.integer) -> int:
         """Return the number of the line that holds a pair."""
         return int(self.numbers[np.searchsorted(self.n_pairs.cumsum(), entry, side="right")])
+
+
+def is_long(numbers: Floats) -> Flags:
+    """Flag the floats that may be an integer's neighbour."""
+    return (numbers >= EXACT_INTEGERS) | (numbers <= -EXACT_INTEGERS)
+
+
+def _unrounded(numbers: Floats, texts: Array, are_integers: bool = False) -> Array:
+    result = numbers
+    for place, text in zip(np.flatnonzero(is_long(numbers)).tolist(), texts, strict=True):
+        typed, number = Decimal(text.decode()), float(numbers[place])
+        # With an exponent, and the digits that the float itself prints, it is that float.
+        printed = Decimal(repr(number)), Decimal(f"{number:.{len(typed.as_tuple().digits) - 1}e}")
+        is_float = not are_integers and b"e" in text.lower() and typed in printed
+        if typed != number and not is_float and typed == typed.to_integral_value():
+            result = numbers.astype(object) if result is numbers else result
+            result[place] = int(typed)
+    return result
 
 
 def pieces(source: Source, first_line: int = 1) -> Iterator[tuple[int, bytes]]:
@@ -77,6 +116,7 @@ def pieces(source: Source, first_line: int = 1) -> Iterator[tuple[int, bytes]]:
         if cut:
             yield first_line, text[:cut]
         if not data:
+            source.ends_within_line = bool(rest.strip()) and not rest.endswith(b"\r")
             return
         first_line, rest = first_line + text.count(b"\n"), text[cut:]
 
@@ -88,7 +128,7 @@ def scan(text: bytes, first_line: int, name: str, lists: bool = False) -> Lines:
     indices, starts, table = (
         np.empty(room, np.int64),
         np.empty(room, np.int32),
-        np.empty((text.count(b"\n"), 4), np.intp),
+        np.empty((text.count(b"\n"), 5), np.int64),
     )
     n_lines, n_tokens, is_sorted, fault, place = _scan(data, lists, digits, ends, indices, starts, table)
 
@@ -106,17 +146,21 @@ def scan(text: bytes, first_line: int, name: str, lists: bool = False) -> Lines:
         )
     if fault:
         raise error(place, _FAULTS[fault])
-    is_pair, (offsets, n_bare, qids, n_pairs) = indices[:n_tokens] != _BARE, table[:n_lines].T.copy()
-    lines = Lines(
-        first_line + offsets, n_bare, numbers[~is_pair], qids, n_pairs, indices[:n_tokens][is_pair], numbers[is_pair]
-    )
+    is_pair, (offsets, n_bare, has_qid, qids, n_pairs) = indices[:n_tokens] != _BARE, table[:n_lines].T.copy()
+    pairs = np.flatnonzero(is_pair)
     if not is_sorted:
         owners = np.repeat(np.arange(n_lines), n_pairs)
-        order = np.lexsort((lines.indices, owners))
-        lines.indices, lines.values = lines.indices[order], lines.values[order]
-        if (twice := (np.diff(lines.indices) == 0) & (np.diff(owners) == 0)).any():
-            raise error(int(starts[:n_tokens][is_pair][order[np.argmax(twice) + 1]]), "repeats an index of its line")
-    return lines
+        pairs = pairs[np.lexsort((indices[pairs], owners))]
+        if (twice := (np.diff(indices[pairs]) == 0) & (np.diff(owners) == 0)).any():
+            raise error(int(starts[pairs[np.argmax(twice) + 1]]), "repeats an index of its line")
+    bare, values = numbers[~is_pair], numbers[pairs]
+    long_bare, long_values = (
+        np.array([digits[ends[token] : ends[token + 1]].tobytes() for token in some.tolist()], object)
+        for some in (np.flatnonzero(~is_pair)[is_long(bare)], pairs[is_long(values)])
+    )
+    return Lines(
+        first_line + offsets, n_bare, bare, has_qid > 0, qids, n_pairs, indices[pairs], values, long_bare, long_values
+    )
 
 
 def _floats(tokens: pa.Array) -> tuple[Floats, int | None]:
@@ -135,6 +179,23 @@ def _floats(tokens: pa.Array) -> tuple[Floats, int | None]:
 
 
 @compiled
+def _read_qid(data: Index, at: int) -> tuple[int, int, bool]:
+    """Return the integer at a place, where it ends, and whether the whole token is one of 64 bits."""
+    is_negative, negated = data[at] == _MINUS, 0  # the negative range is the larger
+    if is_negative or data[at] == _PLUS:
+        at += 1
+    first = at
+    while _ZERO <= data[at] < _ZERO + 10:
+        digit = int(data[at]) - _ZERO
+        if negated < (_LEAST_QID + digit + 9) // 10:
+            return 0, at, False
+        negated, at = negated * 10 - digit, at + 1
+    if at == first or (data[at] > _SPACE and data[at] != _HASH) or (negated == _LEAST_QID and not is_negative):
+        return 0, at, False
+    return negated if is_negative else -negated, at, True
+
+
+@compiled
 def _scan(
     data: Index, lists: bool, digits: Index, ends: Index, indices: Index, starts: Index, table: Index
 ) -> tuple[int, int, bool, int, int]:
@@ -143,14 +204,15 @@ def _scan(
     Return the numbers of lines and tokens, whether indices rise, and any fault with its place.
     """
     at = line = n_lines = n_tokens = used = n_bare = n_pairs = 0
-    qid, last, is_sorted = -1, -1, True
+    has_qid, qid, last, is_sorted = False, 0, -1, True
     while at < len(data):
         byte = data[at]
         if byte == _NEWLINE:
-            if n_bare or n_pairs or qid >= 0:
-                table[n_lines, 0], table[n_lines, 1], table[n_lines, 2], table[n_lines, 3] = line, n_bare, qid, n_pairs
+            if n_bare or n_pairs or has_qid:
+                table[n_lines, 0], table[n_lines, 1], table[n_lines, 2] = line, n_bare, has_qid
+                table[n_lines, 3], table[n_lines, 4] = qid, n_pairs
                 n_lines += 1
-            at, line, n_bare, n_pairs, qid, last = at + 1, line + 1, 0, 0, -1, -1
+            at, line, n_bare, n_pairs, has_qid, last = at + 1, line + 1, 0, 0, False, -1
             continue
         if byte == _SPACE or 9 <= byte <= 12 or (lists and byte == _COMMA and n_bare and not n_pairs):
             at += 1
@@ -160,20 +222,19 @@ def _scan(
                 at += 1
             continue
         start, index = at, 0
-        is_qid = byte == _Q and data[at + 1] == _I and data[at + 2] == _D and data[at + 3] == _COLON
-        at += 4 * is_qid
-        first_digit = at
+        if byte == _Q and data[at + 1] == _I and data[at + 2] == _D and data[at + 3] == _COLON:
+            if has_qid or n_pairs:
+                return n_lines, n_tokens, is_sorted, 1, start
+            qid, at, has_qid = _read_qid(data, at + 4)
+            if not has_qid:
+                return n_lines, n_tokens, is_sorted, 4, start
+            continue
         while _ZERO <= data[at] < _ZERO + 10:
-            index = index * 10 + (data[at] - _ZERO) if index <= _MOST_INDEX // 10 else _MOST_INDEX + 1
+            index = index * 10 + (int(data[at]) - _ZERO) if index <= _MOST_INDEX // 10 else _MOST_INDEX + 1
             at += 1
-        if is_qid or (data[at] == _COLON and at > start):
+        if data[at] == _COLON and at > start:
             if index > _MOST_INDEX:
                 return n_lines, n_tokens, is_sorted, 3, start
-            if is_qid:
-                if at == first_digit or qid >= 0 or n_pairs or (data[at] > _SPACE and data[at] != _HASH):
-                    return n_lines, n_tokens, is_sorted, 1, start
-                qid = index
-                continue
             at, is_sorted, last, n_pairs = at + 1, is_sorted and index > last, index, n_pairs + 1
         else:
             at, index, n_bare = start, _BARE, n_bare + 1
@@ -185,7 +246,7 @@ def _scan(
                 break
             digits[used] = data[at]
             at, used = at + 1, used + 1
-        if index == _BARE and (n_pairs or qid >= 0):
+        if index == _BARE and (n_pairs or has_qid):
             return n_lines, n_tokens, is_sorted, 1, start
         indices[n_tokens], starts[n_tokens], ends[n_tokens + 1] = index, start, used
         n_tokens += 1

@@ -18,6 +18,7 @@ from typing import IO, Any
 
 from mercer._files import limits
 from mercer._runtime.types import File
+from mercer._runtime.warn import warn
 
 _HEAD_BYTES = 2**20
 _MOST_LAYERS = 3
@@ -72,6 +73,7 @@ class Source:
     stream: IO[bytes]
     _stack: ExitStack
     _file: IO[bytes] | None = None  # the same bytes, if they can be sought in
+    ends_within_line: bool = False  # known once the text has been read
 
     @property
     def is_all_in_head(self) -> bool:
@@ -109,11 +111,17 @@ class Source:
                 if "\0" in line:
                     raise FileFormatError(f"{self.name}, line {number}: this is binary data, not text.")
                 line.encode()  # which refuses the stand-ins for bytes that were not text
+                self.ends_within_line = bool(line.strip()) and not line.endswith(("\n", "\r"))
                 yield line.removeprefix("\ufeff")
         except UnicodeError:
             raise FileFormatError(
                 f"{self.name}, line {max(number, 1)}: this is not {encoding} text. Give its encoding."
             ) from None
+
+    def warn_if_cut(self) -> None:
+        """Warn of a last line without an end, in a format whose writers always give it one."""
+        if self.ends_within_line:
+            warn(f"{self.name} may be cut short: its last line has no line break. If it is whole, add one.")
 
     def too_long(self, number: int) -> FileFormatError:
         """Return the error for a line over the limit."""

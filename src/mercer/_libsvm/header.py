@@ -13,19 +13,22 @@ from mercer._files.streams import FileFormatError, Source, quoted
 from mercer._runtime.types import Array, Floats, Index
 
 _MOST_KEYS = 30
+#: The keys with a number for each pair of classes. Any other has at most one for each class.
+_PAIRWISE = ("rho", "probA", "probB")
+_MOST_BYTES_A_CLASS = 32
 
 
 class ModelText:
     """A model file's header, and its `body`, which follows the line `SV` or `w`."""
 
     def __init__(self, source: Source) -> None:
-        self.name, self._keys = source.name, dict[str, tuple[int, list[str]]]()
+        self.name, self._keys = source.name, dict[str, tuple[int, str]]()
         lots = pieces(source)
         for number, text in lots:
             start = 0
             while start < len(text):
                 end = text.index(b"\n", start) + 1
-                key, *values = text[start:end].decode(errors="replace").split() or [""]
+                key, values, *_ = *text[start:end].decode(errors="replace").split(maxsplit=1), "", ""
                 if not self._keys and key not in ("svm_type", "solver_type"):
                     raise FileFormatError(f"{self.name} is no LIBSVM or LIBLINEAR model: it starts with {quoted(key)}.")
                 if key in ("SV", "w") and not values:
@@ -34,6 +37,8 @@ class ModelText:
                     return
                 if key in self._keys or number > _MOST_KEYS:
                     raise FileFormatError(f"{self.name}, line {number}: {quoted(key)} is out of place in the header.")
+                if key not in _PAIRWISE and end - start > _MOST_BYTES_A_CLASS * limits.CLASSES:
+                    raise FileFormatError(f"{self.name}, line {number}: the line of {quoted(key)} is far too long.")
                 self._keys[key], start, number = (number, values), end, number + 1
         raise FileFormatError(f"{self.name} is cut short: its header does not end.")
 
@@ -53,8 +58,9 @@ class ModelText:
     def _values(self, key: str, count: int) -> list[str]:
         if key not in self._keys:
             raise FileFormatError(f"{self.name} has no {key} in its header.")
-        if len(values := self._keys[key][1]) != count:
-            raise self.fault(key, f"has {len(values)} values, and needs {count}")
+        if len(values := self._keys[key][1].split(maxsplit=count)) != count:
+            found = len(values) if len(values) < count else f"more than {count}"
+            raise self.fault(key, f"has {found} values, and needs {count}")
         return values
 
     def word(self, key: str, options: Collection[str]) -> str:

@@ -49,8 +49,6 @@ def read_liblinear(text: ModelText, n_features: int | None) -> LiblinearModel | 
     if solver not in _CLASSIFIERS:
         return LiblinearModel(solver, LinearModel(coef[0], intercept), bool(bias >= 0), LibsvmMetadata())
     labels = text.labels()
-    if n_classes == 1:
-        raise text.fault("nr_class", "is 1, which leaves nothing to tell apart")
     order = np.argsort(np.argsort(labels))
     if n_classes == 2:  # only the first score counts, even where there are two, and it is for the first label
         sign = 1.0 if order[0] else -1.0

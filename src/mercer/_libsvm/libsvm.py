@@ -77,6 +77,8 @@ def read_libsvm(text: ModelText, n_features: int | None, zero_based: bool | str)
         raise text.fault("gamma", "is negative")
     kernel, count, classifies = kind(**params), int(text.integers("total_sv", 1)[0]), svm_type.endswith("svc")
     n_classes = text.n_classes() if classifies else int(text.integers("nr_class", 1, 2, 2)[0])
+    if classifies:
+        text.labels()  # before the pairs, of which a few bytes can claim millions
     rho = text.reals("rho", n_classes * (n_classes - 1) // 2, may_be_infinite=True)
     coef = text.table(count, n_classes - 1, "total_sv")
     if kernel._has_points:

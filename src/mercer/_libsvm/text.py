@@ -13,5 +13,6 @@ def read_model(source: Source, n_features: int | None, zero_based: bool | str) -
     """Return what a file describes. The arguments are as for `mercer.io.load_libsvm_model`."""
     text = ModelText(source)
     found = read_libsvm(text, n_features, zero_based) if "svm_type" in text else read_liblinear(text, n_features)
+    source.warn_if_cut()
     found.metadata = replace(found.metadata, any_width=n_features is None)
     return found

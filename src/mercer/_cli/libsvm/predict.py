@@ -1,5 +1,7 @@
 """`mercer svm-predict`, for the models of LIBSVM and of LIBLINEAR."""
 
+from collections.abc import Iterator
+
 import click
 import numpy as np
 
@@ -11,13 +13,15 @@ from mercer._files.output import written
 from mercer._files.scanner import Lines
 from mercer._files.streams import opened
 from mercer._files.svmlight import columns_of
-from mercer._libsvm.model import LiblinearModel, LibsvmModel
+from mercer._libsvm.model import LiblinearModel, LibsvmMetadata, LibsvmModel
 from mercer._libsvm.text import read_model
 from mercer._runtime.threads import thread_limit
-from mercer._runtime.types import Array, Floats
-from mercer._training.model import ClassifierModel, LinearClassifierModel, OneClassModel
+from mercer._runtime.types import Array, Floats, Matrix
+from mercer._training.model import ClassifierModel, KernelModel, LinearClassifierModel, LinearModel, OneClassModel
 
 _CLASSIFIERS = ClassifierModel, LinearClassifierModel
+#: The most scores or probabilities that are held at once, whatever the number of classes.
+_OUTPUT_CELLS = 2**18
 
 
 def _has_probabilities(given: LibsvmModel | LiblinearModel) -> bool:
@@ -26,17 +30,27 @@ def _has_probabilities(given: LibsvmModel | LiblinearModel) -> bool:
     return bool(len(given.model.prob_a) if isinstance(given.model, ClassifierModel) else given.metadata.extras)
 
 
-def _predict(given: LibsvmModel | LiblinearModel, lines: Lines, path: str, with_chances: bool) -> tuple[Array, Floats]:
-    """Return some rows' predictions, and their probabilities if those are wanted and the model has them."""
+def _batches(
+    given: LibsvmModel | LiblinearModel, lines: Lines, path: str, with_chances: bool
+) -> Iterator[tuple[Array, Floats]]:
+    """Yield some rows' predictions, and their probabilities if those are wanted and the model has them."""
     if isinstance(given, LibsvmModel) and not given.model.kernel._has_points:
         X = kernel_rows(lines, given.n_features, path)
     else:
         X = columns_of(lines, path, bool(given.metadata.is_zero_based), None)[0]
     model, X = given.with_rows(X)
+    step = _OUTPUT_CELLS // (len(model.classes) if isinstance(model, _CLASSIFIERS) else 1) + 1
+    for start in range(0, X.shape[0], step):
+        yield _predict(model, given.metadata, X[start : start + step], with_chances)
+
+
+def _predict(
+    model: KernelModel | LinearModel, metadata: LibsvmMetadata, X: Matrix, with_chances: bool
+) -> tuple[Array, Floats]:
     if with_chances and isinstance(model, _CLASSIFIERS):
         return class_probabilities(model, X)
     if with_chances and isinstance(model, OneClassModel):
-        marks = (given.metadata.extras or {})["prob_density_marks"]
+        marks = (metadata.extras or {})["prob_density_marks"]
         normal = np.clip(np.searchsorted(marks, model.outputs(X), "right") / 10, 0.001, 0.999)
         return model.predict(X), np.c_[normal, 1 - normal]
     return model.predict(X), np.empty((X.shape[0], 0))
@@ -65,12 +79,12 @@ def run(flags: Flags, data: str, model_path: str, output: str) -> None:
         elif flags["b"] and isinstance(model, OneClassModel):
             stream.write(b"label normal outlier\n")
         for lines in lots_of(data):
-            predicted, chances = _predict(given, lines, data, bool(flags["b"]))
-            rows = zip(predicted.tolist(), chances.tolist(), strict=True)
-            texts = (" ".join([f"{value:.17g}", *(f"{each:g}" for each in row)]) + "\n" for value, row in rows)
-            stream.write("".join(texts).encode())
+            for predicted, chances in _batches(given, lines, data, bool(flags["b"])):
+                rows = zip(predicted.tolist(), chances.tolist(), strict=True)
+                texts = (" ".join([f"{value:.17g}", *(f"{each:g}" for each in row)]) + "\n" for value, row in rows)
+                stream.write("".join(texts).encode())
+                predictions.append(predicted)
             truths.append(lines.bare)
-            predictions.append(predicted)
     y, predicted = np.concatenate(truths), np.concatenate(predictions)
     if isinstance(model, (*_CLASSIFIERS, OneClassModel)):
         right = int((y == predicted).sum())

@@ -6,6 +6,9 @@ from scipy.special import expit
 from mercer._runtime.types import Array, Floats, Index, Matrix
 from mercer._training.model import ClassifierModel, LinearClassifierModel
 
+#: Coupling holds a few matrices of classes by classes for each row. This many entries take 4 MB each.
+_COUPLED_ENTRIES = 2**19
+
 
 def file_order(model: ClassifierModel | LinearClassifierModel) -> Index:
     """Return a classifier's classes in the order of its file."""
@@ -16,6 +19,8 @@ def file_order(model: ClassifierModel | LinearClassifierModel) -> Index:
 def class_probabilities(model: ClassifierModel | LinearClassifierModel, X: Matrix) -> tuple[Array, Floats]:
     """Return each row's likeliest class, and the probabilities in the file's order of classes."""
     order = file_order(model)
+    if len(order) == 1:
+        return model.predict(X), np.ones((X.shape[0], 1))
     if isinstance(model, LinearClassifierModel):  # logistic regression
         chances = expit(model.scores(X))
         chances = np.c_[1 - chances, chances] if chances.ndim == 1 else chances / chances.sum(axis=1, keepdims=True)
@@ -23,11 +28,17 @@ def class_probabilities(model: ClassifierModel | LinearClassifierModel, X: Matri
     if len(order) < 3:
         chances = model.probabilities(X)[:, order]
     else:
-        pairwise = np.clip(model.chances(model.outputs(X)), 1e-7, 1 - 1e-7)
-        wins, (first, second) = np.zeros((X.shape[0], len(order), len(order))), np.triu_indices(len(order), 1)
-        wins[:, first, second], wins[:, second, first] = pairwise, 1 - pairwise
-        chances = _couple_roughly(wins[:, order][:, :, order])
+        step = _COUPLED_ENTRIES // len(order) ** 2 + 1
+        chances = np.vstack([_couple_roughly(_wins(model, X[at : at + step])) for at in range(0, X.shape[0], step)])
     return model.classes[order][chances.argmax(axis=1)], chances
+
+
+def _wins(model: ClassifierModel, X: Matrix) -> Floats:
+    """Return, for each row, the chance that each class beats each other one, in the file's order."""
+    order, pairwise = file_order(model), np.clip(model.chances(model.outputs(X)), 1e-7, 1 - 1e-7)
+    wins, (first, second) = np.zeros((X.shape[0], len(order), len(order))), np.triu_indices(len(order), 1)
+    wins[:, first, second], wins[:, second, first] = pairwise, 1 - pairwise
+    return wins[:, order][:, :, order]
 
 
 def _couple_roughly(wins: Floats) -> Floats:

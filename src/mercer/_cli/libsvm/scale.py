@@ -1,7 +1,8 @@
 """`mercer svm-scale`, and its file of ranges."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,7 +16,10 @@ from mercer._files import limits
 from mercer._files.output import written
 from mercer._files.scanner import Lines
 from mercer._files.streams import FileFormatError, opened, quoted
-from mercer._runtime.types import Floats, Index
+from mercer._runtime.types import Floats, Index, Matrix
+
+#: The most values that are made at once out of zeros.
+_BLOCK_VALUES = 2**20
 
 
 @dataclass
@@ -31,6 +35,7 @@ class _Ranges:
     def read(cls, path: str) -> Self:
         with opened(path) as source:
             lines = [(number, line.split()) for number, line in enumerate(source.lines(), 1) if line.strip()]
+        source.warn_if_cut()
 
         def numbers(at: int, count: int) -> list[float]:
             if at >= len(lines):
@@ -82,6 +87,23 @@ def _scaled(values: Floats, lower: float, upper: float, least: Floats | float, g
     return np.where(values == least, lower, np.where(values == greatest, upper, inside))
 
 
+def _scaled_blocks(X: Matrix, ranges: _Ranges) -> Iterator[Matrix]:
+    """Yield the scaled rows, some at a time. Only a feature whose 0 moves becomes dense."""
+    (lower, upper), (least, greatest) = ranges.limits, ranges.ends.T
+    moves = _scaled(np.zeros(len(least)), lower, upper, least, greatest) != 0
+    moved, step = np.flatnonzero(moves), _BLOCK_VALUES // (int(moves.sum()) + 1) + 1
+    for start in range(0, X.shape[0], step):
+        block = X[start : start + step]
+        entries, (rows, columns) = block.tocoo(), np.indices((block.shape[0], len(moved))).reshape(2, -1)
+        stays = ~moves[entries.col]
+        rows, columns = np.append(rows, entries.row[stays]), np.append(moved[columns], entries.col[stays])
+        values = np.append(block[:, moved].toarray(), entries.data[stays])
+        values = _scaled(values, lower, upper, least[columns], greatest[columns])
+        block = sp.csr_array((values, (rows, columns)), block.shape)
+        block.eliminate_zeros()
+        yield block
+
+
 def run(flags: Flags, data: str) -> None:
     """Write the scaled rows to standard output."""
     if not flags["l"] < flags["u"] or (flags["y"] and not flags["y"][0] < flags["y"][1]):
@@ -118,18 +140,17 @@ def run(flags: Flags, data: str) -> None:
     X = X[:, ours] @ sp.csr_array(
         (np.ones(len(shared)), (np.arange(len(shared)), theirs)), (len(shared), len(ranges.indices))
     )
-    labels, count, step = (
-        _scaled(lines.bare, *ranges.label) if ranges.label else lines.bare,
-        0,
-        2**20 // (len(ranges.indices) + 1) + 1,
-    )
+    labels = (_scaled(lines.bare, *ranges.label) if ranges.label else lines.labels()).tolist()
+    heads = iter(lines.with_qids([str(label) if isinstance(label, int) else f"{label:.17g}" for label in labels]))
+    count = 0
     with written("-") as stream:
-        for start in range(0, len(labels), step):
-            block = _scaled(X[start : start + step].toarray(), ranges.limits[0], ranges.limits[1], *ranges.ends.T)
-            count += int(np.count_nonzero(block))
-            for label, row in zip(labels[start : start + step].tolist(), block, strict=True):
-                pairs = zip(ranges.indices[row != 0].tolist(), row[row != 0].tolist(), strict=True)
-                stream.write(f"{label:.17g} {''.join(f'{index}:{value:g} ' for index, value in pairs)}\n".encode())
+        for block in _scaled_blocks(X, ranges):
+            count += block.nnz
+            for start, end in itertools.pairwise(block.indptr):
+                pairs = zip(
+                    ranges.indices[block.indices[start:end]].tolist(), block.data[start:end].tolist(), strict=True
+                )
+                stream.write(f"{next(heads)} {''.join(f'{index}:{value:g} ' for index, value in pairs)}\n".encode())
     if count > len(lines.values):
         terminal.say(
             f"WARNING: scaling made {count} non-zeros out of {len(lines.values)}. For sparse data of at least "
