@@ -66,6 +66,8 @@ def encode(model: str, data: str, output: str, **flags: Any) -> None:
             heads = list(map(exact, _targets(fitted, rows, place)))
             heads = rows.pairs.with_qids(heads) if rows.pairs else heads
             stream.write(b"".join(format_rows(heads, sp.csr_array(X), 1)))
+    for note in [] if table.is_sparse else table.notes:
+        terminal.say(f"note: {note}")
 
 
 def _targets(model: TableModel, rows: Rows, place: list[int]) -> list[float]:

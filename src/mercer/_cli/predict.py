@@ -37,7 +37,7 @@ def as_cell(text: str) -> str:
 
 def encoded_lots(given: Any, table: Table) -> tuple[TableModel, Iterator[tuple[Rows, Matrix]]]:
     """Return a model as one of tables, and each lot of rows with its features. Unseen categories get a note."""
-    model = given if isinstance(given, TableModel) else TableModel._around(given, table.is_sparse)
+    model = given if isinstance(given, TableModel) else TableModel._around(given, table)
     places, unseen = model._places(table) if model._encoders else [], Counter[str]()
 
     def lots() -> Iterator[tuple[Rows, Matrix]]:

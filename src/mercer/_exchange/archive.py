@@ -17,8 +17,9 @@ import numpy as np
 from mercer._exchange.records.record import Fields, Keys, UnknownNameError
 from mercer._exchange.values import Packer, Unpacker
 from mercer._files import limits
+from mercer._files.archives import array_header, open_archive, unpacked_size
 from mercer._files.output import format_suffix, written_archive
-from mercer._files.streams import FileFormatError, Source, name_of, opened
+from mercer._files.streams import FileFormatError, Source, name_of, one_line, opened
 from mercer._runtime import parameters as p
 from mercer._runtime.types import Array, File
 from mercer._runtime.warn import warn
@@ -28,6 +29,10 @@ VERSION = 1
 #: Entry k rewrites the description of version k + 1 as that of the next version.
 _MIGRATIONS: list[Callable[[Fields], Fields]] = []
 _DESCRIPTION, _DIGEST = "model.json", "model.json.sha256"
+#: What `max_bytes` need not cover: the Python objects of any ordinary description, and the archive's own headers.
+_SPARE_BYTES = 2**23
+#: The memory of a JSON list or object, and of an item of one, once parsed and once more unpacked.
+_CONTAINER_BYTES, _ITEM_BYTES = 128, 16
 
 
 def save(model: object, path: File) -> None:
@@ -95,7 +100,7 @@ def load(path: File, *, max_bytes: int = limits.MODEL_BYTES) -> Any:
     ----------
     path : path or binary file object
     max_bytes : int, default=2**33
-        The most that the file may unpack to.
+        The most that the file may unpack to, as bytes and again as the Python objects of its description.
 
     See Also
     --------
@@ -109,7 +114,7 @@ def load(path: File, *, max_bytes: int = limits.MODEL_BYTES) -> Any:
     exp(-2 |x - z|^2)
     """
     p.integer(1).check("load", "max_bytes", max_bytes)
-    with opened(path) as source:
+    with opened(path, 2 * max_bytes + _SPARE_BYTES) as source:
         return read_archive(source, max_bytes)
 
 
@@ -118,13 +123,21 @@ def read_archive(source: Source, max_bytes: int = limits.MODEL_BYTES) -> Any:
     if not source.head.startswith(b"PK\3\4"):
         hints = {b"\x80": " It may be a pickle.", b"s": " For a LIBSVM model, use mercer.io.load_libsvm_model."}
         raise FileFormatError(f"{source.name} is not a mercer model.{hints.get(source.head[:1], '')}")
+    left = max_bytes + _SPARE_BYTES
+
+    def spend(size: int) -> None:
+        nonlocal left
+        if (left := left - size) < 0:
+            raise FileFormatError(f"{source.name} describes values of over {max_bytes} bytes. Raise max_bytes.")
+
     try:
-        archive = zipfile.ZipFile(source.seekable())
-        document = _description(archive, source.name, max_bytes)
+        archive = open_archive(source)
+        document = _description(archive, source.name, max_bytes, spend)
         content = document["model"]
         for migrate in _MIGRATIONS[document["version"] - 1 :]:
             content = migrate(content)
-        return Unpacker(lambda name: _array(_member(archive, name, document["sha256"].pop(name)))).unpack_model(content)
+        digests = document["sha256"]
+        return Unpacker(lambda name: _array(_member(archive, name, digests.pop(name))), spend).unpack_model(content)
     except FileFormatError:
         raise
     except UnknownNameError as error:
@@ -133,22 +146,19 @@ def read_archive(source: Source, max_bytes: int = limits.MODEL_BYTES) -> Any:
             "file, upgrade this one."
         ) from None
     except Exception as error:  # a forged description can make any constructor raise anything
-        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error) or type(error).__name__
-        raise FileFormatError(
-            f"{source.name} is damaged or has been altered: {' '.join(cause[:300].split())}"
-        ) from error
+        cause = one_line(error) + " is missing" * isinstance(error, KeyError)
+        raise FileFormatError(f"{source.name} is damaged or has been altered: {cause}") from error
 
 
-def _description(archive: zipfile.ZipFile, name: str, max_bytes: int) -> Fields:
+def _description(archive: zipfile.ZipFile, name: str, max_bytes: int, spend: Callable[[int], None]) -> Fields:
     if _DESCRIPTION not in archive.namelist():
         raise FileFormatError(f"{name} is not a mercer model, or is damaged: it has no {_DESCRIPTION}.")
-    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in archive.infolist()):
-        raise ValueError("it uses another compression than deflate")
-    if (size := sum(member.file_size for member in archive.infolist())) > max_bytes:
+    if (size := unpacked_size(archive)) > max_bytes:
         raise FileFormatError(f"{name} unpacks to {size} bytes, over the limit of {max_bytes}. Raise max_bytes.")
     if archive.getinfo(_DESCRIPTION).file_size > limits.DESCRIPTION_BYTES:
         raise FileFormatError(f"{name} has a description over the limit of {limits.DESCRIPTION_BYTES >> 20} MiB.")
     text = _member(archive, _DESCRIPTION, None)
+    spend(_CONTAINER_BYTES * (text.count(b"[") + text.count(b"{")) + _ITEM_BYTES * text.count(b","))
     try:
         document = json.loads(text)
     except RecursionError:
@@ -184,12 +194,10 @@ def _check(data: bytearray, digest: str | None, name: str) -> None:
 def _array(data: bytearray) -> Array:
     """Read an .npy file, whose stated shape is trusted only as far as its bytes bear it out."""
     head = io.BytesIO(data[:20_000])
-    if np.lib.format.read_magic(head) != (1, 0):
-        raise ValueError("an array has an unknown layout")
-    shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(head)
+    shape, is_fortran, dtype = array_header(head, len(data))
     size = math.prod(shape)
-    if dtype.kind not in "biufUSMm" or not dtype.itemsize or size * dtype.itemsize != len(data) - head.tell():
-        raise ValueError("an array is not of plain values, or not of its stated size")
+    if dtype.kind not in "biufUSMm":
+        raise ValueError("an array is not of plain values")
     if not size and math.prod(length or 1 for length in shape) > 2**26:
         raise ValueError("an empty array has an absurd shape")
     array = np.frombuffer(data, dtype, size, head.tell()).reshape(shape, order="F" if is_fortran else "C")

@@ -12,10 +12,13 @@ import scipy.sparse as sp
 
 from mercer._devices.names import device_name, is_torch_device
 from mercer._exchange import records
-from mercer._exchange.records.record import Fields, Keys
+from mercer._exchange.records.record import Fields, Keys, need
 from mercer._files import limits
 from mercer._points.validation import check_items
 from mercer._runtime.types import Array, Matrix
+
+#: The memory of each number of a range that is made into a list.
+_RANGE_ITEM_BYTES = 48
 
 
 class Packer:
@@ -111,6 +114,7 @@ def _random_state(state: Fields) -> np.random.RandomState:
 def _frame(names: list[object], columns: list[Array]) -> Any:
     import pandas
 
+    need(all(isinstance(column, np.ndarray) and column.ndim == 1 for column in columns), "a frame's column")
     return pandas.DataFrame(dict(enumerate(columns))).set_axis(names, axis=1)
 
 
@@ -136,13 +140,20 @@ _PLAIN: dict[str, tuple[Keys, Callable[..., object]]] = {
     "slice": (Keys("start stop step"), slice),
     "tuple": (Keys("items"), tuple),
 }
+#: The type of each key whose value those go through, so that a few bytes cannot stand for a long one.
+_HOLDS: dict[str, type] = dict.fromkeys(["columns", "items", "keys", "names", "shape"], list) | dict.fromkeys(
+    ["array", "data", "indices", "indptr", "mask"], np.ndarray
+)
 
 
 class Unpacker:
-    """Builds values from their descriptions. Only the types listed here and in `records` can come out."""
+    """Builds values from their descriptions. Only the types listed here and in `records` can come out.
 
-    def __init__(self, read_array: Callable[[str], Array]) -> None:
-        self._read_array = read_array
+    `spend` hears of memory that the description's size does not show, before it is taken.
+    """
+
+    def __init__(self, read_array: Callable[[str], Array], spend: Callable[[int], None]) -> None:
+        self._read_array, self._spend = read_array, spend
 
     def unpack_model(self, content: object) -> object:
         """Build what `load` returns."""
@@ -150,9 +161,10 @@ class Unpacker:
             raise ValueError(f"it holds a {type(model).__name__}")
         return model
 
-    def _unpack(self, packed: object, nesting: int) -> object:
+    def _unpack(self, packed: object, nesting: int, is_kept: bool = False) -> object:
+        """Build a value. One that `is_kept` is within an estimator's parameter, which loading does not look into."""
         if isinstance(packed, list):
-            return [self._unpack(item, nesting) for item in packed]
+            return [self._unpack(item, nesting, is_kept) for item in packed]
         if not isinstance(packed, dict):
             return packed
         if (name := packed["type"]) == "array":
@@ -163,9 +175,14 @@ class Unpacker:
         fields = {}
         for key, item in packed.items():
             if key != "type":
-                fields[key] = self._unpack(item, nesting)
+                keeps = is_kept if name in _PLAIN else records.is_estimator(name) and key != "fitted"
+                fields[key] = self._unpack(item, nesting, keeps)
         if name not in _PLAIN:
             return records.read(name, fields)
         keys, build = _PLAIN[name]
         keys.check(fields, name)
-        return build(*(fields[key] for key in keys.names))
+        need(all(isinstance(item, _HOLDS.get(key, object)) for key, item in fields.items()), f"a {name}")
+        value = build(*(fields[key] for key in keys.names))
+        if isinstance(value, range) and not is_kept:
+            self._spend(_RANGE_ITEM_BYTES * len(value))
+        return value

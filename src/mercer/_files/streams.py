@@ -11,7 +11,7 @@ import sys
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
@@ -22,6 +22,8 @@ from mercer._runtime.warn import warn
 
 _HEAD_BYTES = 2**20
 _MOST_LAYERS = 3
+#: `zipfile` unpacks at once all the packed bytes that it is asked for, unless they are deflated.
+_ZIP_STEP_BYTES = 2**12
 
 
 class FileFormatError(ValueError):
@@ -32,6 +34,11 @@ def quoted(text: object) -> str:
     """Show a piece of a file in a message, on one line and briefly."""
     text = text.decode(errors="replace") if isinstance(text, bytes) else str(text)
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def one_line(error: Exception) -> str:
+    """Show another library's error in a message. It may hold any piece of the file."""
+    return " ".join(str(error)[:300].split()) or type(error).__name__
 
 
 def name_of(source: File) -> str:
@@ -45,13 +52,15 @@ class _Rewound(io.RawIOBase):
     """A stream of bytes or text, from before its head was read. It does not close the stream."""
 
     def __init__(self, stream: IO[bytes] | IO[str]) -> None:
-        self._stream, self.head = stream, b""
-        while len(self.head) < _HEAD_BYTES and (more := self._read(_HEAD_BYTES)):
-            self.head += more
+        self._stream, self.n_read, head = stream, 0, bytearray()
+        while len(head) < _HEAD_BYTES and (more := self._read(_HEAD_BYTES)):
+            head += more
+        self.head = bytes(head)
         self._pending = memoryview(self.head)
 
     def _read(self, size: int) -> bytes:
-        data = self._stream.read(size)
+        data = self._stream.read(min(size, _ZIP_STEP_BYTES) if isinstance(self._stream, zipfile.ZipExtFile) else size)
+        self.n_read += len(data)
         return data.encode() if isinstance(data, str) else bytes(data)
 
     def readable(self) -> bool:
@@ -71,6 +80,8 @@ class Source:
     name: str
     head: bytes
     stream: IO[bytes]
+    packed_size: Callable[[], int]  # of the file as it was given; of a stream, as far as it has been read
+    _most_bytes: int
     _stack: ExitStack
     _file: IO[bytes] | None = None  # the same bytes, if they can be sought in
     ends_within_line: bool = False  # known once the text has been read
@@ -84,8 +95,8 @@ class Source:
         if self._file is None:
             self._file = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             while piece := self.stream.read(_HEAD_BYTES):
-                if self._file.tell() > 8 * limits.MODEL_BYTES:
-                    raise FileFormatError(f"{self.name} unpacks to over {limits.MODEL_BYTES >> 27} GiB.")
+                if self._file.tell() > self._most_bytes:
+                    raise FileFormatError(f"{self.name} unpacks to over {self._most_bytes} bytes, which is the limit.")
                 self._file.write(piece)
         self._file.seek(0)
         return self._file
@@ -135,22 +146,30 @@ def _unpacked(source: Source) -> Any:
     if source.head[:3] == b"BZh" and source.head[4:10] in (b"1AY&SY", b"\x17rE8P\x90"):
         return bz2.open(source.stream)
     if source.head.startswith(b"\xfd7zXZ\0"):
+        lzma.LZMADecompressor(memlimit=limits.XZ_BYTES).decompress(source.head, 1)
         return lzma.open(source.stream)
     if source.head.startswith(b"\x28\xb5\x2f\xfd"):
         import pyarrow
 
         return pyarrow.CompressedInputStream(source.stream, "zstd")
     if source.head.startswith(b"PK\3\4"):
-        archive = zipfile.ZipFile(source.seekable())
-        files = [name for name in archive.namelist() if not (name.endswith("/") or name.startswith("__MACOSX/"))]
-        if len(files) == 1 and not files[0].endswith(".npy"):
-            return archive.open(files[0])
+        file = source.seekable()
+        try:
+            archive = zipfile.ZipFile(file)
+            files = [name for name in archive.namelist() if not (name.endswith("/") or name.startswith("__MACOSX/"))]
+            if len(files) == 1 and not files[0].endswith(".npy"):
+                return archive.open(files[0])
+        except (ValueError, RuntimeError, OSError, OverflowError) as error:  # an encrypted member, or a bad offset
+            raise zipfile.BadZipFile(error) from error
     return None
 
 
 @contextmanager
-def opened(given: File) -> Iterator[Source]:
-    """Open a path, "-" for standard input, or a file object, through any compression."""
+def opened(given: File, most_bytes: int = 8 * limits.MODEL_BYTES) -> Iterator[Source]:
+    """Open a path, "-" for standard input, or a file object, through any compression.
+
+    `most_bytes` caps the copy on disk that a format read from its end needs.
+    """
     name = name_of(given)
     with ExitStack() as stack:
         file = None
@@ -163,15 +182,24 @@ def opened(given: File) -> Iterator[Source]:
         else:
             raise TypeError(f"Give a path or an open file, not {type(given).__name__}.")
         try:
+            size, outermost = os.fstat(file.fileno()).st_size if file else 0, _Rewound(stream)
+            rewound = outermost
             for _ in range(_MOST_LAYERS + 1):
-                rewound = _Rewound(stream)
-                source = Source(name, rewound.head, io.BufferedReader(rewound), stack, file)
+                source = Source(
+                    name,
+                    rewound.head,
+                    io.BufferedReader(rewound),
+                    lambda: size or outermost.n_read,
+                    most_bytes,
+                    stack,
+                    file,
+                )
                 if (inner := _unpacked(source)) is None:
                     yield source
                     return
-                stream, file = stack.enter_context(inner), None
+                rewound, file = _Rewound(stack.enter_context(inner)), None
             raise FileFormatError(f"{name} is compressed more than {_MOST_LAYERS} times over.")
         except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError, OSError) as error:
             if getattr(error, "errno", None) is not None:  # the system's, not a decompressor's
                 raise
-            raise FileFormatError(f"{name} is cut short or damaged: {error}") from error
+            raise FileFormatError(f"{name} is cut short or damaged: {one_line(error)}") from error

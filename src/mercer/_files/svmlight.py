@@ -1,6 +1,7 @@
 """svmlight files: a label and `index:value` pairs on each line."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Literal, cast, overload
 
 import numpy as np
@@ -190,6 +191,14 @@ def format_rows(
         yield (" ".join([head, *(f"{index + base}:{exact(value)}" for index, value in pairs)]) + end).encode()
 
 
+def _rounded(given: ArrayLike) -> ArrayLike:
+    """Return dense real numbers as floats, to be checked as such. `_with_integers` undoes the rounding."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if not sp.issparse(given) and (array := np.asarray(given)).dtype.kind in "iufO":
+            return array.astype(np.float64, copy=False)
+    return given
+
+
 def _with_integers(floats: Floats, given: Array) -> Array:
     """Return floats as Python's numbers, with each long one that was given as an integer put back."""
     numbers = floats.astype(object)
@@ -213,7 +222,7 @@ def _label_texts(y: ArrayLike, n_rows: int, multilabel: bool) -> list[str]:
     if not multilabel:
         if np.ndim(cast(Array, y)) > 1 and np.size(cast(Array, y)) not in np.shape(cast(Array, y)):
             raise ValueError(f"y has shape {np.shape(cast(Array, y))}. Several labels to a row need multilabel=True.")
-        labels = check_per_row(np.ravel(cast(Array, y)), n_rows, "y")
+        labels = check_per_row(np.ravel(cast(Array, _rounded(y))), n_rows, "y")
         if is_long(labels).any():
             labels = _with_integers(labels, np.asarray(y, object).ravel())
         return list(map(exact, labels.tolist()))
@@ -268,7 +277,7 @@ def dump_svmlight_file(
         if np.ma.is_masked(given):
             row = np.argwhere(np.atleast_1d(np.ma.getmask(cast(Array, given))))[0, 0]
             raise ValueError(f"{name} has a masked value at row {row}, and the format has no missing values.")
-    matrix = sp.csr_array(check_rows(X), dtype=np.float64, copy=True)
+    matrix = sp.csr_array(check_rows(_rounded(X)), dtype=np.float64, copy=True)
     matrix.eliminate_zeros()
     n_rows, width = matrix.shape
     heads = _label_texts(y, n_rows, multilabel)

@@ -50,7 +50,8 @@ def role_of(column: Column, is_declared_categorical: bool) -> Role:
 
 def _numbers_rows(column: Column) -> bool:
     values = column.numbers()
-    if (values % 1 != 0).any() or len(np.unique(values)) < len(values):
+    distinct = np.unique(column.values if column.long_integers().any() else values)
+    if (values % 1 != 0).any() or len(distinct) < len(values):
         return False
     return bool(_ID_NAME.search(column.name)) or (len(values) >= 20 and np.ptp(values) < 1.1 * len(values))
 

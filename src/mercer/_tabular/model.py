@@ -2,9 +2,10 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
+import pyarrow as pa
 from pandas import DataFrame
 from sklearn.utils.metaestimators import available_if
 
@@ -14,12 +15,18 @@ from mercer._runtime.types import Array, Floats, Matrix
 from mercer._runtime.warn import warn
 from mercer._tabular.encoders import Category, Encoder, Number, Pairs, join_features
 from mercer._tabular.readers.cells import Column
-from mercer._tabular.readers.table import Options, Rows, Table
+from mercer._tabular.readers.table import Options, Rows, Table, from_arrow
+
+
+class Frame(Protocol):
+    """A data frame of pandas or polars, an Arrow table, or anything else that can give its columns to Arrow."""
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
 
 
 @dataclass(repr=False, eq=False)
 class TableModel:
-    """What `mercer fit` saves. Its methods take a data frame, and match columns by name.
+    """What `mercer fit` saves. Its methods take a pandas or polars frame or an Arrow table, and match columns by name.
 
     Attributes
     ----------
@@ -51,7 +58,7 @@ class TableModel:
             raise ValueError("the preprocessing does not fit the estimator")
 
     @classmethod
-    def _around(cls, estimator: object, is_sparse: bool) -> Self:
+    def _around(cls, estimator: object, table: Table) -> Self:
         """Take an estimator's features as they are, from columns of its names or else by position.
 
         The pairs of an svmlight file need no encoder.
@@ -63,9 +70,11 @@ class TableModel:
             raise ValueError("Only a model of a matrix of numbers predicts from a file. Use this one from Python.")
         estimator._check_fitted()
         named = hasattr(estimator, "feature_names_in_")
+        if not (named or table.is_sparse or len(table.names) == estimator.n_features_in_):
+            raise _wrong_width(table, estimator.n_features_in_, False)
         names = (
             []
-            if is_sparse
+            if table.is_sparse
             else list(estimator.feature_names_in_)
             if named
             else [str(j + 1) for j in range(estimator.n_features_in_)]
@@ -112,10 +121,7 @@ class TableModel:
                 table.notes += ["Columns are matched by position."] * (self._has_header or table.has_header)
                 place = {name: j for j, name in enumerate(names)}
                 return [place[encoder.name] for encoder in self._encoders]
-        raise ValueError(
-            f"{table.name} has {len(table.names)} columns, which without names must be the {len(self._columns)} "
-            f"that the model was fitted on{', with or without the target' * bool(self._target)}."
-        )
+        raise _wrong_width(table, len(self._columns), bool(self._target))
 
     def _encode(self, rows: Rows, places: list[int]) -> Matrix:
         return encode(self._encoders, [rows.columns[place] for place in places], rows)
@@ -135,17 +141,23 @@ class TableModel:
 
     def _predict(self, X: Matrix) -> Array:
         predicted = self._ask("predict", X)
-        return (
-            predicted if self._labels is None else self.classes_[np.searchsorted(self.estimator_.classes_, predicted)]
-        )
+        if self._labels is None:
+            return predicted
+        # As objects, since an array of text gives every row the room of the longest label.
+        return np.array(self._labels, object)[np.searchsorted(self.estimator_.classes_, predicted)]
 
-    def transform(self, frame: DataFrame) -> Matrix:
+    def transform(self, frame: Frame) -> Matrix:
         """Return the features that `estimator_` takes."""
-        if not hasattr(frame, "iloc"):
+        if isinstance(frame, DataFrame):
+            given = frame
+        elif hasattr(frame, "__arrow_c_stream__") and not hasattr(frame, "dtype"):
+            given = from_arrow(pa.table(frame))
+        else:
             raise TypeError(
-                f"This model takes a pandas DataFrame, not {type(frame).__name__}. See mercer.io.read_table."
+                f"This model takes a pandas DataFrame, a polars one or an Arrow table, not {type(frame).__name__}. "
+                "See mercer.io.read_table."
             )
-        rows = Rows.of_frame(frame, "X, row", 0, Options(missing=tuple(self._missing)))
+        rows = Rows.of_frame(given, "X, row", 0, Options(missing=tuple(self._missing)))
         names = [column.name for column in rows.columns]
         if isinstance(encoder := self._encoders[0], Pairs):  # as `read_table` gives an svmlight file
             by_index = dict(zip(names, rows.columns, strict=True))
@@ -154,25 +166,33 @@ class TableModel:
                 for index in encoder.indices
             ]
             return np.column_stack(columns) / encoder.scales
-        has_header = list(frame.columns) != list(range(len(names)))
+        has_header = list(given.columns) != list(range(len(names)))
         places = self._places(Table("X", names, has_header, iter(())))
         for note in unseen_notes(self._count_unseen(rows, places)):
             warn(note)
         return self._encode(rows, places)
 
-    def predict(self, frame: DataFrame) -> Array:
+    def predict(self, frame: Frame) -> Array:
         """Return each row's label as it was typed, its estimate, or for a one-class model 1 or -1."""
-        return self._predict(self.transform(frame))
+        predicted = self._predict(self.transform(frame))
+        return predicted if self._labels is None else predicted.astype(self.classes_.dtype)
 
     @available_if(lambda self: hasattr(self.estimator_, "predict_proba"))
-    def predict_proba(self, frame: DataFrame) -> Floats:
+    def predict_proba(self, frame: Frame) -> Floats:
         """Return each row's probability of each of `classes_`."""
         return self._ask("predict_proba", self.transform(frame))
 
     @available_if(lambda self: hasattr(self.estimator_, "decision_function"))
-    def decision_function(self, frame: DataFrame) -> Floats:
+    def decision_function(self, frame: Frame) -> Floats:
         """Return the estimator's scores."""
         return self._ask("decision_function", self.transform(frame))
+
+
+def _wrong_width(table: Table, width: int, has_target: bool) -> ValueError:
+    return ValueError(
+        f"{table.name} has {len(table.names)} columns, which without names must be the {width} "
+        f"that the model was fitted on{', with or without the target' * has_target}."
+    )
 
 
 def unseen_notes(counts: Counter[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -71,6 +72,8 @@ def fit_table(table: Table, choices: Choices, recipe: Recipe) -> TableModel:
     weight = np.ones(len(rows)) if weight is None else weight
     used = np.flatnonzero(target.known & (weight > 0))
     notes = table.notes + _left_out(rows.columns[0].lines, target, weight)
+    as_numbers = ("numeric", "weight", "margin", *["target"] * (target.task == "regression"))
+    notes += _rounded([column for column, role in zip(rows.columns, roles, strict=True) if role.kind in as_numbers])
     if target.labels and len(left := np.unique(target.y[used])) < 2:
         raise ValueError(f"The rows with a weight above 0 have {len(left)} class, and a classifier needs two.")
     if len(used) < 2:
@@ -152,12 +155,17 @@ def _left_out(lines: Index, target: Target, weight: Floats) -> list[str]:
         for why, rows in reasons.items()
         if rows.any()
     ]
-    folded = [label.casefold() for label in target.labels or []]
-    if twins := [label for label in target.labels or [] if folded.count(label.casefold()) > 1][:4]:
+    folded = Counter(label.casefold() for label in target.labels or [])
+    if twins := [label for label in target.labels or [] if folded[label.casefold()] > 1][:4]:
         notes.append(
             f"The labels {', '.join(map(quoted, twins))} differ only in letter case, and count as different classes."
         )
     return notes
+
+
+def _rounded(columns: list[Column]) -> list[str]:
+    names = [quoted(column.name) for column in columns if column.long_integers().any()]
+    return [f"Integers over 2^53 are rounded to floats in {', '.join(names[:10])}."] * bool(names)
 
 
 def _scaling(rows: Rows) -> str:

@@ -3,11 +3,11 @@
 import hashlib
 import os
 import time
-import zipfile
 from collections.abc import Callable
 
 import numpy as np
 
+from mercer._files.archives import open_archive, read_array, unpacked_size
 from mercer._files.output import check_writable, written_archive
 from mercer._files.streams import opened
 from mercer._runtime.threads import Lock
@@ -16,6 +16,8 @@ from mercer._runtime.warn import warn
 from mercer._solvers.dual.problem import Problem, Solution, Start
 
 _SECONDS_BETWEEN = 5.0
+#: Ample for all of a file but its coefficients.
+_HEADER_BYTES = 2**20
 
 
 class Checkpoint:
@@ -38,12 +40,15 @@ class Checkpoint:
         self._noted = np.zeros(len(problems))
 
     def _read(self) -> Floats:
+        most_bytes = 8 * int(self._cuts[-1]) + _HEADER_BYTES
         try:
-            with opened(self._path) as source, np.load(source.seekable(), allow_pickle=False) as file:
-                if str(file["mercer_checkpoint"]) == self._digest and file["coef"].shape == (self._cuts[-1],):
-                    return file["coef"].astype(np.float64)
+            with opened(self._path, most_bytes) as source:
+                archive = open_archive(source)
+                fits = archive.getinfo("mercer_checkpoint.npy") and unpacked_size(archive) <= most_bytes
+                if fits and str(read_array(archive, "mercer_checkpoint.npy")) == self._digest:
+                    return read_array(archive, "coef.npy").astype(np.float64).reshape(self._cuts[-1])
                 what = "is the checkpoint of a fit with other data or parameters"
-        except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile):
+        except (ValueError, TypeError, KeyError, RuntimeError):
             what = "is not a checkpoint"
         raise ValueError(f"{self._path} {what}. Delete it, or give checkpoint another path.")
 

@@ -27,6 +27,11 @@ def is_model(value: object) -> bool:
     return isinstance(value, Estimator | Kernel | Function | TableModel)
 
 
+def is_estimator(name: str) -> bool:
+    """Return whether a record is an estimator's."""
+    return name in RECORDS and issubclass(RECORDS[name].kind, Estimator)
+
+
 def nests(name: str) -> bool:
     """Return whether a record counts towards the limit on nesting."""
     return name.startswith("kernel.")

@@ -39,6 +39,7 @@ def check_classes(state: Fields) -> None:
     """Check the labels, and their order in LIBSVM's file."""
     classes, order = state["classes_"], state.get("precedence")
     need(classes.ndim == 1 and len(classes), "classes_")
+    need(order is None or isinstance(order, np.ndarray), "the order of classes")
     need(order is None or np.array_equal(np.sort(order), np.arange(len(classes))), "the order of classes")
 
 
@@ -50,4 +51,5 @@ def check_kernel(state: Fields) -> None:
 def check_function(state: Fields) -> None:
     """Check that there is an intercept for each output."""
     need(isinstance(state["function_"], Function), "function_")
+    need(isinstance(state["intercept_"], np.ndarray | np.number | float), "intercept_")
     need(np.size(state["intercept_"]) == len(state["function_"]._sums), "intercept_")

@@ -13,7 +13,8 @@ def _write(function: Function) -> Fields:
 
 
 def _read(fields: Fields) -> Function:
-    need(np.shape(fields["sums"]) == (fields["coef"].shape[1:] or (1,)), "a function's list of sums")
+    need(isinstance(fields["sums"], np.ndarray), "a function's list of sums")
+    need(fields["sums"].shape == (fields["coef"].shape[1:] or (1,)), "a function's list of sums")
     sums = np.asarray(fields["sums"], np.float64)
     function = Function._fitted(fields["kernel"], fields["centers"], fields["coef"], sums, fields["squared_norms"])
     function.approximation_error = fields["approximation_error"]

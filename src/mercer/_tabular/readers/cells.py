@@ -3,11 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from mercer._files.scanner import is_long
 from mercer._files.streams import FileFormatError, quoted
 from mercer._files.svmlight import exact
 from mercer._runtime.types import Array, Flags, Floats, Index
@@ -15,12 +17,18 @@ from mercer._runtime.types import Array, Flags, Floats, Index
 MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N")
 #: These mean nothing among numbers, but may be categories.
 _NO_NUMBER = re.compile(r"(?i)-+|[\u2013\u2014.]|na|n\.a\.|n/a|nan|none|null|missing|#[a-z/0]+[!?]?")
+_PLAIN = re.compile(r"[-+0-9.eE]*")
+#: Numbers that read alike with either decimal mark, or only with a point: it is not before three digits.
+_SIMPLE = re.compile(r"-?[0-9]{1,99}(?:\.(?:[0-9]{1,2}|[0-9]{4,99}))?")
 _CURRENCY = "[$\u20ac\u00a3\u00a5]"
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[+-]\d\d:?\d\d)?)?", re.ASCII)
 _OTHER_DATE = re.compile(r"\d{1,4}[/.-](\d\d?|[A-Za-z]{3})[/.-]\d{2,4}( .*)?")
 _WITH_UNIT = re.compile(r"-?[0-9][0-9.,]* ?[^0-9\s]{1,8}")
 #: A column with this share of numbers is one of numbers, and anything else in it is a fault.
 _NEARLY_ALL = 0.9
+#: The calendar repeats itself every 400 years. Nanoseconds since 1970 reach the whole cycle from 1800.
+_CYCLE_YEARS, _CYCLE_DAYS, _CYCLE_START = 400, 146_097, 1800
+_ZONE = re.compile(r"[0-9][T ][^Z+-]*[Z+-]")
 
 
 def _grammar(point: str, other: str) -> re.Pattern[str]:
@@ -62,7 +70,10 @@ def decimal_mark(columns: Iterable[list[str]]) -> str | None:
     """Find the mark that a table's numbers show, or None if they show none."""
     votes = {".": 0, ",": 0}
     for column in columns:
-        readings = [(number(text, "."), number(text, ",")) for text in set(column) if not is_blank(text)]
+        if all(map(_SIMPLE.fullmatch, texts := set(column))):
+            votes["."] += "".join(texts).count(".")
+            continue
+        readings = [(number(text, "."), number(text, ",")) for text in texts if not is_blank(text)]
         if sum(pair != (None, None) for pair in readings) >= _NEARLY_ALL * len(readings):
             votes["."] += sum(point is not None and comma is None for point, comma in readings)
             votes[","] += sum(point is None and comma is not None for point, comma in readings)
@@ -111,11 +122,20 @@ class Column:
             return text
         return text.replace(",", ".") if value % 1 else exact(value + 0)  # 3.10 may not be 3.1
 
+    def _plain_numbers(self) -> Floats | None:
+        """Read text in one step, if all of it is numbers as programs write them."""
+        if self.decimal != "," and _PLAIN.fullmatch("".join(self.values)) and set(self.missing).isdisjoint(self.values):
+            with suppress(ValueError):
+                return self.values.astype(np.float64)
+        return None
+
     def _read(self) -> tuple[Floats, Flags]:
         """Return the numbers, NaN where there is none, and which cells hold something else."""
         if not self.is_text:
             codes = [value for text in self.missing if (value := number(text, ".")) is not None]
             return np.where(np.isin(self.values, codes), np.nan, self.values), np.zeros(len(self.values), bool)
+        if (plain := self._plain_numbers()) is not None:
+            return plain, np.zeros(len(plain), bool)
         codes, distinct = pd.factorize(self.texts())
         values = np.array([number(text, self.decimal or ".") for text in distinct], float)
         other = [bool(np.isnan(value)) and not is_blank(text) for text, value in zip(distinct, values, strict=True)]
@@ -132,7 +152,7 @@ class Column:
             )
         if np.isinf(values).any():
             raise self.fault(np.argmax(np.isinf(values)), "is not finite. Correct it, or name it as a missing value.")
-        if self.is_text and self.decimal is None:
+        if self.is_text and self.decimal is None and "," in "".join(self.values):
             for row, text in enumerate(self.values):
                 if "," in text and number(text, ",") is not None and not np.isnan(values[row]):
                     raise self.fault(row, "could have a decimal comma or a thousands comma. Give the decimal mark.")
@@ -153,6 +173,14 @@ class Column:
         is_scale = len(others) - misspelt > 2 and len(pd.unique(self.values)) <= 12
         return few and not is_padded and not is_scale
 
+    def long_integers(self) -> Flags:
+        """Flag the cells that are integers written in full, with too many digits for a float to be sure of."""
+        flags = is_long(self._read()[0]) if self.is_text else np.zeros(len(self.values), bool)
+        grammar = _GRAMMARS[self.decimal or "."]
+        matches = map(grammar.fullmatch, self.values[flags])
+        flags[flags] = [bool(each and not each["power"] and not (each["part"] or "").strip("0")) for each in matches]
+        return flags
+
     def holds_dates(self) -> bool:
         """Return whether nearly all of the column is ISO 8601 dates."""
         return self._matches(_ISO_DATE)
@@ -172,9 +200,21 @@ class Column:
     def days(self) -> Floats:
         """Return ISO 8601 dates as days since 1970, with NaN for the missing ones."""
         texts = self.texts()
-        dates = pd.to_datetime(pd.Series(texts), format="ISO8601", utc=True, errors="coerce")
-        if (wrong := dates.isna().to_numpy() & (texts != "")).any():
+        days = _since_1970(texts) / np.timedelta64(1, "D")
+        far = [row for row in np.flatnonzero(np.isnan(days)) if re.match(r"[0-9]{4}", texts[row])]
+        if far:  # perhaps beyond the years that nanoseconds reach
+            cycles, years = np.divmod([int(text[:4]) - _CYCLE_START for text in texts[far]], _CYCLE_YEARS)
+            near = [f"{_CYCLE_START + year}{text[4:]}" for year, text in zip(years, texts[far], strict=True)]
+            times = _since_1970(np.array(near, object)).astype("m8[us]") + cycles * np.timedelta64(_CYCLE_DAYS, "D")
+            days[far] = times / np.timedelta64(1, "D")
+        if (wrong := (np.isnan(days) & (texts != "")) | (texts == "now") | (texts == "today")).any():
             raise self.fault(np.argmax(wrong), "is not a date of the form 2024-12-31.")
-        return ((dates - pd.Timestamp(0, tz="UTC").as_unit("s")) / pd.Timedelta(days=1).as_unit("s")).to_numpy(
-            float, na_value=np.nan
-        )
+        return days
+
+
+def _since_1970(texts: Array) -> Array:
+    """Return the time to each ISO 8601 date, or NaT where pandas cannot read it."""
+    # Those with a zone go last, since pandas 2 gives a time without one the zone of the time before it.
+    order = np.argsort([bool(_ZONE.search(text)) for text in texts], kind="stable")
+    dates = pd.to_datetime(pd.Series(texts[order]), format="ISO8601", utc=True, errors="coerce")
+    return (dates.dt.tz_localize(None).to_numpy() - np.datetime64(0, "s"))[np.argsort(order)]

@@ -31,9 +31,18 @@ def split(lines: Iterator[str], name: str, delimiter: str | None) -> tuple[Itera
             break
     if sample and (declared := re.fullmatch(r'"?sep=(.)"?[,;]*\r?\n?', sample[0])):  # Excel's own line
         delimiter, sample[0] = delimiter or declared[1], "\n"
-    delimiter = delimiter or _likeliest(sample[:300])
+    delimiter = delimiter or _likeliest([line[:_SAMPLE_CHARACTERS] for line in sample[:300]])
+    sample = list(_narrow(sample, name, delimiter))
     style = _quoting(sample, delimiter, size <= _SAMPLE_CHARACTERS)
-    return _records(itertools.chain(sample, lines), name, delimiter, style), delimiter
+    return _records(_narrow(itertools.chain(sample, lines), name, delimiter), name, delimiter, style), delimiter
+
+
+def _narrow(lines: Iterable[str], name: str, delimiter: str) -> Iterator[str]:
+    """Refuse a line of too many cells, before it is split."""
+    for number, line in enumerate(lines, 1):
+        if len(line) > limits.COLUMNS and line.count(delimiter) >= limits.COLUMNS:
+            raise FileFormatError(f"{name}, line {number}: a table may have at most {limits.COLUMNS} columns.")
+        yield line
 
 
 def _rows(lines: Iterable[str], delimiter: str, **style: Any) -> "Reader":

@@ -2,30 +2,47 @@
 
 import codecs
 import itertools
+import math
 import re
 import warnings
 import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from mercer._files import limits, svmlight
-from mercer._files.streams import FileFormatError, Source, opened, quoted
+from mercer._files.archives import open_archive, read_array, unpacked_size
+from mercer._files.scanner import EXACT_INTEGERS, Lines
+from mercer._files.streams import FileFormatError, Source, one_line, opened, quoted
 from mercer._runtime import parameters as p
 from mercer._runtime.types import File
 from mercer._tabular.readers import delimited
 from mercer._tabular.readers.cells import Column, decimal_mark, is_number
 from mercer._tabular.readers.delimited import Record
 from mercer._tabular.readers.layout import Expected, find_layout, plain
-from mercer._tabular.readers.table import Options, Rows, Table, as_text, distinct_names, to_frame
+from mercer._tabular.readers.table import (
+    CELL_BYTES,
+    Options,
+    Rows,
+    Table,
+    as_text,
+    distinct_names,
+    from_arrow,
+    to_frame,
+)
 
 _LOT_CELLS = 200_000
+#: Each column of a lot has a fixed cost of about this many cells, so a wide table's lots grow, up to a point.
+_LOT_ROWS, _MOST_GROWTH = 200, 20
+_ARFF_KIND = re.compile(r"""(?i)^(@attribute\s+(?:'.*?'|".*?"|\S+)\s+)(date\b.*|numeric|real|integer)$""")
 _SVMLIGHT_LINE = re.compile(r"\s*[^\s:;]*(\s+(qid|-?[0-9]+):[^\s:;]*)+\s*(#.*)?")
 _MOST_DENSE_CELLS = 2**28
+_NO_QIDS = "Left out the qids."
 
 Item = TypeVar("Item")
 
@@ -42,9 +59,25 @@ def open_table(given: File, options: Options, expected: Expected) -> Iterator[Ta
     except LookupError:
         raise p.ParameterError(f"There is no encoding named {options.encoding!r}.") from None
     with opened(given) as source:
-        yield _READERS[options.format or _recognise(source, options)](
-            source, options, replace(expected, names=set(map(plain, expected.names)))
+        read = _READERS[options.format or _recognise(source, options)]
+        table = read(source, options, replace(expected, names=set(map(plain, expected.names))))
+        table.check_size = partial(_check_size, source)
+        yield table
+
+
+def _check_size(source: Source, size: int, width: int = 0) -> None:
+    """Refuse a table of this many bytes or columns, if it is out of all proportion to its file."""
+    if width > limits.COLUMNS:
+        raise FileFormatError(f"{source.name} has {width} columns, and a table may have at most {limits.COLUMNS}.")
+    if size > (most := limits.TABLE_BYTES + limits.TABLE_BYTES_A_BYTE * source.packed_size()):
+        raise FileFormatError(
+            f"{source.name} unpacks to over {most >> 20} MiB, which is the limit for a file of its size. If it is "
+            "sound, save it as CSV or svmlight, uncompressed."
         )
+
+
+def _lot_cells(width: int) -> int:
+    return min(max(_LOT_CELLS, _LOT_ROWS * width), _MOST_GROWTH * _LOT_CELLS)
 
 
 def _recognise(source: Source, options: Options) -> str:
@@ -82,13 +115,13 @@ def _blaming(source: Source, kind: str) -> Iterator[None]:
     except FileFormatError:
         raise
     except Exception as error:
-        raise FileFormatError(f"{source.name} cannot be read as {kind}: {error}") from error
+        raise FileFormatError(f"{source.name} cannot be read as {kind}: {one_line(error)}") from error
 
 
 def _guarded(items: Iterator[Item], source: Source, kind: str) -> Iterator[Item]:
     while True:
         with _blaming(source, kind):
-            some = list(itertools.islice(items, 1 if kind == "Parquet" else 1000))
+            some = list(itertools.islice(items, 100))
         if not some:
             return
         yield from some
@@ -97,11 +130,12 @@ def _guarded(items: Iterator[Item], source: Source, kind: str) -> Iterator[Item]
 def _lots(
     rows: Iterator[Record], names: list[str], place: str, decimal: str | None, options: Options
 ) -> Iterator[Rows]:
+    most = _lot_cells(len(names))
     while True:
         lot, size = [], 0
         for record in rows:
             lot.append(record)
-            if (size := size + len(names) + sum(map(len, record[1])) // 50) >= _LOT_CELLS:
+            if (size := size + len(names) + sum(map(len, record[1])) // 50) >= most:
                 break
         if not lot:
             return
@@ -141,16 +175,31 @@ def _csv(source: Source, options: Options, expected: Expected) -> Table:
     return _from_records(records, source.name, "line", options, expected, notes)
 
 
-def _check_unpacked_size(source: Source) -> None:
-    if sum(member.file_size for member in zipfile.ZipFile(source.seekable()).infolist()) > limits.MODEL_BYTES:
+def _checked_archive(source: Source) -> zipfile.ZipFile:
+    if (size := unpacked_size(archive := open_archive(source))) > limits.MODEL_BYTES:
         raise FileFormatError(f"{source.name} unpacks to over {limits.MODEL_BYTES >> 30} GiB.")
+    _check_size(source, size)
+    return archive
+
+
+def _sheet_records(rows: Iterator[tuple[object, ...]], width: int, source: Source) -> Iterator[Record]:
+    """Yield a sheet's rows. The library makes up the rows and cells before each one that the file names."""
+    n_blank = 0
+    for line, row in enumerate(rows, 1):
+        if line > limits.SHEET_ROWS:
+            raise FileFormatError(f"{source.name} has a row beyond the {limits.SHEET_ROWS} that a sheet can have.")
+        if row.count(None) == len(row):
+            _check_size(source, n_blank := n_blank + len(row))
+            yield line, [""] * min(max(width, len(row)), 2)
+        else:
+            yield line, ["" if cell is None else as_text(cell) for cell in row] + [""] * (width - len(row))
 
 
 def _xlsx(source: Source, options: Options, expected: Expected) -> Table:
     import openpyxl
 
     with _blaming(source, "xlsx"):
-        _check_unpacked_size(source)
+        _checked_archive(source)
         sheets = openpyxl.load_workbook(source.seekable(), read_only=True, data_only=True).worksheets
         for sheet in sheets:
             sheet.reset_dimensions()  # which some writers state wrongly
@@ -172,9 +221,8 @@ def _xlsx(source: Source, options: Options, expected: Expected) -> Table:
         raise FileFormatError(f"{source.name} has the sheets {', '.join(map(quoted, heads))}. Say which one to read.")
     width = max(map(len, heads[chosen[0].title]), default=0)
     rows = _guarded(chosen[0].iter_rows(values_only=True), source, "xlsx")
-    records = ((line, [*map(as_text, row), *[""] * (width - len(row))]) for line, row in enumerate(rows, 1))
     return _from_records(
-        records,
+        _sheet_records(rows, width, source),
         source.name,
         "row",
         options,
@@ -183,21 +231,33 @@ def _xlsx(source: Source, options: Options, expected: Expected) -> Table:
     )
 
 
+def _arff_number(cell: str | None) -> str:
+    if cell is None or cell == "0":
+        return cell or ""
+    try:
+        value = float(cell)
+    except ValueError:
+        raise ValueError(f"{quoted(cell)} is not a number, as its attribute says it is.") from None
+    return cell.strip() if abs(value) >= EXACT_INTEGERS else as_text(value)
+
+
 def _arff(source: Source, options: Options, expected: Expected) -> Table:
     import arff
 
-    lines, dates = (
-        source.lines(options.encoding),
-        re.compile(r"""(?i)^(\s*@attribute\s+('.*?'|".*?"|\S+)\s+)date\b.*"""),
-    )
-    number = 0
+    lines, number, numeric = source.lines(options.encoding), 0, list[bool]()
 
     def tidied() -> Iterator[str]:
         nonlocal number
         for line in lines:
             number += 1
-            line = line.strip()
-            yield dates.sub(r"\1string", re.sub(r"^(@\w+)\s+", r"\1 ", line))  # the library knows no dates
+            line = re.sub(r"^(@\w+)\s+", r"\1 ", line.strip())
+            if line[:10].lower() == "@attribute":
+                # The library knows no dates, and would round numbers, so it reads both as text.
+                kind = _ARFF_KIND.match(line)
+                numeric.append(bool(kind and not kind[2].lower().startswith("date")))
+                _check_size(source, 0, len(numeric))
+                line = f"{kind[1]}string" if kind else line
+            yield line
 
     with _blaming(source, "ARFF"):
         content = arff.load(tidied(), return_type=arff.DENSE_GEN)
@@ -205,12 +265,14 @@ def _arff(source: Source, options: Options, expected: Expected) -> Table:
 
     def records() -> Iterator[Record]:
         try:
-            yield from ((number, list(map(as_text, row))) for row in content["data"])
+            readers = [_arff_number if is_numeric else as_text for is_numeric in numeric]
+            for row in content["data"]:
+                yield number, [read(cell) for read, cell in zip(readers, row, strict=False)]
         except FileFormatError:
             raise
         except Exception as error:
             raise FileFormatError(
-                f"{source.name}, line {number}: {str(error).replace('line -1', 'this line')}"
+                f"{source.name}, line {number}: {one_line(error).replace('line -1', 'this line')}"
             ) from error
 
     nominal = frozenset(
@@ -221,10 +283,14 @@ def _arff(source: Source, options: Options, expected: Expected) -> Table:
     )
 
 
-def _from_frames(frames: Iterator[pd.DataFrame], source: Source, options: Options) -> Iterator[Rows]:
+def _from_frames(frames: Iterator[pd.DataFrame], source: Source, kind: str, options: Options) -> Iterator[Rows]:
     first = 1
-    for frame in frames:
-        yield Rows.of_frame(frame, f"{source.name}, row", first, options)
+    while True:
+        with _blaming(source, kind):
+            if (frame := next(frames, None)) is None:
+                return
+            rows = Rows.of_frame(frame, f"{source.name}, row", first, options)
+        yield rows
         first += len(frame)
 
 
@@ -235,24 +301,42 @@ def _parquet(source: Source, options: Options, expected: Expected) -> Table:
     with _blaming(source, "Parquet"):
         file = pyarrow.parquet.ParquetFile(source.seekable())
         fields = [field for field in file.schema_arrow if not field.name.startswith("__index_level_")]
-        batches = file.iter_batches(_LOT_CELLS // len(fields) + 1, columns=[field.name for field in fields])
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        chunks = [group.column(j) for group in groups for j in range(group.num_columns)]
+        size = sum(max(each.total_uncompressed_size, CELL_BYTES * each.num_values) for each in chunks)
+        _check_size(source, size, len(fields))
+        # Rows then share their texts. Arrow cannot do that for the delta encodings.
+        spelt_out = {each.path_in_schema for each in chunks if any("DELTA" in name for name in each.encodings)}
+        shared = {each.path_in_schema for each in chunks if each.has_dictionary_page} - spelt_out
+        shared &= {field.name for field in fields}
+        file = pyarrow.parquet.ParquetFile(source.seekable(), metadata=file.metadata, read_dictionary=shared)
+        batches = file.iter_batches(_lot_cells(len(fields)) // len(fields) + 1, columns=[each.name for each in fields])
     names = distinct_names([field.name for field in fields])
     kinds = frozenset(name for name, field in zip(names, fields, strict=True) if pa.types.is_dictionary(field.type))
-    frames = _guarded(
-        (batch.to_pandas(ignore_metadata=True, integer_object_nulls=True) for batch in batches), source, "Parquet"
-    )
-    return Table(source.name, names, True, _from_frames(frames, source, options), categorical=kinds)
+
+    def frames() -> Iterator[pd.DataFrame]:
+        n_rows = 0
+        for batch in batches:
+            batch.validate(full=True)
+            n_rows += len(batch)
+            yield from_arrow(batch)
+        if n_rows != file.metadata.num_rows:
+            raise ValueError(f"it has {n_rows} rows, but states {file.metadata.num_rows}")
+
+    return Table(source.name, names, True, _from_frames(frames(), source, "Parquet", options), categorical=kinds)
 
 
 def _npz(source: Source, options: Options, expected: Expected) -> Table:
     with _blaming(source, "npz"):
-        _check_unpacked_size(source)
-        with np.load(source.seekable(), allow_pickle=False) as archive:
-            arrays = {name: archive[name] for name in archive.files}
-        n_rows = len(max(arrays.values(), key=np.size))
+        archive = _checked_archive(source)
+        arrays = {name.removesuffix(".npy"): read_array(archive, name) for name in archive.namelist()}
+        if not (largest := max(arrays.values(), key=np.size)).size:
+            raise FileFormatError(f"{source.name} has no rows of data.")
+        n_rows = len(largest)
         used = {name: array for name, array in arrays.items() if array.ndim and len(array) == n_rows}
         if any(name.endswith("train") for name in used):  # test rows may be as many, yet are other rows
             used = {name: array for name, array in used.items() if not name.endswith("test")}
+        _check_size(source, 0, sum(math.prod(array.shape[1:]) for array in used.values()))
         blocks = [
             pd.DataFrame(array if array.dtype.names else {name: array})
             if array.ndim == 1
@@ -262,16 +346,25 @@ def _npz(source: Source, options: Options, expected: Expected) -> Table:
             for name, array in used.items()
         ]
         frame = pd.concat(blocks, axis=1)
-    step, others = _LOT_CELLS * 10 // frame.shape[1] + 1, [name for name in arrays if name not in used]
+    step, others = _LOT_CELLS * _MOST_GROWTH // frame.shape[1] + 1, [name for name in arrays if name not in used]
     notes = [f"Left out the arrays {', '.join(map(quoted, others))}, which are not of the same rows."] * bool(others)
-    frames = (frame.iloc[start : start + step] for start in range(0, n_rows, step))
-    return Table(source.name, distinct_names(list(frame.columns)), True, _from_frames(frames, source, options), notes)
+    lots = _from_frames((frame.iloc[start : start + step] for start in range(0, n_rows, step)), source, "npz", options)
+    return Table(source.name, distinct_names(list(frame.columns)), True, lots, notes)
 
 
 def _svmlight(source: Source, options: Options, expected: Expected) -> Table:
-    place = f"{source.name}, line"
-    lots = (Rows([Column("label", lines.bare, lines.numbers, place)], lines) for lines in svmlight.read_pieces(source))
-    return Table(source.name, ["label"], True, lots, is_sparse=True)
+    notes: list[str] = []
+
+    def rows_of(lines: Lines) -> Rows:
+        labels = lines.labels()
+        labels = labels if labels is lines.bare else np.array(list(map(as_text, labels)), object)
+        if lines.has_qid.any() and _NO_QIDS not in notes:
+            notes.append(_NO_QIDS)
+        if set(notes) <= {_NO_QIDS} and (note := svmlight.rounding_note(lines, lines.exact_values())):
+            notes.append(note)
+        return Rows([Column("label", labels, lines.numbers, f"{source.name}, line")], lines)
+
+    return Table(source.name, ["label"], True, map(rows_of, svmlight.read_pieces(source)), notes, is_sparse=True)
 
 
 _READERS = {"csv": _csv, "xlsx": _xlsx, "parquet": _parquet, "arff": _arff, "npz": _npz, "svmlight": _svmlight}
@@ -337,6 +430,7 @@ def read_table(
         indices, places = np.unique(rows.pairs.indices, return_inverse=True)
         if len(rows) * len(indices) > _MOST_DENSE_CELLS:
             raise FileFormatError(f"{table.name} is too large for a dense table. Use load_svmlight_file.")
+        table.check_size(CELL_BYTES * len(rows) * len(indices))
         values = np.zeros((len(rows), len(indices)))
         values[np.repeat(np.arange(len(rows)), rows.pairs.n_pairs), places] = rows.pairs.values
         frame = pd.concat([frame, pd.DataFrame(values, columns=list(map(str, indices)))], axis=1)

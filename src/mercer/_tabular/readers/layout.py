@@ -10,6 +10,8 @@ from mercer._tabular.readers.cells import MISSING, is_blank, is_number
 from mercer._tabular.readers.delimited import Record
 
 _SAMPLE_CELLS = 100_000
+#: Enough to see past a title in the widest table, and all that a narrow one needs.
+_LEAST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS = 30, 2030
 _REPEATS = "Skipped repeats of the header."
 _TOTALS = ("total", "totals", "grand total")
 
@@ -74,10 +76,14 @@ def find_layout(
 ) -> Layout:
     """Read a sample and decide. Decisions go into `notes`."""
     records = _filled(records, unit := place.rpartition(" ")[2], notes)
-    sample = list(itertools.islice(records, 30))
+    sample, n_cells = [], 0
+    for record in records:
+        sample.append(record)
+        n_cells += len(record[1])
+        if len(sample) >= (_MOST_SAMPLE_ROWS if n_cells < _SAMPLE_CELLS else _LEAST_SAMPLE_ROWS):
+            break
     if not sample:
         raise FileFormatError(f"{place.rpartition(',')[0]} has no rows.")
-    sample += itertools.islice(records, min(_SAMPLE_CELLS // len(sample[-1][1]), 2000))
     lengths = Counter(len(row) for _, row in sample)
     length = max(lengths, key=lambda length: (lengths[length], length))
     sample = [record for record in sample if any(record[1]) or length == 1]

@@ -1,18 +1,23 @@
 """A table of any format, as named columns that come some rows at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from mercer._files.scanner import Lines
+from mercer._files.scanner import EXACT_INTEGERS, Lines
 from mercer._files.streams import FileFormatError, quoted
 from mercer._files.svmlight import exact
 from mercer._runtime.types import Array
 from mercer._tabular.readers.cells import Column
 from mercer._tabular.readers.layout import plain
+
+#: A float, or a reference to a text.
+CELL_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -38,14 +43,20 @@ class Rows:
     def __len__(self) -> int:
         return len(self.columns[0].values)
 
+    def size(self) -> int:
+        """Return about how many bytes the cells take."""
+        characters = sum(sum(map(len, column.values)) for column in self.columns if column.is_text)
+        return CELL_BYTES * len(self) * len(self.columns) + characters
+
     @classmethod
     def of_frame(cls, frame: pd.DataFrame, place: str, first: int = 1, options: Options | None = None) -> Self:
         """Convert a data frame, whose rows are numbered from `first`."""
         lines, options = np.arange(len(frame)) + first, options or Options()
+        names = distinct_names([str(name).strip() for name in frame.columns])
         return cls(
             [
-                Column(name, _values(frame.iloc[:, j]), lines, place, options.decimal, options.missing)
-                for j, name in enumerate(distinct_names([str(name).strip() for name in frame.columns]))
+                Column(name, _values(series), lines, place, options.decimal, options.missing)
+                for name, (_, series) in zip(names, frame.items(), strict=True)
             ]
         )
 
@@ -61,12 +72,24 @@ class Rows:
         return cls(columns, parts[0].pairs and Lines.join([part.pairs for part in parts if part.pairs]))
 
 
+def from_arrow(table: pa.Table | pa.RecordBatch) -> pd.DataFrame:
+    """Convert Arrow's columns, without turning integers into floats where some are missing."""
+    return table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+
+
 def _values(series: pd.Series) -> Array:
     """Return floats where they hold the values exactly, and otherwise text."""
-    if series.dtype.kind == "f" or (series.dtype.kind in "iu" and not (series.abs() > 2**53).any()):
+    if series.dtype.kind == "f" or (series.dtype.kind in "iu" and _fit_floats(series)):
         return series.to_numpy(np.float64, na_value=np.nan)
+    if isinstance(series.dtype, pd.CategoricalDtype):  # so that the rows share each text
+        return np.array([*map(as_text, series.cat.categories), ""], object)[series.cat.codes.to_numpy()]
     absent = series.isna().to_numpy()
     return np.array([as_text(value) if not gap else "" for value, gap in zip(series, absent, strict=True)], object)
+
+
+def _fit_floats(integers: pd.Series) -> bool:
+    values = integers.to_numpy(getattr(integers.dtype, "numpy_dtype", None), na_value=0)
+    return int(values.min(initial=0)) >= -EXACT_INTEGERS and int(values.max(initial=0)) <= EXACT_INTEGERS
 
 
 def as_text(value: object) -> str:
@@ -99,19 +122,29 @@ class Table:
     notes: list[str] = field(default_factory=list)
     categorical: frozenset[str] = frozenset()  # where the format says so
     is_sparse: bool = False
+    check_size: Callable[[int], None] = lambda size: None  # refuses more bytes than the file can account for
 
     def whole(self) -> Rows:
         """Read all the rows."""
-        parts = [part for part in self.lots if len(part)]
+        parts, size = [], 0
+        for part in filter(len, self.lots):
+            self.check_size(size := size + part.size())
+            parts.append(part)
         if not parts:
             raise FileFormatError(f"{self.name} has no rows of data.")
         return Rows.join(parts)
 
     def matches(self, wanted: str) -> list[int]:
         """Return the places of the columns with this name, or failing that with one like it."""
-        if wanted in self.names:
-            return [self.names.index(wanted)]
-        return [place for place, name in enumerate(self.names) if plain(name) == plain(wanted)]
+        alike = self._places_by_plain_name.get(plain(wanted), [])
+        return [place for place in alike if self.names[place] == wanted] or alike
+
+    @cached_property
+    def _places_by_plain_name(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, name in enumerate(self.names):
+            places.setdefault(plain(name), []).append(place)
+        return places
 
     def find(self, wanted: str) -> int:
         """Return the place of a column, given its name or its position: from 1, or from -1 for the last."""
@@ -140,7 +173,7 @@ def to_frame(rows: Rows, text: frozenset[str]) -> pd.DataFrame:
     for column in rows.columns:
         if column.name not in text and column.holds_numbers() and not _has_long_integers(column):
             numbers = column.numbers()
-            is_whole = (numbers == np.round(numbers)).all() and (np.abs(numbers) <= 2**53).all()
+            is_whole = (numbers == np.round(numbers)).all() and (np.abs(numbers) <= EXACT_INTEGERS).all()
             data[column.name] = numbers.astype(np.int64) if is_whole else numbers
         else:
             data[column.name] = pd.Series(column.texts(), dtype=str).mask(lambda texts: texts == "")
@@ -149,4 +182,5 @@ def to_frame(rows: Rows, text: frozenset[str]) -> pd.DataFrame:
 
 def _has_long_integers(column: Column) -> bool:
     """Return whether floats would lose the last digits of the column's identifiers."""
-    return column.is_text and any(len(text) > 15 and text.isdecimal() for text in column.values)
+    is_code = column.is_text and any(len(text) > 15 and text.isdecimal() for text in column.values)
+    return is_code or bool(column.long_integers().any())
