@@ -1,4 +1,4 @@
-"""Edit the inside of a model file."""
+"""Edit the inside of a model file, or of any zip archive."""
 
 import hashlib
 import io
@@ -22,6 +22,15 @@ def rewritten(content, change, sign=True):
     with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
         for name, data in members.items():
             archive.writestr(name, data)
+    return stream.getvalue()
+
+
+def rezipped(content, name, change):
+    """Replace one member by what `change` makes of its bytes."""
+    stream = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as new:
+        for each in old.namelist():
+            new.writestr(each, change(old.read(each)) if each == name else old.read(each))
     return stream.getvalue()
 
 

@@ -10,4 +10,4 @@ def test_only_clear_errors_come_out():
         [sys.executable, Path(__file__).parents[1] / "fuzz.py", "300"], capture_output=True, text=True
     )
     assert result.returncode == 0, result.stderr
-    assert 600 < int(result.stdout.split()[0]) < 1450
+    assert 700 < int(result.stdout.split()[0]) < 1750

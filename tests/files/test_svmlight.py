@@ -7,6 +7,8 @@ import itertools
 import lzma
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 import sklearn.datasets
@@ -139,3 +141,53 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         dump_svmlight_file([[1]], [1], path)
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+LONG = [2**53 + 1, -(2**63), 2**63 - 1]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        list,
+        np.array,
+        sp.csc_array,
+        lambda rows: pd.DataFrame(rows).astype({1: float}),
+        lambda rows: pa.table({"a": LONG, "b": [1.0] * 3}),
+    ],
+)
+def test_long_integers_go_out_and_come_back(make):
+    rows = [[value, 1] for value in LONG]
+    dump_svmlight_file(make(rows), LONG, stream := io.BytesIO(), query_id=LONG)
+    assert stream.getvalue().decode() == "".join(f"{value} qid:{value} 1:{value} 2:1\n" for value in LONG)
+    X, y, qids = load(stream.getvalue(), dtype=np.int64, query_id=True)
+    assert (X.toarray().tolist(), y.tolist(), qids.tolist()) == (rows, LONG, LONG)
+
+
+def test_long_integers_in_other_places():
+    X, _ = load(b"0 3:9.007199254740993e15 1:18446744073709551615 2:1e19", dtype=np.uint64)
+    assert X.toarray().tolist() == [[2**64 - 1, 10**19, 2**53 + 1]]
+    assert load(b"9007199254740993,1 1:1", multilabel=True)[1] == [(1, 2**53 + 1)]
+    assert load(b"1.234567890123457e+18 1:1e23")[1].dtype == float
+    assert load(b"1 qid:-1 1:1", query_id=True)[2].tolist() == [-1]
+    for text in (b"0.5 1:1\n9007199254740993 1:1", b"0 1:1\n0 1:9007199254740993"):
+        with pytest.warns(UserWarning, match="line 2.* rounded"):
+            load(text)
+
+
+@pytest.mark.parametrize("token", [f"1:{2**63}", f"1:{-(2**63) - 1}", "1:0.5", f"qid:{2**63}", f"qid:{-(2**63) - 1}"])
+def test_what_int64_cannot_hold_is_refused(token):
+    with pytest.raises(ValueError, match="line 1"):
+        load(f"0 {token}".encode(), dtype=np.int64)
+
+
+@pytest.mark.parametrize("name", ["X", "y", "query_id"])
+def test_a_masked_value_is_refused(name):
+    given = {"X": np.array([[1], [2]]), "y": [1, 2], "query_id": [1, 2]}
+    with pytest.raises(ValueError, match=f"{name} has a masked value at row 1"):
+        dump_svmlight_file(f=io.BytesIO(), **given | {name: np.ma.masked_equal(given[name], 2)})
+
+
+def test_lists_of_labels_are_not_taken_for_marks():
+    with pytest.raises(ValueError, match="0 and 1"):
+        dump_svmlight_file(np.eye(2), [(1, 2), (3, 4)], io.BytesIO(), multilabel=True)

@@ -36,7 +36,7 @@ def quoted(text: object) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def one_line(error: Exception) -> str:
+def one_line(error: Exception | str) -> str:
     """Show another library's error in a message. It may hold any piece of the file."""
     return " ".join(str(error)[:300].split()) or type(error).__name__
 

@@ -213,7 +213,9 @@ def _given_entries(X: ArrayLike, matrix: Matrix) -> Array:
     rows, columns = matrix.tocoo().coords
     if sp.issparse(X):
         return np.asarray(sp.csr_array(X)[rows, columns]).ravel()
-    if hasattr(X, "__arrow_c_stream__") and not hasattr(X, "iloc"):  # as one array, its columns would share a type
+    if hasattr(X, "iloc"):  # as one array, a frame's columns would share a type
+        return cast(Matrix, X).to_numpy(object)[rows, columns]
+    if hasattr(X, "__arrow_c_stream__"):
         return np.array([column.to_pylist() for column in pa.table(X).columns], object)[columns, rows]
     return np.asarray(X, X.dtype if isinstance(X, np.ndarray) else object)[rows, columns]
 

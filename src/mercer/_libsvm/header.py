@@ -19,7 +19,9 @@ _MOST_BYTES_A_CLASS = 32
 
 
 class ModelText:
-    """A model file's header, and its `body`, which follows the line `SV` or `w`."""
+    """A model file's header, and its `body`, which follows the line `SV` or `w`, once `table` has read it."""
+
+    body: Lines
 
     def __init__(self, source: Source) -> None:
         self.name, self._keys = source.name, dict[str, tuple[int, str]]()
@@ -32,8 +34,7 @@ class ModelText:
                 if not self._keys and key not in ("svm_type", "solver_type"):
                     raise FileFormatError(f"{self.name} is no LIBSVM or LIBLINEAR model: it starts with {quoted(key)}.")
                 if key in ("SV", "w") and not values:
-                    rest = itertools.chain([(number + 1, text[end:])], lots)
-                    self.body = Lines.join([scan(piece, first, self.name) for first, piece in rest])
+                    self._rest = itertools.chain([(number + 1, text[end:])], lots)
                     return
                 if key in self._keys or number > _MOST_KEYS:
                     raise FileFormatError(f"{self.name}, line {number}: {quoted(key)} is out of place in the header.")
@@ -100,7 +101,13 @@ class ModelText:
         return labels
 
     def table(self, n_lines: int, width: int, key: str) -> Floats:
-        """Return the body's bare numbers, of which each line has `width`. `key` sets the number of lines."""
+        """Read the body, and return its bare numbers, of which each line has `width`. `key` sets `n_lines`."""
+        parts, count = [], 0
+        for first, piece in self._rest:
+            parts.append(scan(piece, first, self.name))
+            if (count := count + len(parts[-1].numbers)) > n_lines:
+                raise self.fault(key, f"calls for {n_lines} lines after the header, but there are more")
+        self.body = Lines.join(parts)
         if len(self.body.numbers) != n_lines:
             raise self.fault(key, f"calls for {n_lines} lines after the header, but there are {len(self.body.numbers)}")
         if (wrong := self.body.n_bare != width).any():

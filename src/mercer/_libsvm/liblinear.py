@@ -34,9 +34,9 @@ def read_liblinear(text: ModelText, n_features: int | None) -> LiblinearModel | 
     solver = text.word("solver_type", _SOLVERS)
     n_classes, width, bias = text.n_classes(), int(text.integers("nr_feature", 1, 1)[0]), text.reals("bias", 1)[0]
     n_outputs = 1 if solver not in _CLASSIFIERS or (n_classes == 2 and solver != "MCSVM_CS") else n_classes
+    weights = text.table(width + int(bias >= 0), n_outputs, "nr_feature").T
     if len(text.body.indices):
         raise FileFormatError(f"{text.name}, line {text.body.line_of(0)}: weights have no indices.")
-    weights = text.table(width + int(bias >= 0), n_outputs, "nr_feature").T
     with np.errstate(over="ignore"):
         coef, intercept = weights[:, :width], weights[:, width:].sum(axis=1) * bias
     if n_features is not None and not width <= n_features <= width + _MOST_ADDED_WEIGHTS:

@@ -6,8 +6,8 @@ import math
 import re
 import warnings
 import zipfile
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -65,11 +65,15 @@ def open_table(given: File, options: Options, expected: Expected) -> Iterator[Ta
         yield table
 
 
+def _most_bytes(source: Source) -> int:
+    return limits.TABLE_BYTES + limits.TABLE_BYTES_A_BYTE * source.packed_size()
+
+
 def _check_size(source: Source, size: int, width: int = 0) -> None:
     """Refuse a table of this many bytes or columns, if it is out of all proportion to its file."""
     if width > limits.COLUMNS:
         raise FileFormatError(f"{source.name} has {width} columns, and a table may have at most {limits.COLUMNS}.")
-    if size > (most := limits.TABLE_BYTES + limits.TABLE_BYTES_A_BYTE * source.packed_size()):
+    if size > (most := _most_bytes(source)):
         raise FileFormatError(
             f"{source.name} unpacks to over {most >> 20} MiB, which is the limit for a file of its size. If it is "
             "sound, save it as CSV or svmlight, uncompressed."
@@ -118,10 +122,11 @@ def _blaming(source: Source, kind: str) -> Iterator[None]:
         raise FileFormatError(f"{source.name} cannot be read as {kind}: {one_line(error)}") from error
 
 
-def _guarded(items: Iterator[Item], source: Source, kind: str) -> Iterator[Item]:
+def _guarded(items: Iterator[Item], guard: Callable[[], AbstractContextManager[None]], step: int) -> Iterator[Item]:
+    """Yield another library's items, taken `step` at a time under a guard that the caller's own code is not."""
     while True:
-        with _blaming(source, kind):
-            some = list(itertools.islice(items, 100))
+        with guard():
+            some = list(itertools.islice(items, step))
         if not some:
             return
         yield from some
@@ -184,10 +189,13 @@ def _checked_archive(source: Source) -> zipfile.ZipFile:
 
 def _sheet_records(rows: Iterator[tuple[object, ...]], width: int, source: Source) -> Iterator[Record]:
     """Yield a sheet's rows. The library makes up the rows and cells before each one that the file names."""
-    n_blank = 0
-    for line, row in enumerate(rows, 1):
+    named = ((line, row) for line, row in enumerate(rows, 1) if row or line > limits.SHEET_ROWS)
+    last = n_blank = 0
+    for line, row in _guarded(named, partial(_blaming, source, "xlsx"), 100):
         if line > limits.SHEET_ROWS:
             raise FileFormatError(f"{source.name} has a row beyond the {limits.SHEET_ROWS} that a sheet can have.")
+        yield from ((gap, [""] * min(width, 2)) for gap in range(last + 1, line))
+        last = line
         if row.count(None) == len(row):
             _check_size(source, n_blank := n_blank + len(row))
             yield line, [""] * min(max(width, len(row)), 2)
@@ -220,9 +228,8 @@ def _xlsx(source: Source, options: Options, expected: Expected) -> Table:
     if len(chosen) != 1:
         raise FileFormatError(f"{source.name} has the sheets {', '.join(map(quoted, heads))}. Say which one to read.")
     width = max(map(len, heads[chosen[0].title]), default=0)
-    rows = _guarded(chosen[0].iter_rows(values_only=True), source, "xlsx")
     return _from_records(
-        _sheet_records(rows, width, source),
+        _sheet_records(chosen[0].iter_rows(values_only=True), width, source),
         source.name,
         "row",
         options,
@@ -259,21 +266,27 @@ def _arff(source: Source, options: Options, expected: Expected) -> Table:
                 line = f"{kind[1]}string" if kind else line
             yield line
 
-    with _blaming(source, "ARFF"):
-        content = arff.load(tidied(), return_type=arff.DENSE_GEN)
-    names = distinct_names([name for name, _ in content["attributes"]])
-
-    def records() -> Iterator[Record]:
+    @contextmanager
+    def at_its_line() -> Iterator[None]:
         try:
-            readers = [_arff_number if is_numeric else as_text for is_numeric in numeric]
-            for row in content["data"]:
-                yield number, [read(cell) for read, cell in zip(readers, row, strict=False)]
+            yield
         except FileFormatError:
             raise
         except Exception as error:
-            raise FileFormatError(
-                f"{source.name}, line {number}: {one_line(error).replace('line -1', 'this line')}"
-            ) from error
+            # The library's own text for its errors takes a % in the file for a format.
+            what = error.message.replace("line %d", "this line") if isinstance(error, arff.ArffException) else error
+            raise FileFormatError(f"{source.name}, line {number}: {one_line(what)}") from None
+
+    with at_its_line():
+        content = arff.load(tidied(), return_type=arff.DENSE_GEN)
+    names = distinct_names([name for name, _ in content["attributes"]])
+
+    readers = [_arff_number if is_numeric else as_text for is_numeric in numeric]
+
+    def records() -> Iterator[Record]:
+        with at_its_line():
+            for row in content["data"]:
+                yield number, [read(cell) for read, cell in zip(readers, row, strict=False)]
 
     nominal = frozenset(
         name for name, (_, kind) in zip(names, content["attributes"], strict=True) if isinstance(kind, list)
@@ -284,14 +297,13 @@ def _arff(source: Source, options: Options, expected: Expected) -> Table:
 
 
 def _from_frames(frames: Iterator[pd.DataFrame], source: Source, kind: str, options: Options) -> Iterator[Rows]:
-    first = 1
-    while True:
-        with _blaming(source, kind):
-            if (frame := next(frames, None)) is None:
-                return
-            rows = Rows.of_frame(frame, f"{source.name}, row", first, options)
-        yield rows
-        first += len(frame)
+    def lots() -> Iterator[Rows]:
+        first = 1
+        for frame in frames:
+            yield Rows.of_frame(frame, f"{source.name}, row", first, options)
+            first += len(frame)
+
+    return _guarded(lots(), partial(_blaming, source, kind), 1)
 
 
 def _parquet(source: Source, options: Options, expected: Expected) -> Table:
@@ -310,7 +322,11 @@ def _parquet(source: Source, options: Options, expected: Expected) -> Table:
         shared = {each.path_in_schema for each in chunks if each.has_dictionary_page} - spelt_out
         shared &= {field.name for field in fields}
         file = pyarrow.parquet.ParquetFile(source.seekable(), metadata=file.metadata, read_dictionary=shared)
-        batches = file.iter_batches(_lot_cells(len(fields)) // len(fields) + 1, columns=[each.name for each in fields])
+        # Any other text may be as long as its whole chunk, in every row.
+        texts = [each for each in chunks if "BYTE_ARRAY" in each.physical_type and each.path_in_schema not in shared]
+        longest = max([1, *(each.total_uncompressed_size for each in texts), *(each.length for each in file.schema)])
+        step = min(_lot_cells(len(fields)) // len(fields), _most_bytes(source) // longest) + 1
+        batches = file.iter_batches(step, columns=[field.name for field in fields])
     names = distinct_names([field.name for field in fields])
     kinds = frozenset(name for name, field in zip(names, fields, strict=True) if pa.types.is_dictionary(field.type))
 

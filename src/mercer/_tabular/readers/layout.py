@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from mercer._files import limits
 from mercer._files.streams import FileFormatError, quoted
 from mercer._tabular.readers.cells import MISSING, is_blank, is_number
 from mercer._tabular.readers.delimited import Record
@@ -76,10 +77,12 @@ def find_layout(
 ) -> Layout:
     """Read a sample and decide. Decisions go into `notes`."""
     records = _filled(records, unit := place.rpartition(" ")[2], notes)
-    sample, n_cells = [], 0
+    sample, n_cells, n_characters = [], 0, 0
     for record in records:
         sample.append(record)
-        n_cells += len(record[1])
+        n_cells, n_characters = n_cells + len(record[1]), n_characters + sum(map(len, record[1]))
+        if n_characters > limits.LINE_BYTES:
+            break
         if len(sample) >= (_MOST_SAMPLE_ROWS if n_cells < _SAMPLE_CELLS else _LEAST_SAMPLE_ROWS):
             break
     if not sample:
