@@ -1,5 +1,7 @@
 """Write files whole or not at all, and streams where they stand."""
 
+from __future__ import annotations
+
 import bz2
 import errno
 import gzip
@@ -16,10 +18,12 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, TYPE_CHECKING, cast
 
 from mercer._files.signals import cleaning_up
-from mercer._runtime import types
+
+if TYPE_CHECKING:  # `mercer --help` loads this module, and must not load NumPy
+    from mercer._runtime.types import File
 
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 #: As many as Linux follows.
@@ -28,7 +32,7 @@ _MOST_LINKS = 40
 _SECONDS_BEFORE_RETRIES = (0.01, 0.04, 0.15, 0.3, 0.5, 0.5, 0.5)
 
 
-def format_suffix(target: types.File) -> str:
+def format_suffix(target: File) -> str:
     """Return the suffix that names a path's format, in lower case: ".csv" for "a.CSV.gz"."""
     path = Path(os.fsdecode(target).lower() if isinstance(target, str | os.PathLike) else "")
     return Path(path.stem).suffix if path.suffix in _COMPRESSED else path.suffix
@@ -115,7 +119,7 @@ def _zip_into(stream: IO[bytes]) -> zipfile.ZipFile:
 
 
 @contextmanager
-def written(target: types.File) -> Iterator[IO[bytes]]:
+def written(target: File) -> Iterator[IO[bytes]]:
     """Write bytes to an open file, to "-" for standard output, or to a path, compressed as its suffix says.
 
     A file is replaced only once all is on the disk.
@@ -125,14 +129,14 @@ def written(target: types.File) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def written_archive(target: types.File) -> Iterator[zipfile.ZipFile]:
+def written_archive(target: File) -> Iterator[zipfile.ZipFile]:
     """Write a zip archive, as `written` does bytes. A name that ends in .zip gets no second one around it."""
     is_zip = _path_of(target).suffix.lower() == ".zip"
     with (_destination if is_zip else written)(target) as stream, _zip_into(stream) as archive:
         yield archive
 
 
-def _path_of(target: types.File) -> Path:
+def _path_of(target: File) -> Path:
     return Path(os.fsdecode(target) if isinstance(target, str | os.PathLike) else "")
 
 
@@ -154,7 +158,7 @@ def _compressing(stream: IO[bytes], path: Path, stack: ExitStack) -> IO[bytes]:
 
 
 @contextmanager
-def _destination(target: types.File) -> Iterator[IO[bytes]]:
+def _destination(target: File) -> Iterator[IO[bytes]]:
     if not isinstance(target, str | os.PathLike):
         yield cast(IO[bytes], _AsText(target)) if isinstance(target, io.TextIOBase) else target
         if hasattr(target, "flush"):
