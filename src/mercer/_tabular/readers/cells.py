@@ -28,6 +28,7 @@ _WITH_UNIT = re.compile(r"-?[0-9][0-9.,]* ?[^0-9\s]{1,8}")
 _NEARLY_ALL = 0.9
 #: The calendar repeats itself every 400 years. Nanoseconds since 1970 reach the whole cycle from 1800.
 _CYCLE_YEARS, _CYCLE_DAYS, _CYCLE_START = 400, 146_097, 1800
+_NANOSECONDS = re.compile(r"\.[0-9]{7}")
 _ZONE = re.compile(r"[0-9][T ][^Z+-]*[Z+-]")
 
 
@@ -217,4 +218,5 @@ def _since_1970(texts: Array) -> Array:
     # Those with a zone go last, since pandas 2 gives a time without one the zone of the time before it.
     order = np.argsort([bool(_ZONE.search(text)) for text in texts], kind="stable")
     dates = pd.to_datetime(pd.Series(texts[order]), format="ISO8601", utc=True, errors="coerce")
-    return (dates.dt.tz_localize(None).to_numpy() - np.datetime64(0, "s"))[np.argsort(order)]
+    unit = dates.dt.unit if any(map(_NANOSECONDS.search, texts)) else "us"  # as in pandas 3, so that days round alike
+    return (dates.dt.tz_localize(None).dt.as_unit(unit).to_numpy() - np.datetime64(0, "s"))[np.argsort(order)]
