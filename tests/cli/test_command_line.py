@@ -45,6 +45,13 @@ def fit(flags, frame=None):
     return json.loads(command(f"fit data.csv -o model --json {flags}").out)
 
 
+def test_a_balanced_search_keeps_the_rare_class():
+    X, y = blobs(800, separation=1.5)
+    keep = (y == 0) | (np.arange(800) < 60)
+    fit("--target y --balanced -C 1,10 --gamma 0.1,300", pd.DataFrame(X[keep], columns=list("abc")).assign(y=y[keep]))
+    assert mercer.load("model").estimator_.gamma == 0.1
+
+
 def rows(text):
     return list(csv.reader(io.StringIO(text)))
 

@@ -1,7 +1,9 @@
 """Whatever an estimator is given either takes effect, or is named in a warning or an error."""
 
+import functools
 import pickle
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs
 from sklearn.base import clone
 
-from mercer import SVC, SVCCV, SVR, KernelRidge, LinearSVC, LinearSVR, OnlineSVC
+import mercer
+from mercer import SVC, SVCCV, SVR, KernelRidge, LinearSVC, LinearSVR, Nystroem, OnlineSVC
 from mercer import kernels as k
 
 MODELS = [SVC(), SVR(), LinearSVC(), LinearSVR(), KernelRidge(), OnlineSVC(), SVCCV(Cs=[1], gammas=[1])]
@@ -50,14 +53,18 @@ def test_a_column_of_text_is_named():
         SVC().fit(pd.DataFrame({"size": X[:, 0], "city": "Oslo"}), y)
 
 
-@pytest.mark.parametrize("cls", [SVC, SVR, KernelRidge])
-def test_an_edited_fitted_kernel_is_named_or_used(cls):
+@pytest.mark.parametrize("make", [SVC, SVR, functools.partial(Nystroem, n_components=9)])
+def test_an_edited_fitted_kernel_is_named_and_not_used(make, tmp_path):
     X, y = blobs()
-    model = cls(kernel=k.RBF(gamma=0.5) + k.Linear()).fit(X, y)
-    before = model.predict(X)
+    model = make(kernel=k.RBF(gamma=0.5) + k.Linear()).fit(X, y)
+    method = "predict" if hasattr(model, "predict") else "transform"
+    before = getattr(model, method)(X)
     model.kernel_.k1.gamma = 9.0
     with pytest.warns(UserWarning, match="kernel_ has been changed"):
-        assert_array_equal(model.predict(X), before)
+        assert_array_equal(getattr(model, method)(X), before)
+    mercer.save(model, tmp_path / "model")
+    with warnings.catch_warnings(action="ignore"):
+        assert_array_equal(getattr(mercer.load(tmp_path / "model"), method)(X), before)
 
 
 @pytest.mark.parametrize("options", [{}, {"kernel": "rbf", "gamma": 0.5}])

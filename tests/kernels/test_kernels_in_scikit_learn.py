@@ -1,5 +1,7 @@
 """Our kernels work where scikit-learn's do, and on the frames of polars and Arrow as on pandas'."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -57,3 +59,15 @@ def test_other_frames_give_what_pandas_gives(library, cls, has_text):
     )
     assert_allclose(*(kernel(frame) for frame in frames))
     assert_allclose(*(cls(kernel=kernel).fit(frame, y).function_(frame) for frame in frames))
+
+
+def test_a_dataclass_kernel_works_there_too():
+    @dataclass
+    class Dot(k.Kernel):
+        scale: float
+
+        def formula(self, pairs, xp):
+            return self.scale * pairs.dot
+
+    X, _ = blobs(9)
+    assert_allclose(pairwise_kernels(X, metric=Dot(2.0)), 2 * X @ X.T)

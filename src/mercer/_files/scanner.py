@@ -15,11 +15,10 @@ import scipy.sparse as sp
 
 from mercer._files import limits
 from mercer._files.streams import FileFormatError, Source, quoted
+from mercer._points.losses import EXACT_INTEGERS
 from mercer._runtime.compiler import compiled
 from mercer._runtime.types import Array, Flags, Floats, Index, Matrix
 
-#: From here on, a float64 no longer holds every integer.
-EXACT_INTEGERS = 2**53
 _PIECE_BYTES = 2**21
 _LEAST_QID = -(2**63)
 _BARE, _MOST_INDEX = -1, limits.FEATURE_INDEX

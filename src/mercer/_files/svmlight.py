@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from mercer._files.output import written
 from mercer._files.scanner import Lines, is_long, pieces, scan
 from mercer._files.streams import FileFormatError, Source, opened
+from mercer._points.losses import refuse_masked
 from mercer._points.validation import check_rows
 from mercer._points.weights import check_per_row
 from mercer._runtime import parameters as p
@@ -276,9 +277,7 @@ def dump_svmlight_file(
     """
     p.BOOLEAN.check("dump_svmlight_file", "zero_based", zero_based)
     for name, given in {"X": X, "y": y, "query_id": query_id}.items():
-        if np.ma.is_masked(given):
-            row = np.argwhere(np.atleast_1d(np.ma.getmask(cast(Array, given))))[0, 0]
-            raise ValueError(f"{name} has a masked value at row {row}, and the format has no missing values.")
+        refuse_masked(given, name)
     matrix = sp.csr_array(check_rows(_rounded(X)), dtype=np.float64, copy=True)
     matrix.eliminate_zeros()
     n_rows, width = matrix.shape

@@ -7,8 +7,8 @@ import numpy as np
 from mercer._runtime.types import Floats, Matrix
 from mercer._runtime.warn import warn
 
-#: float64 holds every integer up to this size.
-EXACT = 2.0**53
+#: From here on, a float64 no longer holds every integer.
+EXACT_INTEGERS = 2**53
 
 
 def refuse_masked(values: object, name: str) -> None:
@@ -21,7 +21,7 @@ def refuse_masked(values: object, name: str) -> None:
 
 def may_be_rounded(floats: Floats) -> bool:
     """Return whether any of some converted values is beyond the integers that float64 holds."""
-    return bool(floats.size) and max(floats.max(), -floats.min()) >= EXACT
+    return bool(floats.size) and max(floats.max(), -floats.min()) >= EXACT_INTEGERS
 
 
 def warn_if_rounded(given: Matrix, name: str) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mercer._points.frames import as_pandas, first_column_of_text
-from mercer._points.losses import EXACT, may_be_rounded, refuse_masked, warn_if_rounded
+from mercer._points.losses import EXACT_INTEGERS, may_be_rounded, refuse_masked, warn_if_rounded
 from mercer._runtime.scikit import as_float_matrix
 from mercer._runtime.types import Array, ArrayLike, Index, Matrix, Samples
 
@@ -39,9 +39,9 @@ def _converted(X: Matrix, name: str, allow_empty: bool) -> Matrix:
         ) from error
     if sp.issparse(rows):
         if may_be_rounded(rows.data):
-            warn_if_rounded(X.data[np.abs(rows.data) >= EXACT][:_LOOKED_AT], name)
+            warn_if_rounded(X.data[np.abs(rows.data) >= EXACT_INTEGERS][:_LOOKED_AT], name)
     elif may_be_rounded(rows):
-        large = np.flatnonzero(np.abs(rows).max(axis=1) >= EXACT)[:_LOOKED_AT]
+        large = np.flatnonzero(np.abs(rows).max(axis=1) >= EXACT_INTEGERS)[:_LOOKED_AT]
         warn_if_rounded(as_pandas(take_rows(X, large)), name)
     return rows
 

@@ -24,6 +24,7 @@ from mercer._estimators.svm.novelty import SVDD, OneClassSVM
 from mercer._estimators.svm.nu_svc import NuSVC
 from mercer._estimators.svm.svc import SVC
 from mercer._estimators.svm.svr import SVR, NuSVR
+from mercer._estimators.validation import encode_labels
 from mercer._runtime.types import Array, Floats, Index
 from mercer.kernels import ChiSquared, Cosine, Laplacian, Matern
 
@@ -124,7 +125,9 @@ def tune(base: Estimator, sample: Dataset, recipe: Recipe, task: str) -> tuple[E
     for name, values in grid.axes.items():
         for value in values if isinstance(base, SVC | SVR) else ():  # whose fits on folds skip their checks
             with_candidate(base, {name: value})._check_parameters()
-    score = held_out_score(check_scoring(base), is_classes, sample.y, sample.weight)
+    # The search must value the classes as the fits do, or it would choose a model that ignores a rare one.
+    weight = encode_labels(sample.y, sample.weight, base.class_weight).weight if is_classes else sample.weight
+    score = held_out_score(check_scoring(base), is_classes, sample.y, weight)
     with ProgressBar("Search", 1, 0.0) if recipe.verbose else nullcontext() as bar:
         result = cross_validate_grid(base, sample, splits, grid, score, deadline, ProgressMonitor(bar))
     scored = zip(result.candidates, result.means.tolist(), strict=True)

@@ -25,7 +25,11 @@ class Parameterized:
     def __new__(cls, *args: object, **kwargs: object) -> Self:
         if cls.__hash__ is None:  # a dataclass drops it, after `__init_subclass__` has run
             cls.__hash__ = Parameterized.__hash__
+        if (args or kwargs) and cls.__init__ is object.__init__:
+            raise TypeError(f"{cls.__name__}() takes no arguments")
         return super().__new__(cls)
+
+    __new__.__signature__ = inspect.signature(lambda cls: None)  # type: ignore[attr-defined]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters, with those of the parts as `k1__gamma` and so on if `deep`."""

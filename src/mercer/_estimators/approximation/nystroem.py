@@ -10,7 +10,7 @@ from mercer._estimators.base import Estimator, fitting
 from mercer._estimators.fitting.monitor import monitoring
 from mercer._estimators.large_input import blocks_of, by_blocks
 from mercer._estimators.pairwise import PAIRWISE_RULES, pairwise_kernel
-from mercer._estimators.validation import check_new_input, check_training_input
+from mercer._estimators.validation import check_new_input, check_training_input, warn_if_edited
 from mercer._points.blocks import Blocks
 from mercer._points.validation import count_rows, take_rows
 from mercer._runtime import parameters as p
@@ -71,6 +71,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """
 
     kernel_: Kernel
+    _fitted_kernel: Kernel
     components_: Samples
     component_indices_: Index
     normalization_: Floats
@@ -140,7 +141,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         rows, pool = sample(max(self.subsample, self.n_components))
         landmarks, places = choose_landmarks(kernel, pool, self.n_components, self.device, random)
         self.kernel_, self.components_, self.component_indices_ = landmarks.kernel, landmarks.components, rows[places]
-        self.normalization_ = landmarks.normalization
+        self.normalization_, self._fitted_kernel = landmarks.normalization, self.kernel_._resolved(None, None)
         self.approximation_error_ = landmarks.missed_share(sample(_ERROR_ROWS)[1])
 
     @property
@@ -151,7 +152,8 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def transform(self, X: ArrayLike) -> Floats:
         """Return the features of each row. They are float32 if `X` is, and lazy if it is a Dask array."""
         self._check_fitted()
-        rows = check_new_input(self, X, self.kernel_._check_input)
+        warn_if_edited(self.kernel_, self._fitted_kernel)
+        rows = check_new_input(self, X, self._fitted_kernel._check_input)
         dtype = np.float32 if getattr(rows, "dtype", None) == np.float32 else np.float64
         with thread_limit(self.n_jobs):
-            return Landmarks(self.kernel_, self.components_, self.normalization_).features(rows, dtype)
+            return Landmarks(self._fitted_kernel, self.components_, self.normalization_).features(rows, dtype)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from mercer._estimators.base import Estimator
+from mercer._estimators.base import Estimator, reading
 from mercer._estimators.validation import (
     check_new_input,
 )
@@ -53,6 +53,7 @@ class ExpansionRegressor(Estimator):
             self._check_kernel_unchanged(rows)
             return self.function_._map(rows, lambda values: values + self.intercept_)
 
+    @reading
     def compress(self, n_centers: int) -> Self:
         """Return a copy whose estimate has at most `n_centers` centres, and so is faster.
 

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel
 from sklearn.utils import Tags, check_random_state
 
-from mercer._estimators.base import fitting
+from mercer._estimators.base import fitting, reading
 from mercer._estimators.fitting.monitor import monitoring
 from mercer._estimators.large_input import by_blocks, is_dask
 from mercer._estimators.regression.expansion import ExpansionRegressor
@@ -224,6 +224,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
     def _observations(self, device: str) -> Observations:
         return Observations(self.X_train_, self.y_train_.reshape(len(self._noise), -1), self._noise, device)
 
+    @reading
     def log_marginal_likelihood(
         self, theta: ArrayLike | None = None, eval_gradient: bool = False, clone_kernel: bool = True
     ) -> float | tuple[float, Floats]:
@@ -272,6 +273,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
     def predict(self, X: ArrayLike, return_std: Literal[False] = ..., return_cov: Literal[False] = ...) -> Floats: ...
     @overload
     def predict(self, X: ArrayLike, return_std: bool = ..., return_cov: bool = ...) -> tuple[Floats, Floats]: ...
+    @reading
     def predict(
         self, X: ArrayLike, return_std: bool = False, return_cov: bool = False
     ) -> Floats | tuple[Floats, Floats]:
@@ -316,6 +318,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
     def _deviations(self, X: ArrayLike) -> Floats:
         return self.predict(X, return_std=True)[1]
 
+    @reading
     def sample_y(self, X: ArrayLike, n_samples: int = 1, random_state: Seed = 0) -> Floats:
         """Draw functions at `X`, of shape (n_rows, n_samples) or (n_rows, n_targets, n_samples)."""
         random, (mean, covariance) = check_random_state(random_state), self.predict(X, return_cov=True)

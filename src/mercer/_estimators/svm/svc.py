@@ -54,8 +54,8 @@ class SVC(KernelClassifier):
     fit_intercept : bool, default=True
         If False, b is 0.
     device : str, default="cpu"
-        Where a fit computes kernel values: "cpu", "cuda", "cuda:<number>", "torch:<device>" or "dask".
-        Prediction never needs it.
+        Where a fit computes kernel values: "cpu", "cuda", "cuda:<number>", "mps", "torch:<device>", a
+        `torch.device` or "dask". Prediction never needs it.
     n_jobs : int, optional
         Threads. By default every core, within the limits of joblib and threadpoolctl.
     max_time : float, optional

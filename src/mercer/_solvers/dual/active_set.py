@@ -100,6 +100,14 @@ class ActiveSet:
             self._dropped.append((self.members[~keep], self.state.coef.copy()))
             self.members, self._rows = self.members[keep], None
 
+    def settle(self, tolerance: float) -> bool:
+        """Put coefficients that only rounding keeps off a bound onto it. Return whether there were any."""
+        change = np.empty(len(self.scale))
+        if any_moved := selection.settle(self.state, self.scale, float(tolerance), change):
+            self.gram.set_active_rows(self.problem.rows)
+            self._catch_up(self.gram, self.everything, change)
+        return any_moved
+
     def summary(self) -> tuple[Floats, float, float]:
         """Return the groups' multipliers, b'Kb and the objective."""
         multipliers = np.empty(len(self.extremes))

@@ -167,15 +167,16 @@ def _advance(matrix: Floats, rounding: float, duals: _Duals, first: int, last: i
         )
         places, scale, target, everything = duals.places[a:b], duals.scale[a:b], duals.target[a:b], _numbers(b - a)
         counts, figures, extremes = duals.counts[first], duals.figures[first], duals.extremes[first]
+        moves = np.empty(b - a)
         if counts[_STATUS] == _FRESH:
             counts[_STATUS] = _BEGUN
             change = _begin(state, target, duals.products[a:b], duals.totals[first])
             work += _spread(matrix, places, places, change, state.residual, sums)
         while counts[_STATUS] == _BEGUN and work < _WORK_PER_CALL:
             figures[_GAP] = gap = selection.kkt_gap(everything, state, extremes)
-            if gap <= duals.tolerance[first]:
-                if selection.settle(state, scale, duals.tolerance[first]):
-                    figures[_GAP] = selection.kkt_gap(everything, state, extremes)
+            if gap <= duals.tolerance[first] and selection.settle(state, scale, duals.tolerance[first], moves):
+                work += _spread(matrix, places, places, moves, state.residual, sums)
+            elif gap <= duals.tolerance[first]:
                 length, largest_scale, largest_target = selection.magnitudes(everything, state, scale, target)
                 figures[_NOISE] = rounding * (2 * largest_target + length * largest_scale)
                 figures[_SQUARED_NORM], figures[_LINEAR] = selection.summarise(

@@ -45,8 +45,8 @@ def kkt_gap(active: Index, state: State, extremes: Floats) -> float:
 
 
 @compiled(nogil=False)
-def settle(state: State, scale: Floats, tolerance: float) -> bool:
-    """Put coefficients that only rounding keeps off a bound onto it, unless residuals would notice. Return if any were.
+def settle(state: State, scale: Floats, tolerance: float, change: Floats) -> bool:
+    """Put coefficients that only rounding keeps off a bound onto it, and note each `change`. Return if there was any.
 
     Left free, one would pin an intercept that belongs in the middle of an interval.
     """
@@ -60,6 +60,7 @@ def settle(state: State, scale: Floats, tolerance: float) -> bool:
             off * scale[i] * largest_scale, tolerance
         ):
             state.coef[i], any_moved = lower if coef - lower == off else upper, True
+        change[i] = state.coef[i] - coef
     return any_moved
 
 

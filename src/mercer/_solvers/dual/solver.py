@@ -19,7 +19,7 @@ from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual.active_set import ActiveSet
 from mercer._solvers.dual.newton import free_places, newton
 from mercer._solvers.dual.problem import NoMarginError, Problem, Solution, feasible_point
-from mercer._solvers.dual.selection import DEPTH, WHOLE_GOAL, settle
+from mercer._solvers.dual.selection import DEPTH, WHOLE_GOAL
 from mercer._solvers.dual.smo import empty_block, smo
 from mercer._solvers.dual.working_set import WorkingSetSelector
 from mercer._solvers.limits import Limits
@@ -124,7 +124,7 @@ class _Solver:
         return self.limits.tol * self.unit
 
     def run(self) -> Solution:
-        stop, polish = None, self.limits.polish
+        stop, polish, is_settled = None, self.limits.polish, False
         while True:
             self._measure()
             # In float32, leave room for rounding, and at first do not chase what it hides.
@@ -141,6 +141,8 @@ class _Solver:
             if polish and self.steps and not stop and self.gap > _POLISH_ABOVE * self.noise:
                 polish = False
                 self._polish()
+                continue
+            if not is_settled and self.gap <= self.tolerance and (is_settled := self.active.settle(self.tolerance)):
                 continue
             if (stop is None or self.gap <= self.tolerance) and self.active.verify(self.tolerance):
                 self._measure()
@@ -266,8 +268,6 @@ class _Solver:
     def _solution(self, reason: str) -> Solution:
         if reason == "precision" and not self.problem.unit and self.gap > _UNRESOLVED * self.unit:
             raise NoMarginError
-        if reason == "converged" and settle(self.state, self.active.scale, float(self.tolerance)):
-            self.gap = self.active.gap()
         multipliers, squared_norm, objective = self.active.summary()
         return Solution(
             coef=self.state.coef.copy(),

@@ -17,8 +17,9 @@ import pandas as pd
 
 from mercer._files import limits, svmlight
 from mercer._files.archives import open_archive, read_array, unpacked_size
-from mercer._files.scanner import EXACT_INTEGERS, Lines
+from mercer._files.scanner import Lines
 from mercer._files.streams import FileFormatError, Source, one_line, opened, quoted
+from mercer._points.losses import EXACT_INTEGERS
 from mercer._runtime import parameters as p
 from mercer._runtime.types import File
 from mercer._tabular.readers import delimited

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from mercer._files.scanner import EXACT_INTEGERS, Lines
+from mercer._files.scanner import Lines
 from mercer._files.streams import FileFormatError, quoted
 from mercer._files.svmlight import exact
+from mercer._points.losses import EXACT_INTEGERS
 from mercer._runtime.types import Array
 from mercer._tabular.readers.cells import Column
 from mercer._tabular.readers.layout import plain
