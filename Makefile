@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-NEWEST_PYTHON ?= python3.14
+NEWEST_PYTHON ?= python3.15
 # Idle threads must not spin, since the test processes share the cores.
 QUIET_THREADS := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4
 PYTEST_FLAGS := -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile

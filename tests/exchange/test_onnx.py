@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from commands import mercer as command
 from numpy.testing import assert_allclose, assert_array_equal
@@ -11,6 +10,8 @@ from specimens import TABLE
 
 import mercer
 from mercer import kernels as k
+
+onnxruntime = pytest.importorskip("onnxruntime", reason="onnxruntime has no build for this Python")
 
 pytestmark = pytest.mark.usefixtures("in_scratch")
 
