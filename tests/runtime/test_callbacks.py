@@ -50,7 +50,8 @@ def test_scikit_learns_own_callback_works():
     X, y = blobs(90, 3)
     monitor = accuracy_monitor()
     model = SVC().set_callbacks(monitor).fit(X, y)
-    assert model.score(X, y) in [entry["accuracy"] for entry in monitor.get_logs().data]
+    log = monitor.get_logs()
+    assert model.score(X, y) in [entry["accuracy"] for entry in getattr(log, "train_scores", None) or log.data]
 
 
 @pytest.mark.parametrize("is_routed", [False, True])

@@ -192,10 +192,12 @@ def format_rows(
         yield (" ".join([head, *(f"{index + base}:{exact(value)}" for index, value in pairs)]) + end).encode()
 
 
-def _rounded(given: ArrayLike) -> ArrayLike:
-    """Return dense real numbers as floats, to be checked as such. `_with_integers` undoes the rounding."""
+def _rounded(given: Matrix) -> Matrix:
+    """Return real numbers as floats, to be checked as such. `_with_integers` undoes the rounding."""
+    if sp.issparse(given):
+        return given.astype(np.float64) if given.dtype.kind in "iu" else given
     with suppress(TypeError, ValueError, OverflowError):
-        if not sp.issparse(given) and (array := np.asarray(given)).dtype.kind in "iufO":
+        if (array := np.asarray(given)).dtype.kind in "iufO":
             return array.astype(np.float64, copy=False)
     return given
 

@@ -103,9 +103,9 @@ THEIRS = [
 def test_the_gaussian_process_matches_scikit_learn(kernel, targets):
     (X, y, weight), new = data(40, targets), blobs(7)[0]
     options = {"alpha": 0.01 * weight, "normalize_y": bool(targets), "n_targets": len(y.reshape(40, -1).T)}
-    ours, theirs = (
-        cls(kernel, **options) for cls in (GaussianProcessRegressor, sklearn.gaussian_process.GaussianProcessRegressor)
-    )
+    ours = GaussianProcessRegressor(kernel, **options)
+    # Older versions of scikit-learn do not tune their default kernel.
+    theirs = sklearn.gaussian_process.GaussianProcessRegressor(kernel or gp.ConstantKernel() * gp.RBF(), **options)
     for _ in ("prior", "posterior"):
         for wanted in ({"return_std": True}, {"return_cov": True}):
             for mine, expected in zip(ours.predict(new, **wanted), theirs.predict(new, **wanted), strict=True):

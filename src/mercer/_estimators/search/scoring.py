@@ -34,9 +34,9 @@ def _score(scorer: Scorer | None, y: Array, weight: Floats | None, model: Estima
 
 
 def _takes_weights(scorer: Scorer) -> bool:
-    if hasattr(scorer, "_accept_sample_weight"):  # scikit-learn's own scorers pass it on to a metric
-        return bool(scorer._accept_sample_weight())
-    return "sample_weight" in inspect.signature(scorer).parameters
+    """Look through scikit-learn's own scorers, which pass weights on to a metric or to the estimator's `score`."""
+    inner = getattr(scorer, "_score_func", None) or getattr(getattr(scorer, "_estimator", None), "score", scorer)
+    return "sample_weight" in inspect.signature(inner).parameters
 
 
 class HeldOutFunction(Function):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from mercer._files.scanner import Lines
 from mercer._files.streams import FileFormatError, quoted
 from mercer._files.svmlight import exact
 from mercer._points.losses import EXACT_INTEGERS
+from mercer._runtime.lazy import cached_property
 from mercer._runtime.types import Array
 from mercer._tabular.readers.cells import Column
 from mercer._tabular.readers.layout import plain
@@ -75,7 +75,13 @@ class Rows:
 
 def from_arrow(table: pa.Table | pa.RecordBatch) -> pd.DataFrame:
     """Convert Arrow's columns, without turning integers into floats where some are missing."""
-    return table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+    fields = [  # polars numbers its categories without a sign, which older versions of Arrow cannot convert
+        field.with_type(pa.dictionary(pa.int64(), field.type.value_type, field.type.ordered))
+        if pa.types.is_dictionary(field.type) and pa.types.is_unsigned_integer(field.type.index_type)
+        else field
+        for field in table.schema
+    ]
+    return table.cast(pa.schema(fields)).to_pandas(ignore_metadata=True, integer_object_nulls=True)
 
 
 def _values(series: pd.Series) -> Array:
