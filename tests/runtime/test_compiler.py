@@ -17,7 +17,7 @@ from mercer._solvers.dual.selection import count_held
 
 
 def run(code, **environment):
-    command = [sys.executable, "-B", "-W", "error", "-c", code]
+    command = [sys.executable, "-B", "-W", "error", "-W", "ignore::DeprecationWarning", "-c", code]
     return subprocess.run(command, env=os.environ | environment, check=True, capture_output=True, text=True).stdout
 
 

@@ -1,5 +1,7 @@
 """The exact linear models, against a QP solver on the primal and against scikit-learn."""
 
+import warnings
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -110,7 +112,8 @@ def test_the_reported_gap_bounds_the_true_one(shape, C, options):
 def test_same_model_as_scikit_learn(k, options):
     X, y = blobs(100, k, d=5)
     ours = LinearSVC(**options).fit(X, y)
-    theirs = sklearn.svm.LinearSVC(tol=1e-8, max_iter=100_000, random_state=0, **options).fit(X, y)
+    with warnings.catch_warnings(action="ignore"):  # the peer may not get as far as this tolerance
+        theirs = sklearn.svm.LinearSVC(tol=1e-8, max_iter=100_000, random_state=0, **options).fit(X, y)
     assert (ours.coef_.shape, np.shape(ours.intercept_)) == (theirs.coef_.shape, np.shape(theirs.intercept_))
     assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-3)
     assert_allclose(ours.sparsify().decision_function(sp.csr_array(X)), ours.densify().decision_function(X))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import sklearn
 from numpy.testing import assert_allclose
 from reference import blobs, rbf
 from sklearn.exceptions import ConvergenceWarning
@@ -58,7 +59,10 @@ def test_regression_with_groups_and_weights():
     y, fit = np.sin(X[:, 0]), {"groups": np.arange(80) % 7, "sample_weight": np.arange(80) % 3}
     ours = SVRCV(Cs=CS, gammas=GAMMAS, epsilons=[0.01, 0.2], cv=GroupKFold(3), tol=1e-9).fit(X, y, **fit)
     grid = {"C": CS, "gamma": GAMMAS, "epsilon": [0.01, 0.2]}
-    assert_same_search(ours, GridSearchCV(SVR(tol=1e-9), grid, cv=GroupKFold(3)).fit(X, y, **fit))
+    with sklearn.config_context(enable_metadata_routing=True):  # before 1.7, only this weighs the scores
+        weighted = SVR(tol=1e-9).set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        theirs = GridSearchCV(weighted, grid, cv=GroupKFold(3)).fit(X, y, **fit)
+    assert_same_search(ours, theirs)
 
 
 def test_float32_and_shared_products_at_size():
