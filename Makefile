@@ -6,12 +6,16 @@ NEWEST_PYTHON ?= python3.15
 QUIET_THREADS := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4
 PYTEST_FLAGS := -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-versions test-oldest test-newest lint benchmarks
+.PHONY: demo machine-code test test-versions test-oldest test-newest lint benchmarks
 
 demo: .venv/.base
 	$(BIN)/mercer demo
 
-test: .venv/.dev
+# After an edit, this compiles what the edit touched.
+machine-code: .venv/.dev
+	$(BIN)/python -m mercer._runtime.build build/objects
+
+test: machine-code
 	$(QUIET_THREADS) $(BIN)/python $(PYTEST_FLAGS)
 
 test-versions: test-oldest test-newest

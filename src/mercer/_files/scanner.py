@@ -16,7 +16,14 @@ import scipy.sparse as sp
 from mercer._files import limits
 from mercer._files.streams import FileFormatError, Source, quoted
 from mercer._points.losses import EXACT_INTEGERS
-from mercer._runtime.compiler import compiled
+from mercer._runtime.compiler import compiled, helper
+from mercer._runtime.signatures import (
+    Bytes,
+    Int32s,
+    Ints,
+    Ints2D,
+    Out,
+)
 from mercer._runtime.types import Array, Flags, Floats, Index, Matrix
 
 _PIECE_BYTES = 2**21
@@ -177,7 +184,7 @@ def _floats(tokens: pa.Array) -> tuple[Floats, int | None]:
     return numbers, None if finite.all() else int(np.argmin(finite))
 
 
-@compiled
+@helper
 def _read_qid(data: Index, at: int) -> tuple[int, int, bool]:
     """Return the integer at a place, where it ends, and whether the whole token is one of 64 bits."""
     is_negative, negated = data[at] == _MINUS, 0  # the negative range is the larger
@@ -196,7 +203,13 @@ def _read_qid(data: Index, at: int) -> tuple[int, int, bool]:
 
 @compiled
 def _scan(
-    data: Index, lists: bool, digits: Index, ends: Index, indices: Index, starts: Index, table: Index
+    data: Bytes,
+    lists: bool,
+    digits: Out[Bytes],
+    ends: Out[Int32s],
+    indices: Out[Ints],
+    starts: Out[Int32s],
+    table: Out[Ints2D],
 ) -> tuple[int, int, bool, int, int]:
     """Copy each number's characters to `digits`. `data` ends in a newline, which stops every inner loop.
 

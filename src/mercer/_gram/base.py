@@ -11,6 +11,10 @@ from mercer._points.validation import take_rows
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled
 from mercer._runtime.lazy import cached_property
+from mercer._runtime.signatures import (
+    Out,
+    Reals2D,
+)
 from mercer._runtime.threads import check_cancelled, for_each
 from mercer._runtime.types import Floats, Index, Matrix, Samples
 
@@ -235,7 +239,7 @@ TrainingGram = KernelGram | GramWrapper
 
 
 @compiled
-def reflect(out: Floats, start: int, stop: int, size: int) -> None:
+def reflect(out: Out[Reals2D], start: int, stop: int, size: int) -> None:
     """Copy the columns from `start` to `stop`, below the diagonal, to their rows above it."""
     stride, whole = out.shape[1], size // 8 * 8
     for left in range(start, min(stop, whole), 64):

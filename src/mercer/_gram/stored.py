@@ -10,6 +10,14 @@ from mercer._gram.called import CallableGram
 from mercer._runtime import vectors as v
 from mercer._runtime.aligned import empty_rows, zero_rows
 from mercer._runtime.compiler import compiled, inlined
+from mercer._runtime.signatures import (
+    Doubles,
+    Doubles2D,
+    Ints,
+    OtherReals2D,
+    Out,
+    Reals2D,
+)
 from mercer._runtime.threads import for_slices
 from mercer._runtime.types import Floats, Index, Matrix, Samples
 
@@ -120,7 +128,7 @@ def combine(matrix: Floats, sources: Index, places: Index, coef: Matrix) -> Floa
 
 
 @compiled
-def read_lines(matrix: Floats, sources: Index, places: Index, out: Floats, lines: Index, offset: int) -> None:
+def read_lines(matrix: Reals2D, sources: Ints, places: Ints, out: Out[OtherReals2D], lines: Ints, offset: int) -> None:
     """Do `read`'s work."""
     for j in range(len(sources)):
         source, line = matrix[sources[j]], out[lines[j]][offset:]
@@ -132,14 +140,14 @@ def read_lines(matrix: Floats, sources: Index, places: Index, out: Floats, lines
 
 @compiled
 def combine_lines(
-    matrix: Floats,
-    sources: Index,
-    coef: Floats,
-    cuts: Index,
-    places: Index,
-    totals: Floats,
-    sums: Floats,
-    starts: Index,
+    matrix: Reals2D,
+    sources: Ints,
+    coef: Doubles,
+    cuts: Ints,
+    places: Ints,
+    totals: Out[Doubles2D],
+    sums: Out[Doubles],
+    starts: Out[Ints],
 ) -> None:
     """Do `combine`'s work for the outputs between `cuts`. `starts` begins as zeros.
 

@@ -13,6 +13,13 @@ from mercer._points.validation import to_dense
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled, helper, inlined
 from mercer._runtime.lazy import cached_property
+from mercer._runtime.signatures import (
+    Doubles,
+    Doubles2D,
+    Ints,
+    Out,
+    UInt32s,
+)
 from mercer._runtime.threads import check_cancelled, for_slices
 from mercer._runtime.types import Floats, Index, Matrix
 
@@ -20,9 +27,9 @@ from mercer._runtime.types import Floats, Index, Matrix
 class Rows(NamedTuple):
     """Rows as compiled code sees them. Dense rows have no `indices`."""
 
-    indptr: Index
-    indices: Index
-    values: Floats
+    indptr: Ints
+    indices: UInt32s
+    values: Doubles
     bias: float
 
     @classmethod
@@ -185,7 +192,7 @@ def add(points: Rows, row: int, factor: float, weights: Floats, output: int) -> 
 
 
 @compiled
-def _times(points: Rows, rows: Index, weights: Floats, scores: Floats) -> None:
+def _times(points: Rows, rows: Ints, weights: Doubles2D, scores: Out[Doubles2D]) -> None:
     for i in range(len(rows)):
         if scores.shape[1] == 1:
             scores[i, 0] = score(points, rows[i], weights)
@@ -194,7 +201,7 @@ def _times(points: Rows, rows: Index, weights: Floats, scores: Floats) -> None:
 
 
 @compiled
-def _transposed_times(points: Rows, rows: Index, coef: Floats, weights: Floats) -> None:
+def _transposed_times(points: Rows, rows: Ints, coef: Doubles2D, weights: Out[Doubles2D]) -> None:
     for i in range(len(rows)):
         for output in range(coef.shape[1]):
             if coef[i, output] != 0:
@@ -202,7 +209,7 @@ def _transposed_times(points: Rows, rows: Index, coef: Floats, weights: Floats) 
 
 
 @compiled
-def _outer_sum(points: Rows, rows: Index, weight: Floats, total: Floats) -> None:
+def _outer_sum(points: Rows, rows: Ints, weight: Doubles, total: Out[Doubles2D]) -> None:
     indptr, indices, values, bias = points
     last = np.uint64(len(total) - 1)
     for i in range(len(rows)):

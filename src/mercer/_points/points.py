@@ -17,6 +17,14 @@ from mercer._points.validation import to_dense
 from mercer._runtime import cpu
 from mercer._runtime.compiler import compiled
 from mercer._runtime.lazy import cached_property
+from mercer._runtime.signatures import (
+    Doubles,
+    Doubles2D,
+    Ints,
+    Out,
+    Reals,
+    UInt32s,
+)
 from mercer._runtime.threads import for_each
 from mercer._runtime.types import Floats, Index, Matrix
 
@@ -28,11 +36,11 @@ _MOST_COLUMNS = 2**18
 class Arrays(NamedTuple):
     """Points as compiled code sees them. In the dense layout `indices` is empty."""
 
-    indptr: Index
-    indices: Index
-    values: Floats
-    norms: Floats  # |x - origin|^2
-    origin_dots: Floats  # origin'(x - origin)
+    indptr: Ints
+    indices: UInt32s
+    values: Reals
+    norms: Reals  # |x - origin|^2
+    origin_dots: Reals  # origin'(x - origin)
 
 
 @dataclass(frozen=True)
@@ -73,7 +81,7 @@ class PointLayout:
         else:
             indptr, indices, values = self._compressed(X, rows)
         arrays = Arrays(indptr, indices.astype(np.uint32, copy=False), values, *np.empty((2, len(rows))))
-        _measure(arrays, self.origin)
+        _measure(indptr, arrays.indices, values, self.origin, arrays.norms, arrays.origin_dots)
         return Points(self, arrays)
 
     def outline(self, X: Matrix, rows: Index) -> "Points":
@@ -199,7 +207,7 @@ def _renumber(X: Matrix, columns: Index) -> Matrix:
 
 
 @compiled
-def _compress(chunk: Floats, origin: Floats, counts: Index, indices: Index, values: Floats) -> int:
+def _compress(chunk: Doubles2D, origin: Doubles, counts: Out[Ints], indices: Out[UInt32s], values: Out[Doubles]) -> int:
     """Write the non-zeros of `chunk - origin`. `values` may be the memory of `chunk`."""
     used = np.uint64(0)
     for row in range(chunk.shape[0]):
@@ -213,8 +221,9 @@ def _compress(chunk: Floats, origin: Floats, counts: Index, indices: Index, valu
 
 
 @compiled
-def _measure(points: Arrays, origin: Floats) -> None:
-    indptr, indices, values, norms, origin_dots = points
+def _measure(
+    indptr: Ints, indices: UInt32s, values: Doubles, origin: Doubles, norms: Out[Doubles], origin_dots: Out[Doubles]
+) -> None:
     for row in range(len(norms)):
         norm, origin_dot = 0.0, 0.0
         for entry in range(indptr[row], indptr[row + 1]):

@@ -1,12 +1,17 @@
-"""Decorators that record a function for compilation. Numba is imported only when one is first called."""
+"""Decorators that record a function for compilation. Numba is imported only if one is called that is not shipped."""
 
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
+from mercer._runtime import cpu, shipped
 from mercer._runtime.digest import source_digest
 from mercer._runtime.interrupts import deferred_interrupts
+from mercer._runtime.levels import LEVELS
+from mercer._runtime.signatures import conform, declared_signatures
 
 if TYPE_CHECKING:
+    from types import ModuleType
+
     from numba.core.dispatcher import Dispatcher
     from numba.types import Type
 
@@ -14,40 +19,34 @@ F = TypeVar("F", bound=Callable[..., object])
 
 #: The entry points of the modules imported so far, by `module.function`.
 ENTRY_POINTS: dict[str, "EntryPoint"] = {}
+_HELPER = {"nogil": True, "no_cpython_wrapper": True}
+
+
+def _jit() -> "ModuleType":
+    with deferred_interrupts():  # Numba cannot be imported again after half an import
+        from mercer._runtime import jit
+    return jit
 
 
 class CompiledFunction:
-    """A function that compiled code can call.
+    """A function that compiled code can call. `options` are Numba's, beyond those that all functions share."""
 
-    Attributes
-    ----------
-    function : callable
-        The Python source.
-    options : mapping
-        Numba's options for it, beyond those that all functions share.
-    digest : str or None
-        Identifies all the source that it draws on. Helpers have none, being cached as part of their callers.
-    """
-
-    def __init__(self, function: Callable[..., object], options: Mapping[str, bool], digest: str | None = None) -> None:
+    def __init__(self, function: Callable[..., object], options: Mapping[str, bool]) -> None:
         self.__module__, self.__name__, self.__doc__ = function.__module__, function.__name__, function.__doc__
-        self.function, self.options, self.digest = function, options, digest
-        self._dispatcher: Dispatcher | None = None
+        self.function, self._options = function, options
+        self._helper: Dispatcher | None = None
 
-    def dispatcher(self) -> "Dispatcher":
-        """Return Numba's form of the function, which is made once."""
-        with deferred_interrupts():  # Numba cannot be imported again after half an import
-            from mercer._runtime import jit
-
-        with jit.LOCK:
-            if self._dispatcher is None:
-                self._dispatcher = jit.make_dispatcher(self.function, self.options, self.digest)
-            return self._dispatcher
+    def as_helper(self) -> "Dispatcher":
+        """Return Numba's form of the function for compiled callers, which is made once."""
+        with (jit := _jit()).LOCK:
+            if self._helper is None:
+                self._helper = jit.make_dispatcher(self.function, self._options)
+            return self._helper
 
     @property
     def _numba_type_(self) -> "Type":
         """Numba reads this when it compiles a caller."""
-        return self.dispatcher()._numba_type_
+        return self.as_helper()._numba_type_
 
     def __reduce__(self) -> str:
         """Pickle by name, as a function does."""
@@ -55,26 +54,52 @@ class CompiledFunction:
 
 
 class EntryPoint(CompiledFunction):
-    """A compiled function that Python can call too."""
+    """A compiled function that Python can call too, with the types that its annotations declare."""
 
     # As a slot, `__call__` can differ by instance, so that calls reach the machine code with no Python frame between.
     __slots__ = ("__call__",)
 
     def __init__(self, function: Callable[..., object], nogil: bool) -> None:
+        super().__init__(function, _HELPER)
+        self.name, self.nogil = f"{function.__module__}.{function.__name__}", nogil
         # The digest is taken on import: by the first call, the files may no longer be what was imported.
-        super().__init__(function, {"nogil": nogil}, source_digest(function.__module__))
+        self.digest = source_digest(function.__module__)
+        self._dispatcher: Dispatcher | None = None
         self.__call__: Callable[..., object] = self._first_call
-        ENTRY_POINTS[f"{function.__module__}.{function.__name__}"] = self
+        ENTRY_POINTS[self.name] = self
 
-    @property
-    def signatures(self) -> list[tuple["Type", ...]]:
-        """The argument types for which this process has compiled the function, or loaded it from the cache."""
-        return [] if self._dispatcher is None else list(self._dispatcher.signatures)
+    def shipped_code(self) -> Callable[..., object] | None:
+        """Return the function as it was built ahead of time, if it was, from this very source."""
+        return shipped.load(self.name, self.digest, self._call_conformed)
 
-    def _first_call(self, *arguments: object, **keywords: object) -> object:
+    def dispatcher(self) -> "Dispatcher":
+        """Return Numba's form of the function for Python, which is made once."""
+        with (jit := _jit()).LOCK:
+            if self._dispatcher is None:
+                self._dispatcher = jit.make_dispatcher(self.function, {"nogil": self.nogil}, self.digest)
+            return self._dispatcher
+
+    def fill_cache(self) -> None:
+        """Compile every signature that Numba's disk cache lacks."""
+        for signature in declared_signatures(self.function):
+            _jit().compile_for(self.dispatcher(), signature)
+
+    def _first_call(self, *arguments: object) -> object:
         """Find the machine code, and run it. This is the one place that decides where it comes from."""
-        self.__call__ = self.dispatcher()
-        return self.__call__(*arguments, **keywords)
+        self.__call__ = self.shipped_code() or self._call_through_numba
+        return self.__call__(*arguments)
+
+    def _call_conformed(self, *arguments: object) -> object:
+        return self.__call__(*conform(self.function, arguments)[1])
+
+    def _call_through_numba(self, *arguments: object) -> object:
+        if self._dispatcher is not None:
+            try:
+                return self._dispatcher(*arguments)
+            except TypeError:  # no signature that is compiled so far fits
+                pass
+        signature, conformed = conform(self.function, arguments)
+        return _jit().compile_for(self.dispatcher(), signature).entry_point(*conformed)
 
 
 class Intrinsic:
@@ -98,7 +123,7 @@ def compiled(function: F, /) -> F: ...
 @overload
 def compiled(*, nogil: bool) -> Callable[[F], F]: ...
 def compiled(function: F | None = None, /, *, nogil: bool = True) -> F | Callable[[F], F]:
-    """Record an entry point. It compiles on its first call, and is cached on disk where that is possible.
+    """Record an entry point. Its annotations, from `signatures`, say what it is compiled for.
 
     `nogil=False` is for a function that is over sooner than another thread could be woken.
     """
@@ -111,9 +136,22 @@ def compiled(function: F | None = None, /, *, nogil: bool = True) -> F | Callabl
 
 def helper(function: F) -> F:
     """Record a function that only compiled code calls."""
-    return cast(F, CompiledFunction(function, {"nogil": True, "no_cpython_wrapper": True}))
+    return cast(F, CompiledFunction(function, _HELPER))
 
 
 def inlined(function: F) -> F:
     """Record a helper that is called for every row, where passing its arrays would be most of its cost."""
-    return cast(F, CompiledFunction(function, {"nogil": True, "no_cpython_wrapper": True, "forceinline": True}))
+    return cast(F, CompiledFunction(function, _HELPER | {"forceinline": True}))
+
+
+def variant(original: F, level: str) -> Callable[[F], F]:
+    """Record other source for an entry point or a helper of the same module, to be used at one level of processor."""
+    if level not in LEVELS:
+        raise ValueError(f"level must be one of {', '.join(LEVELS)}. Got {level!r}.")
+
+    def decorate(function: F) -> F:
+        if level == cpu.LEVEL:
+            cast(CompiledFunction, original).function = function
+        return original
+
+    return decorate

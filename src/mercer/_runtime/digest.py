@@ -3,9 +3,9 @@
 import functools
 import hashlib
 import re
-from importlib import resources
+from pathlib import Path
 
-_PACKAGE = __name__.partition(".")[0]
+_PACKAGE, _ROOT = __name__.partition(".")[0], Path(__file__).parents[1]
 #: Numba's options and the vector operations shape all compiled code, though they are imported only on need.
 _IMPLICIT = (f"{_PACKAGE}._runtime.jit",)
 #: An import at the top level of a module. Parsing each module whole would slow every start.
@@ -13,14 +13,20 @@ _IMPORT = re.compile(rf"^(?:from ({_PACKAGE}[\w.]*) import (\([^)]*\)|.*)|import
 
 
 @functools.cache
-def source_digest(module: str) -> str:
-    """Digest the source of a module of this package, and of all those that it imports, directly or not."""
-    found, pending = set(), [module, *_IMPLICIT]
+def source_digest(*modules: str) -> str:
+    """Digest the source of modules of this package, and of all those that they import, directly or not."""
+    found, pending = set(), [*modules, *_IMPLICIT]
     while pending:
         if (name := pending.pop()) not in found:
             found.add(name)
             pending += _imports(name)
     return hashlib.sha256("\0".join(_source(name) or "" for name in sorted(found)).encode()).hexdigest()[:10]
+
+
+def entry_point_modules() -> list[str]:
+    """List the modules that declare an entry point, without importing any."""
+    modules = (".".join((_PACKAGE, *path.relative_to(_ROOT).with_suffix("").parts)) for path in _ROOT.rglob("*.py"))
+    return sorted(module for module in modules if "\n@compiled" in (_source(module) or ""))
 
 
 @functools.cache
@@ -41,6 +47,6 @@ def _source(module: str) -> str | None:
     package, *parts = module.split(".")
     if package == _PACKAGE:
         for path in ("/".join(parts) + ".py", "/".join([*parts, "__init__.py"])):
-            if (file := resources.files(_PACKAGE) / path).is_file():
+            if (file := _ROOT / path).is_file():
                 return file.read_text("utf-8")
     return None

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, imputils
 from numba.core.base import BaseContext
 from numba.core.datamodel import DataModelManager
 from numba.core.typing import Context, Signature
@@ -123,7 +123,7 @@ def store(typing: Context, array: types.Array, offset: types.Integer, vector: _V
     def generate(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]) -> None:
         builder.store(values[2], _address(context, builder, signature, values, vector), align=1)
 
-    return (types.none(array, offset, vector), generate) if array.dtype == vector.dtype else None
+    return (types.none(array, offset, vector), generate) if array.mutable and array.dtype == vector.dtype else None
 
 
 @intrinsic
@@ -139,13 +139,14 @@ def accumulate(
         total = _call(builder, "fmuladd", term, factor, builder.load(address, align=1))
         builder.store(total, address, align=1)
 
-    return (types.none(array, offset, vector, weight), generate) if array.dtype == types.float64 else None
+    is_right = array.mutable and array.dtype == types.float64
+    return (types.none(array, offset, vector, weight), generate) if is_right else None
 
 
 @intrinsic
 def transpose(
     typing: Context, array: types.Array, source: types.Integer, target: types.Integer, stride: types.Integer
-) -> _Definition:
+) -> _Definition | None:
     vector = _Vector(array.dtype, 8)
 
     def generate(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]) -> None:
@@ -161,7 +162,7 @@ def transpose(
         for row, address in zip(rows, addresses(values[2]), strict=True):
             builder.store(row, address, align=1)
 
-    return types.none(array, types.intp, types.intp, types.intp), generate
+    return (types.none(array, types.intp, types.intp, types.intp), generate) if array.mutable else None
 
 
 @intrinsic
@@ -173,6 +174,26 @@ def prefetch(typing: Context, array: types.Array, offset: types.Integer) -> _Def
         builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), _INT32(0), _INT32(3), _INT32(1)])
 
     return types.none(array, offset), generate
+
+
+@intrinsic
+def as_rows(typing: Context, array: types.Array, height: types.Integer, width: types.Integer) -> _Definition:
+    matrix = array.copy(ndim=2)
+
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]
+    ) -> ir.Value:
+        flat, rows = (
+            context.make_array(array)(context, builder, values[0]),
+            context.make_array(matrix)(context, builder),
+        )
+        strides = [builder.mul(values[2], flat.itemsize), flat.itemsize]
+        context.populate_array(
+            rows, data=flat.data, shape=list(values[1:]), strides=strides, itemsize=flat.itemsize, meminfo=flat.meminfo
+        )
+        return imputils.impl_ret_borrowed(context, builder, matrix, rows._getvalue())
+
+    return matrix(array, types.intp, types.intp), generate
 
 
 @intrinsic

@@ -3,19 +3,25 @@
 Importing this module imports Numba, so `compiler` does that only when code must run.
 """
 
+import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from types import FunctionType
+from typing import NoReturn
 
 import numba
+import numpy as np
 from numba.core import event
+from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 from numba.core.registry import CPUDispatcher, cpu_target
 
-from mercer._runtime import intrinsics
+from mercer._runtime import cpu, intrinsics
 from mercer._runtime.disk_cache import DiskCache
 from mercer._runtime.interrupts import deferred_interrupts
+from mercer._runtime.signatures import ArgumentType, ArrayType, Signature, TupleType
 from mercer._runtime.threads import check_cancelled
 
 #: Numba holds this while it compiles, and asks for helpers meanwhile. A second lock could deadlock with it.
@@ -43,18 +49,67 @@ class _BetweenPasses(event.Listener):
         pass
 
 
-class _Dispatcher(CPUDispatcher):
-    def enable_caching(self) -> None:
-        with suppress(RuntimeError):  # neither the install nor the user's cache folder can be written
-            self._cache = DiskCache(self.py_func)
+class _Announcement(event.Listener):
+    """Tells a terminal, once, why it waits. Loading from the cache is no event."""
 
+    is_made = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not _Announcement.is_made and sys.stderr is not None and sys.stderr.isatty():
+            _Announcement.is_made = True
+            print(
+                "mercer: compiling once, since no machine code was built for this platform and source.", file=sys.stderr
+            )
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+class _Dispatcher(CPUDispatcher):
     def compile(self, signature: object) -> object:
         with LOCK, deferred_interrupts() as deliver, event.install_listener("numba:run_pass", _BetweenPasses(deliver)):
             return super().compile(signature)
 
 
-def make_dispatcher(function: Callable[..., object], options: Mapping[str, bool], digest: str | None) -> Dispatcher:
-    """Wrap a function so that it compiles on its first call. With a digest, cache it on disk if possible."""
+class _EntryDispatcher(_Dispatcher):
+    """Takes Python's calls. Only `compile_for` compiles it, so that it has the declared signatures and no others."""
+
+    def enable_caching(self) -> None:
+        with suppress(RuntimeError):  # neither the install nor the user's cache folder can be written
+            self._cache = DiskCache(self.py_func)
+
+    def compile(self, signature: object) -> object:
+        with event.install_listener("numba:compile", _Announcement()):
+            return super().compile(signature)
+
+    def _compile_for_args(self, *arguments: object, **keywords: object) -> NoReturn:
+        raise TypeError
+
+
+def compile_for(dispatcher: Dispatcher, signature: Signature) -> CompileResult:
+    """Compile a function for some arguments, or load it from the disk cache."""
+    kinds = tuple(map(_numba_type, signature))
+    with LOCK:
+        dispatcher._can_compile = True
+        try:
+            dispatcher.compile(kinds)
+        finally:
+            dispatcher._can_compile = not isinstance(dispatcher, _EntryDispatcher)
+    return dispatcher.overloads[kinds]
+
+
+def _numba_type(kind: ArgumentType) -> numba.types.Type:
+    if isinstance(kind, ArrayType):
+        return numba.types.Array(numba.from_dtype(np.dtype(kind.dtype)), kind.ndim, "C", readonly=not kind.is_written)
+    if isinstance(kind, TupleType):
+        return numba.types.BaseTuple.from_types(list(map(_numba_type, kind.fields)), kind.cls)
+    return numba.from_dtype(np.dtype(kind))
+
+
+def make_dispatcher(
+    function: Callable[..., object], options: Mapping[str, bool], digest: str | None = None
+) -> Dispatcher:
+    """Wrap a helper, or with a digest an entry point, which is cached on disk if possible."""
     if numba.config.DISABLE_JIT:
         raise RuntimeError(
             "mercer cannot run with NUMBA_DISABLE_JIT set, since its vector code exists only in compiled form. "
@@ -63,12 +118,14 @@ def make_dispatcher(function: Callable[..., object], options: Mapping[str, bool]
     # Reference counts only slow code that makes no array, and its compilation.
     allocates = not {"empty", "zeros"}.isdisjoint(function.__code__.co_names)
     shared = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
-    if digest is not None:
-        # Numba notices edits only in a function's own file, but names the cache after the function.
-        function.__qualname__ = f"{function.__name__}_{digest}"
-    dispatcher = _Dispatcher(function, targetoptions={**shared, "_nrt": allocates, **options})
-    if digest is not None:
-        dispatcher.enable_caching()
+    targetoptions = {**shared, "_nrt": allocates, **options}
+    if digest is None:
+        return _Dispatcher(function, targetoptions=targetoptions)
+    # Numba notices edits only in a function's own file, but names the cache after the function.
+    named = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+    named.__qualname__ = f"{function.__name__}_{digest}_{cpu.LEVEL}"
+    dispatcher = _EntryDispatcher(named, targetoptions=targetoptions)
+    dispatcher.enable_caching()
     return dispatcher
 
 

@@ -25,6 +25,8 @@ accumulate = Intrinsic("accumulate")
 transpose = Intrinsic("transpose")
 #: `(array, offset)`. Start loading an element's cache line. An offset past the end is harmless.
 prefetch = Intrinsic("prefetch")
+#: `(array, height, width)`. View the start of a flat array as a matrix. `reshape` would need Numba at run time.
+as_rows = Intrinsic("as_rows")
 #: `(array)`. The number of elements that `load` reads from this array, as a constant.
 lanes = Intrinsic("lanes")
 #: `(vector, value)`. A vector with `value` in every lane.

@@ -2,14 +2,21 @@
 
 from typing import NamedTuple
 
-from mercer._runtime.types import Floats, Index
+from mercer._runtime.signatures import (
+    Doubles,
+    Doubles2D,
+    Ints,
+    Ints2D,
+    Out,
+    Reals2D,
+)
 
 
 class Formula(NamedTuple):
     """A `Program` as compiled code sees it."""
 
-    code: Index
-    constants: Floats
+    code: Ints2D
+    constants: Doubles2D
     n_tiles: int
     n_features: int
     band: int
@@ -23,10 +30,10 @@ class Sink(NamedTuple):
     With one output, `weights` is a plain vector.
     """
 
-    out: Floats
-    lines: Index
+    out: Out[Reals2D]
+    lines: Ints
     offset: int
-    totals: Floats
-    indptr: Index
-    outputs: Index
-    weights: Floats
+    totals: Out[Doubles2D]
+    indptr: Ints
+    outputs: Ints
+    weights: Doubles

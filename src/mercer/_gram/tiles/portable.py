@@ -10,6 +10,14 @@ from mercer._points.products import VECTORS_PER_PANEL
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled, helper
 from mercer._runtime.cpu import BYTES, TILE_DEPTH, WIDE_BYTES
+from mercer._runtime.signatures import (
+    Doubles,
+    Ints,
+    Out,
+    Reals,
+    Reals2D,
+    UInt32s,
+)
 from mercer._runtime.types import Floats, Index
 
 
@@ -25,16 +33,16 @@ def sweep(left: Arrays, rows: Index, right: Arrays, columns: Index, dots: Floats
 @compiled
 def _sweep(
     left: Arrays,
-    rows: Index,
+    rows: Ints,
     right: Arrays,
-    columns: Index,
-    dots: Floats,
+    columns: Ints,
+    dots: Reals2D,
     formula: Formula,
     sink: Sink,
-    floats: Floats,
-    slots: Index,
-    cursors: Index,
-    sums: Floats,
+    floats: Out[Reals],
+    slots: Out[UInt32s],
+    cursors: Out[Ints],
+    sums: Out[Doubles],
 ) -> None:
     width = v.lanes(dots) * VECTORS_PER_PANEL
     size, n_outputs, sparse = TILE_DEPTH * width, sink.totals.shape[1], dots.size == 0

@@ -17,6 +17,14 @@ from mercer._gram.base import Gram, reflect
 from mercer._gram.stored import combine_lines, read_lines
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled, helper
+from mercer._runtime.signatures import (
+    Doubles,
+    Doubles2D,
+    Doubles3D,
+    Ints,
+    Ints2D,
+    Out,
+)
 from mercer._runtime.threads import check_cancelled, for_each, free_threads
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual import selection
@@ -61,18 +69,18 @@ _STRIP = 32
 class _Duals(NamedTuple):
     """Duals end to end. The variables of dual p run from `cuts[p]` to `cuts[p + 1]`."""
 
-    cuts: Index
-    places: Index
-    scale: Floats
-    target: Floats
+    cuts: Ints
+    places: Ints
+    scale: Doubles
+    target: Doubles
     state: State
-    products: Floats  # Kb at the start, where it is not NaN, and at the end
-    totals: Floats
-    tolerance: Floats
-    counts: Index
-    figures: Floats
-    extremes: Floats
-    multipliers: Floats
+    products: Out[Doubles]  # Kb at the start, where it is not NaN, and at the end
+    totals: Doubles2D
+    tolerance: Doubles
+    counts: Out[Ints2D]
+    figures: Out[Doubles2D]
+    extremes: Out[Doubles3D]
+    multipliers: Out[Doubles2D]
 
 
 def solve_batch(
@@ -156,7 +164,7 @@ def _join(problems: list[Problem], starts: Sequence[Start | None], gram: Gram, i
 
 
 @compiled
-def _advance(matrix: Floats, rounding: float, duals: _Duals, first: int, last: int) -> int:
+def _advance(matrix: Doubles2D, rounding: float, duals: _Duals, first: int, last: int) -> int:
     """Work on the duals from `first` on, for a bounded time. Return the first that is not finished with."""
     work, whole, sums = 0, duals.state, np.zeros(matrix.shape[1] + _FLOAT64_LANES)
     sums = sums[v.to_cache_line(sums) :]
@@ -235,7 +243,7 @@ def _round(
     width = size // LANES * LANES + LANES
     height = ROUGH_ROWS + size + 1  # the block has a row for the dummy variable
     memory, exact = np.empty((height + 1) * width, np.float32), np.zeros((EXACT_ROWS, width))
-    lines = memory[v.to_cache_line(memory) :][: height * width].reshape(height, width)
+    lines = v.as_rows(memory[v.to_cache_line(memory) :], height, width)
     rough, block = lines[:ROUGH_ROWS], lines[ROUGH_ROWS:]
     rough[:] = 0
     zero = size - size  # a literal would have the two functions compiled again

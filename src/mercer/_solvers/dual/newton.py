@@ -12,6 +12,12 @@ import numpy as np
 
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled, helper
+from mercer._runtime.signatures import (
+    Doubles,
+    Doubles2D,
+    Ints,
+    Out,
+)
 from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual.problem import SNAP, State
@@ -65,7 +71,14 @@ def _factorise(hessian: Floats, member: Floats, rounding: float) -> Floats | Non
 
 @compiled
 def _descend(
-    factor: Floats, sides: Floats, face: Index, size: int, state: State, fresh: bool, step: Floats, counts: Floats
+    factor: Out[Doubles2D],
+    sides: Out[Doubles2D],
+    face: Out[Ints],
+    size: int,
+    state: State,
+    fresh: bool,
+    step: Out[Doubles],
+    counts: Out[Doubles],
 ) -> int:
     """Minimise |factor @ step - sides[-1]| with `factor @ step` normal to the other `sides`.
 

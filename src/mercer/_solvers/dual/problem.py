@@ -14,6 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer._runtime.compiler import compiled, helper
+from mercer._runtime.signatures import (
+    Doubles,
+    Int8s,
+    Out,
+)
 from mercer._runtime.types import Floats, Index
 
 # All of these affect correctness.
@@ -103,11 +108,11 @@ class NoMarginError(ArithmeticError):
 class State(NamedTuple):
     """The arrays that compiled steps share."""
 
-    coef: Floats
-    residual: Floats
-    lower: Floats
-    upper: Floats
-    group: Index
+    coef: Out[Doubles]
+    residual: Out[Doubles]
+    lower: Doubles
+    upper: Doubles
+    group: Int8s
     n_groups: int
 
 
@@ -121,7 +126,7 @@ def feasible_point(problem: Problem, near: Floats | None) -> Floats:
 
 
 @compiled(nogil=False)
-def make_feasible(coef: Floats, lower: Floats, upper: Floats, group: Index, totals: Floats) -> None:
+def make_feasible(coef: Out[Doubles], lower: Doubles, upper: Doubles, group: Int8s, totals: Doubles) -> None:
     """Do `feasible_point`'s work, in place."""
     for i in range(len(coef)):
         reach = coef[i] * (1 + SNAP)

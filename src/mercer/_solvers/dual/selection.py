@@ -5,6 +5,13 @@ import math
 import numpy as np
 
 from mercer._runtime.compiler import compiled, helper
+from mercer._runtime.signatures import (
+    Bools,
+    Doubles,
+    Doubles2D,
+    Ints,
+    Out,
+)
 from mercer._runtime.types import Flags, Floats, Index
 from mercer._solvers.dual.problem import SUM_ROUNDING, State, is_accurate
 
@@ -22,7 +29,7 @@ _NEAR, _FREE_PER_NEAR = 100, 3
 
 
 @compiled(nogil=False)
-def kkt_gap(active: Index, state: State, extremes: Floats) -> float:
+def kkt_gap(active: Ints, state: State, extremes: Out[Doubles2D]) -> float:
     """Find each group's largest residual that can rise and smallest that can fall. Return the gap.
 
     The gap is NaN if a residual is not finite.
@@ -45,7 +52,7 @@ def kkt_gap(active: Index, state: State, extremes: Floats) -> float:
 
 
 @compiled(nogil=False)
-def settle(state: State, scale: Floats, tolerance: float, change: Floats) -> bool:
+def settle(state: State, scale: Doubles, tolerance: float, change: Out[Doubles]) -> bool:
     """Put coefficients that only rounding keeps off a bound onto it, and note each `change`. Return if there was any.
 
     Left free, one would pin an intercept that belongs in the middle of an interval.
@@ -65,7 +72,7 @@ def settle(state: State, scale: Floats, tolerance: float, change: Floats) -> boo
 
 
 @compiled(nogil=False)
-def summarise(state: State, target: Floats, extremes: Floats, multipliers: Floats) -> tuple[float, float]:
+def summarise(state: State, target: Doubles, extremes: Doubles2D, multipliers: Out[Doubles]) -> tuple[float, float]:
     """Set each group's multiplier. Return b'Kb and target'b."""
     squared_norm, linear = 0.0, 0.0
     for g in range(len(multipliers)):
@@ -89,7 +96,7 @@ def summarise(state: State, target: Floats, extremes: Floats, multipliers: Float
 
 
 @compiled(nogil=False)
-def magnitudes(active: Index, state: State, scale: Floats, target: Floats) -> tuple[float, float, float]:
+def magnitudes(active: Ints, state: State, scale: Doubles, target: Doubles) -> tuple[float, float, float]:
     """Return |scale * b|, and the largest scale and target among the active support vectors."""
     squares, largest_scale, largest_target = 0.0, 0.0, 0.0
     for i in range(len(scale)):
@@ -102,7 +109,7 @@ def magnitudes(active: Index, state: State, scale: Floats, target: Floats) -> tu
 
 
 @compiled(nogil=False)
-def count_held(coef: Floats, lower: Floats, upper: Floats) -> tuple[int, int]:
+def count_held(coef: Doubles, lower: Doubles, upper: Doubles) -> tuple[int, int]:
     """Count the coefficients that are not 0, and those of them that are at a bound."""
     used = held = 0
     for i in range(len(coef)):
@@ -112,7 +119,7 @@ def count_held(coef: Floats, lower: Floats, upper: Floats) -> tuple[int, int]:
 
 
 @compiled(nogil=False)
-def mark_contenders(active: Index, state: State, extremes: Floats, contends: Flags) -> int:
+def mark_contenders(active: Ints, state: State, extremes: Doubles2D, contends: Out[Bools]) -> int:
     """Mark and count the variables that are free, or in a violating pair."""
     count = 0
     for k in range(len(active)):
@@ -126,7 +133,7 @@ def mark_contenders(active: Index, state: State, extremes: Floats, contends: Fla
 
 
 @compiled(nogil=False)
-def mark_free_and_near(active: Index, state: State, extremes: Floats, gap: float, marked: Flags) -> int:
+def mark_free_and_near(active: Ints, state: State, extremes: Doubles2D, gap: float, marked: Out[Bools]) -> int:
     """Mark all free variables, and the others that violate most or soon may. Return how many, or 0 if too many."""
     count = 0
     for signed in active:
@@ -140,7 +147,9 @@ def mark_free_and_near(active: Index, state: State, extremes: Floats, gap: float
 
 
 @compiled(nogil=False)
-def find_uncertain(state: State, extremes: Floats, error_bound: Floats, checked: Flags, found: Index) -> int:
+def find_uncertain(
+    state: State, extremes: Doubles2D, error_bound: Doubles, checked: Out[Bools], found: Out[Ints]
+) -> int:
     """Find the unchecked variables that could determine the KKT gap, given their error bounds.
 
     Writes them to `found`, marks them in `checked`, and returns their number.
@@ -164,7 +173,13 @@ def mark_violators(active: Index, state: State, extremes: Floats, count: int, ma
 
 @compiled(nogil=False)
 def _mark_violators(
-    active: Index, state: State, extremes: Floats, reach: float, marked: Flags, keys: Floats, members: Index
+    active: Ints,
+    state: State,
+    extremes: Doubles2D,
+    reach: float,
+    marked: Out[Bools],
+    keys: Out[Doubles],
+    members: Out[Ints],
 ) -> int:
     count = 0
     for g in range(len(extremes)):

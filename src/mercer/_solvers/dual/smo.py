@@ -14,6 +14,13 @@ from mercer._runtime import vectors as v
 from mercer._runtime.aligned import empty_rows, zero_rows
 from mercer._runtime.compiler import compiled, inlined
 from mercer._runtime.cpu import BYTES
+from mercer._runtime.signatures import (
+    Doubles,
+    Doubles2D,
+    Ints,
+    Out,
+    Reals2D,
+)
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual.problem import MAX_GROUPS, SNAP, State
 
@@ -51,7 +58,7 @@ def smo(
 
 
 @compiled(nogil=False)
-def gather(working_set: Index, state: State, gap: float, exact: Floats, rough: Floats) -> float:
+def gather(working_set: Ints, state: State, gap: float, exact: Out[Doubles2D], rough: Out[Reals2D]) -> float:
     """Write the working set's coefficients, bounds, groups and residuals as rows.
 
     Residuals count from their group's top in a unit near the gap, so that float32 keeps their digits.
@@ -85,11 +92,11 @@ def _mask(k: int, n_groups: int, exact: Floats, rough: Floats) -> None:
 
 @compiled
 def take_steps(
-    block: Floats,
+    block: Out[Reals2D],
     size: int,
     n_groups: int,
-    exact: Floats,
-    rough: Floats,
+    exact: Out[Doubles2D],
+    rough: Out[Reals2D],
     unit: float,
     goal: float,
     budget: int,
@@ -157,7 +164,9 @@ def take_steps(
 
 
 @compiled
-def _commit(block: Floats, working_set: Index, coef: Floats, residual: Floats, new: Floats, change: Floats) -> None:
+def _commit(
+    block: Reals2D, working_set: Ints, coef: Out[Doubles], residual: Out[Doubles], new: Doubles, change: Out[Doubles]
+) -> None:
     """Store a working set's new coefficients, and update its residuals in float64."""
     for k in range(len(working_set)):
         if new[k] != coef[working_set[k]]:

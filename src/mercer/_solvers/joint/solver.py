@@ -16,6 +16,12 @@ import scipy.sparse as sp
 from mercer._gram.base import Gram
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled, helper
+from mercer._runtime.signatures import (
+    Doubles,
+    Doubles2D,
+    Ints,
+    Out,
+)
 from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual.active_set import SHRINK_BELOW
@@ -81,7 +87,7 @@ def solve_joint(
     residual = problem.target - product(everything, everything, coef)
     while True:
         check_cancelled()
-        gaps = _gaps(active, coef, residual, problem.lower, problem.upper)
+        _gaps(active, coef, residual, problem.lower, problem.upper, gaps := np.empty(len(active)))
         gap = max(float(gaps.max()), 0.0)
         if not np.isfinite(residual[active]).all():
             raise OverflowError
@@ -130,16 +136,23 @@ def _row_gap(coef: Floats, residual: Floats, lower: Floats, upper: Floats) -> fl
 
 
 @compiled
-def _gaps(rows: Index, coef: Floats, residual: Floats, lower: Floats, upper: Floats) -> Floats:
-    gaps = np.empty(len(rows))
+def _gaps(
+    rows: Ints, coef: Doubles2D, residual: Doubles2D, lower: Doubles2D, upper: Doubles2D, gaps: Out[Doubles]
+) -> None:
     for place, i in enumerate(rows):
         gaps[place] = _row_gap(coef[i], residual[i], lower[i], upper[i])
-    return gaps
 
 
 @compiled
 def _improve(
-    block: Floats, coef: Floats, residuals: Floats, lower: Floats, upper: Floats, gap: float, goal: float, budget: int
+    block: Doubles2D,
+    coef: Out[Doubles2D],
+    residuals: Out[Doubles2D],
+    lower: Doubles2D,
+    upper: Doubles2D,
+    gap: float,
+    goal: float,
+    budget: int,
 ) -> int:
     """Sweep the working set, solving each row whose gap is near the last sweep's worst. `residuals` is by class."""
     size, n_classes = coef.shape

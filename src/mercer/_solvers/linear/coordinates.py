@@ -9,7 +9,13 @@ import numpy as np
 from mercer._points import design
 from mercer._points.design import Rows
 from mercer._runtime.compiler import compiled
-from mercer._runtime.types import Flags, Floats, Index
+from mercer._runtime.signatures import (
+    Bools,
+    Doubles,
+    Doubles2D,
+    Ints,
+    Out,
+)
 from mercer._solvers.linear.problem import Losses, respond_alone, respond_jointly
 
 # All of these affect only speed.
@@ -24,17 +30,17 @@ _REDUCTION = 10
 @compiled
 def descend(
     points: Rows,
-    rows: Index,
+    rows: Ints,
     losses: Losses,
-    curvature: Floats,
+    curvature: Doubles,
     free_intercept: bool,
-    active: Index,
-    coef: Floats,
-    weights: Floats,
+    active: Out[Ints],
+    coef: Out[Doubles2D],
+    weights: Out[Doubles2D],
     budget: int,
     seed: int,
-    idle: Flags,
-    scratch: Floats,
+    idle: Out[Bools],
+    scratch: Out[Doubles2D],
 ) -> int:
     """Pass over `active` in random orders until steps are a tenth of the first's. Return the visits.
 

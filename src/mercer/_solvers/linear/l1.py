@@ -11,8 +11,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from mercer._runtime.compiler import compiled
+from mercer._runtime.signatures import (
+    Doubles,
+    Ints,
+    Out,
+    UInt32s,
+)
 from mercer._runtime.threads import check_cancelled
-from mercer._runtime.types import Floats, Index, Matrix
+from mercer._runtime.types import Floats, Matrix
 from mercer._solvers.limits import TINY, Limits
 from mercer._solvers.linear.hessian import CHOLESKY_RATE, DIRECT, solve_definite
 from mercer._solvers.linear.l2 import LinearCallback
@@ -133,14 +139,14 @@ def _newton(signed: Matrix, cost: Floats, penalty: Floats, weights: Floats, slac
 
 @compiled
 def _descend(
-    indptr: Index,
-    indices: Index,
-    values: Floats,
-    features: Index,
-    cost: Floats,
-    penalty: Floats,
-    weights: Floats,
-    slack: Floats,
+    indptr: Ints,
+    indices: UInt32s,
+    values: Doubles,
+    features: Ints,
+    cost: Doubles,
+    penalty: Doubles,
+    weights: Out[Doubles],
+    slack: Out[Doubles],
 ) -> None:
     """Give each feature one Newton step, shortened until it lowers the objective."""
     for j in features:

@@ -12,6 +12,12 @@ import numpy as np
 from mercer._points import design
 from mercer._points.design import Rows
 from mercer._runtime.compiler import compiled, helper, inlined
+from mercer._runtime.signatures import (
+    Doubles,
+    Doubles2D,
+    Ints,
+    Out,
+)
 from mercer._runtime.types import Floats, Index
 
 ONE_VS_REST, WESTON_WATKINS, CRAMMER_SINGER = range(3)
@@ -39,17 +45,17 @@ class Settings(NamedTuple):
 class Stream(NamedTuple):
     """The class, weight and margin of each row."""
 
-    codes: Index
-    weight: Floats
-    margin: Floats
+    codes: Ints
+    weight: Doubles
+    margin: Doubles
 
 
 class Iterate(NamedTuple):
     """V, U and the clock. V has a row for each feature or centre, and a last one for the intercept."""
 
-    current: Floats
-    lag: Floats
-    clock: Floats
+    current: Out[Doubles2D]
+    lag: Out[Doubles2D]
+    clock: Out[Doubles]
 
     @staticmethod
     def zero(size: int, n_outputs: int) -> "Iterate":
@@ -123,7 +129,7 @@ def _shrink(settings: Settings, iterate: Iterate) -> float:
 
 @compiled
 def linear_steps(
-    points: Rows, order: Index, stream: Stream, settings: Settings, iterate: Iterate, scratch: Floats
+    points: Rows, order: Ints, stream: Stream, settings: Settings, iterate: Iterate, scratch: Out[Doubles2D]
 ) -> None:
     """Take a step for each row in `order`. `scratch` has shape (2, n_outputs)."""
     current, lag, clock = iterate
@@ -146,14 +152,14 @@ def linear_steps(
 
 @compiled
 def kernel_steps(
-    values: Floats,
-    diagonal: Floats,
-    order: Index,
+    values: Doubles2D,
+    diagonal: Doubles,
+    order: Ints,
     stream: Stream,
     settings: Settings,
     iterate: Iterate,
     bias: float,
-    centres: Index,
+    centres: Out[Ints],
     count: int,
 ) -> int:
     """Take a step for each row in `order`, and return the new number of centres.

@@ -14,6 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer._runtime.compiler import compiled, helper, inlined
+from mercer._runtime.signatures import (
+    Doubles,
+    Doubles2D,
+    Out,
+)
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.joint.simplex import project, slack_cost
 from mercer._solvers.limits import TINY, Limits
@@ -27,10 +32,10 @@ PROGRESS = 0.99
 class Losses(NamedTuple):
     """Each row's loss. The first three have shape (n_rows, n_outputs)."""
 
-    target: Floats
-    lower: Floats
-    upper: Floats
-    softness: Floats
+    target: Doubles2D
+    lower: Doubles2D
+    upper: Doubles2D
+    softness: Doubles
     epsilon: float
 
 
@@ -85,7 +90,13 @@ def respond_jointly(losses: Losses, i: int, scores: Floats, anchor: Floats, stif
 
 @compiled
 def respond(
-    losses: Losses, scores: Floats, change: Floats, length: float, anchor: Floats, stiffness: Floats, coef: Floats
+    losses: Losses,
+    scores: Doubles2D,
+    change: Doubles2D,
+    length: float,
+    anchor: Doubles2D,
+    stiffness: Doubles,
+    coef: Out[Doubles2D],
 ) -> float:
     """Set `coef` to each row's response to `scores + length * change`. Return the sum of `coef * change`."""
     total, moved = 0.0, np.empty(scores.shape[1])
@@ -104,7 +115,7 @@ def respond(
 
 
 @compiled
-def measure(losses: Losses, scores: Floats, coef: Floats, gaps: Floats) -> tuple[float, float]:
+def measure(losses: Losses, scores: Doubles2D, coef: Doubles2D, gaps: Out[Doubles]) -> tuple[float, float]:
     """Write how far each row's coefficients are from attaining its loss. Return the total loss and gap."""
     total_loss, total_gap, residual = 0.0, 0.0, np.empty(scores.shape[1])
     for i in range(len(scores)):

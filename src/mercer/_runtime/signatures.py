@@ -1,0 +1,111 @@
+"""The argument types of entry points. Their annotations are all that is needed to compile them before any call.
+
+An argument is an `int`, a `float`, a `bool`, one of the arrays below, or a named tuple of such. Arrays are
+C-contiguous, and read-only unless marked `Out`.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Annotated, NamedTuple, TypeAlias, TypeVar, get_type_hints
+
+import numpy as np
+
+from mercer._runtime.types import Flags, Floats, Index
+
+T = TypeVar("T")
+#: Each of these stands for float32 or float64, the same throughout one call. An entry point is compiled for both.
+_PRECISIONS = ("working precision", "other precision")
+
+
+class ArrayType(NamedTuple):
+    """An array as compiled code takes it."""
+
+    dtype: str
+    ndim: int
+    is_written: bool = False
+
+
+class TupleType(NamedTuple):
+    """A named tuple as compiled code takes it."""
+
+    cls: type
+    fields: tuple["ArgumentType", ...]
+
+
+ArgumentType: TypeAlias = ArrayType | TupleType | type
+Signature: TypeAlias = tuple[ArgumentType, ...]
+
+Out: TypeAlias = Annotated[T, "written"]
+Doubles: TypeAlias = Annotated[Floats, ArrayType("float64", 1)]
+Doubles2D: TypeAlias = Annotated[Floats, ArrayType("float64", 2)]
+Doubles3D: TypeAlias = Annotated[Floats, ArrayType("float64", 3)]
+Reals: TypeAlias = Annotated[Floats, ArrayType(_PRECISIONS[0], 1)]
+Reals2D: TypeAlias = Annotated[Floats, ArrayType(_PRECISIONS[0], 2)]
+OtherReals2D: TypeAlias = Annotated[Floats, ArrayType(_PRECISIONS[1], 2)]
+Ints: TypeAlias = Annotated[Index, ArrayType("intp", 1)]
+Ints2D: TypeAlias = Annotated[Index, ArrayType("intp", 2)]
+Int8s: TypeAlias = Annotated[Index, ArrayType("int8", 1)]
+Int32s: TypeAlias = Annotated[Index, ArrayType("int32", 1)]
+UInt32s: TypeAlias = Annotated[Index, ArrayType("uint32", 1)]
+Bytes: TypeAlias = Annotated[Index, ArrayType("uint8", 1)]
+Bools: TypeAlias = Annotated[Flags, ArrayType("bool", 1)]
+
+
+@functools.cache
+def declared_signatures(function: Callable[..., object]) -> list[Signature]:
+    """Return the signatures that a function's annotations stand for."""
+    choices = itertools.product(("float64", "float32"), repeat=len(_PRECISIONS))
+    return list(dict.fromkeys(_types(function, dict(zip(_PRECISIONS, each, strict=True))) for each in choices))
+
+
+def _types(owner: Callable[..., object], precisions: dict[str, str]) -> Signature:
+    types: list[ArgumentType] = []
+    for name, hint in get_type_hints(owner, include_extras=True).items():
+        if name == "return":
+            continue
+        if hint in (int, float, bool):
+            types.append(hint)
+        elif hasattr(hint, "_fields"):
+            types.append(TupleType(hint, _types(hint, precisions)))
+        elif marks := getattr(hint, "__metadata__", None):
+            types.append(ArrayType(precisions.get(marks[0].dtype, marks[0].dtype), marks[0].ndim, "written" in marks))
+        else:
+            raise TypeError(f"{name} of {owner.__name__} must be annotated with a type from {__name__}.")
+    return tuple(types)
+
+
+def conform(function: Callable[..., object], arguments: tuple[object, ...]) -> tuple[Signature, tuple[object, ...]]:
+    """Return the signature that fits some arguments, and those with any strided or misaligned input copied."""
+    for signature in declared_signatures(function):
+        if (conformed := _conformed(signature, arguments)) is not None:
+            return signature, conformed
+    raise TypeError(f"{function.__name__} is not declared for the arguments ({', '.join(_described(arguments))}).")
+
+
+def _conformed(signature: Signature, values: tuple[object, ...]) -> tuple[object, ...] | None:
+    if len(signature) != len(values):
+        return None
+    results: list[object] = []
+    for kind, value in zip(signature, values, strict=True):
+        if isinstance(kind, ArrayType):
+            if not (isinstance(value, np.ndarray) and value.dtype == kind.dtype and value.ndim == kind.ndim):
+                return None
+            if kind.is_written and not value.flags.carray:
+                return None
+            results.append(np.require(value, requirements=["C", "A", "E"]))
+        elif isinstance(kind, TupleType):
+            if not isinstance(value, tuple) or (fields := _conformed(kind.fields, value)) is None:
+                return None
+            results.append(kind.cls(*fields))
+        else:
+            results.append(kind(value))
+    return tuple(results)
+
+
+def _described(values: tuple[object, ...]) -> Iterator[str]:
+    for value in values:
+        if isinstance(value, np.ndarray):
+            yield f"{'' if value.flags.carray else 'unwritable or strided '}{value.dtype} in {value.ndim}D"
+        else:
+            yield f"({', '.join(_described(value))})" if isinstance(value, tuple) else type(value).__name__
