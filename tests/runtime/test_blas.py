@@ -1,6 +1,5 @@
 """BLAS is held to a fit's threads, and gets the user's setting back, whichever threads the fits run on."""
 
-import functools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -28,7 +27,7 @@ def real():
 class PerThread(threading.local):
     """A library like MKL."""
 
-    user_api, internal_api, count = "blas", "mkl", 4
+    user_api, internal_api, filepath, count = "blas", "mkl", "libmkl_rt.so", 4
 
     def get_num_threads(self):
         return self.count
@@ -44,7 +43,7 @@ class PerThread(threading.local):
 def per_thread(monkeypatch):
     library = PerThread()
     monkeypatch.setattr(blas, "ThreadpoolController", lambda: SimpleNamespace(lib_controllers=[library]))
-    monkeypatch.setattr(blas, "_limits", functools.cache(blas._limits.__wrapped__))
+    monkeypatch.setattr(blas, "_libraries", blas._Libraries())
     return lambda: {library.count}
 
 

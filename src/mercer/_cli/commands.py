@@ -187,6 +187,12 @@ def demo(**options: Any) -> None:
     _call("demo", "demo", **options)
 
 
+@mercer.command(name="compile")
+def fill_cache() -> None:
+    """Compile now what this install has no machine code for, as when building an image."""
+    _call("compile", "fill_cache")
+
+
 def _libsvm_tool(name: str, text: str) -> None:
     # LIBSVM's flags, such as -w-1, fit no parser but their own.
     class Raw(click.Command):

@@ -8,8 +8,6 @@ from typing import Any
 
 import click
 
-from mercer._files.output import check_writable
-
 
 def printable(text: str) -> str:
     """Spell out control characters."""
@@ -46,6 +44,8 @@ def as_json(value: Any, indent: int | None = None) -> str:
 
 def check_output(path: str, *inputs: str) -> None:
     """Fail before the work, rather than after it, if the result could not be written or would replace an input."""
+    from mercer._files.output import check_writable  # whose compressors `--help` does not need
+
     if path == "-":
         return
     try:

@@ -1,32 +1,29 @@
 """Lines of bare numbers followed by `index:value` pairs: the body of svmlight files and of LIBSVM's models.
 
-Compiled code finds the tokens, and Arrow turns them into correctly rounded floats.
+Compiled code finds the tokens, and Arrow, or Python if they are few, turns them into correctly rounded floats.
 """
 
 import codecs
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
-import scipy.sparse as sp
 
 from mercer._files import limits
 from mercer._files.streams import FileFormatError, Source, quoted
+from mercer._points.entries import FEW_CELLS
 from mercer._points.losses import EXACT_INTEGERS
 from mercer._runtime.compiler import compiled, helper
-from mercer._runtime.signatures import (
-    Bytes,
-    Int32s,
-    Ints,
-    Ints2D,
-    Out,
-)
+from mercer._runtime.deferred import pa, sp
+from mercer._runtime.signatures import Bytes, Int32s, Ints, Ints2D, Out
 from mercer._runtime.types import Array, Flags, Floats, Index, Matrix
 
 _PIECE_BYTES = 2**21
+#: Python converts this many numbers far sooner than Arrow is imported.
+_FEW_TOKENS = 2**16
 _LEAST_QID = -(2**63)
 _BARE, _MOST_INDEX = -1, limits.FEATURE_INDEX
 _NEWLINE, _SPACE, _HASH, _PLUS, _COMMA, _MINUS, _ZERO, _COLON, _Q, _I, _D = b"\n #+,-0:qid"
@@ -63,9 +60,13 @@ class Lines:
             else cls(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
         )
 
-    def matrix(self, base: int, width: int | None = None) -> Matrix:
-        """Return the pairs as CSR, with index `base` as column 0."""
+    def matrix(self, base: int, width: int | None = None, may_be_dense: bool = False) -> Matrix:
+        """Return the pairs as CSR, or as an array if that may be and is small. Index `base` is column 0."""
         width = max(int(self.indices.max(initial=0)) + 1 - base, 1) if width is None else width
+        if may_be_dense and max(len(self.numbers), 1) * width <= FEW_CELLS:
+            rows = np.zeros((len(self.numbers), width))
+            rows[np.repeat(np.arange(len(rows)), self.n_pairs), self.indices - base] = self.values
+            return rows
         kind = np.int32 if max(width, len(self.values)) < 2**31 else np.int64
         indptr = np.append(0, self.n_pairs.cumsum()).astype(kind)
         return sp.csr_matrix((self.values, (self.indices - base).astype(kind), indptr), (len(self.numbers), width))
@@ -144,8 +145,7 @@ def scan(text: bytes, first_line: int, name: str, lists: bool = False) -> Lines:
         hint = " Decimals need a point, and lists of labels need multilabel=True." if b"," in token else ""
         return FileFormatError(f"{name}, line {line}: {quoted(token)} {what}.{hint}")
 
-    tokens = pa.Array.from_buffers(pa.string(), n_tokens, [None, pa.py_buffer(ends), pa.py_buffer(digits)])
-    numbers, bad = _floats(tokens)
+    numbers, bad = _floats(digits, ends[: n_tokens + 1])
     if bad is not None:
         raise error(
             int(starts[bad]), "is not a finite number" if indices[bad] == _BARE else "has no finite number as its value"
@@ -169,17 +169,23 @@ def scan(text: bytes, first_line: int, name: str, lists: bool = False) -> Lines:
     )
 
 
-def _floats(tokens: pa.Array) -> tuple[Floats, int | None]:
-    """Convert tokens, or find the first that is not a finite number."""
+def _floats(digits: Index, ends: Index) -> tuple[Floats, int | None]:
+    """Convert the tokens that lie between these places, or find the first that is not a finite number."""
+    count, texts = len(ends) - 1, digits[ends[0] : ends[-1]]
     try:
-        # Arrow's own `to_numpy` would import pandas.
-        numbers = np.frombuffer(tokens.cast(pa.float64()).buffers()[1], np.float64, len(tokens))
-    except (pa.ArrowInvalid, UnicodeDecodeError):
-        if len(tokens) == 1:
+        if count > _FEW_TOKENS:
+            tokens = pa.Array.from_buffers(pa.string(), count, [None, pa.py_buffer(ends), pa.py_buffer(digits)])
+            # Arrow's own `to_numpy` would import pandas.
+            numbers = np.frombuffer(tokens.cast(pa.float64()).buffers()[1], np.float64, count)
+        else:
+            text = texts.tobytes().replace(b"_", b"?")  # which Python alone allows between digits
+            numbers = np.array([float(text[a:b]) for a, b in itertools.pairwise((ends - ends[0]).tolist())])
+    except ValueError:
+        if count == 1:
             return np.empty(0), 0
-        half = len(tokens) // 2
-        bad = _floats(tokens[:half])[1]
-        return np.empty(0), half + (_floats(tokens[half:])[1] or 0) if bad is None else bad
+        half = count // 2
+        bad = _floats(digits, ends[: half + 1])[1]
+        return np.empty(0), half + (_floats(digits, ends[half:])[1] or 0) if bad is None else bad
     finite = np.isfinite(numbers)
     return numbers, None if finite.all() else int(np.argmin(finite))
 

@@ -1,21 +1,22 @@
 """svmlight files: a label and `index:value` pairs on each line."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Literal, cast, overload
 
 import numpy as np
-import pyarrow as pa
-import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
 from mercer._files.output import written
 from mercer._files.scanner import Lines, is_long, pieces, scan
 from mercer._files.streams import FileFormatError, Source, opened
+from mercer._points.entries import Entries
 from mercer._points.losses import refuse_masked
 from mercer._points.validation import check_rows
 from mercer._points.weights import check_per_row
 from mercer._runtime import parameters as p
+from mercer._runtime.deferred import pa, sp
 from mercer._runtime.types import Array, ArrayLike, File, Floats, Index, Matrix
 from mercer._runtime.warn import warn
 
@@ -38,7 +39,9 @@ def read_pieces(source: Source, multilabel: bool = False) -> Iterator[Lines]:
         yield lines
 
 
-def columns_of(lines: Lines, name: str, zero_based: bool | str, n_features: int | None) -> tuple[Matrix, int]:
+def columns_of(
+    lines: Lines, name: str, zero_based: bool | str, n_features: int | None, may_be_dense: bool = False
+) -> tuple[Matrix, int]:
     """Return the pairs as a matrix, and the index of its first column."""
     has_zero = bool(len(lines.indices)) and lines.indices.min() == 0
     base = int(not (has_zero if zero_based == "auto" else zero_based))
@@ -49,7 +52,7 @@ def columns_of(lines: Lines, name: str, zero_based: bool | str, n_features: int 
         raise FileFormatError(
             f"{name}, line {lines.line_of(entry)}: index {lines.indices[entry]} is beyond n_features={n_features}."
         )
-    return lines.matrix(base, n_features), base
+    return lines.matrix(base, n_features, may_be_dense), base
 
 
 @overload
@@ -184,11 +187,11 @@ def exact(number: float) -> str:
 def format_rows(
     heads: Iterable[str], X: Matrix, base: int, end: str = "\n", values: Array | None = None
 ) -> Iterator[bytes]:
-    """Yield a line for each head and row of a CSR matrix. `values` stands in for its `data`."""
-    values = X.data if values is None else values
-    for row, head in enumerate(heads):
-        entries = slice(X.indptr[row], X.indptr[row + 1])
-        pairs = zip(X.indices[entries].tolist(), values[entries].tolist(), strict=True)
+    """Yield a line for each head and row of a matrix. `values` stands in for those of its entries."""
+    entries = Entries.of(X)
+    values, starts = entries.values if values is None else values, entries.starts(X.shape[0]).tolist()
+    for head, (start, end) in zip(heads, itertools.pairwise(starts), strict=True):
+        pairs = zip(entries.columns[start:end].tolist(), values[start:end].tolist(), strict=True)
         yield (" ".join([head, *(f"{index + base}:{exact(value)}" for index, value in pairs)]) + end).encode()
 
 

@@ -11,10 +11,7 @@ from mercer._points.validation import take_rows
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled
 from mercer._runtime.lazy import cached_property
-from mercer._runtime.signatures import (
-    Out,
-    Reals2D,
-)
+from mercer._runtime.signatures import Out, Reals2D
 from mercer._runtime.threads import check_cancelled, for_each
 from mercer._runtime.types import Floats, Index, Matrix, Samples
 

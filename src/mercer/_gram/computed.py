@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from mercer._formula.program import Program
 from mercer._gram.base import Cost, Gram, KernelGram
@@ -13,6 +12,7 @@ from mercer._points.design import Design
 from mercer._points.points import Arrays, PointLayout, Points
 from mercer._points.products import CANCELLATION
 from mercer._points.validation import to_dense
+from mercer._runtime.deferred import sp
 from mercer._runtime.lazy import cached_property
 from mercer._runtime.threads import for_each, for_slices
 from mercer._runtime.types import Floats, Index, Matrix

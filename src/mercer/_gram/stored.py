@@ -3,21 +3,14 @@
 from typing import Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from mercer._gram.base import Cost, Gram, GramWrapper, KernelGram
 from mercer._gram.called import CallableGram
 from mercer._runtime import vectors as v
 from mercer._runtime.aligned import empty_rows, zero_rows
 from mercer._runtime.compiler import compiled, inlined
-from mercer._runtime.signatures import (
-    Doubles,
-    Doubles2D,
-    Ints,
-    OtherReals2D,
-    Out,
-    Reals2D,
-)
+from mercer._runtime.deferred import sp
+from mercer._runtime.signatures import Doubles, Doubles2D, Ints, OtherReals2D, Out, Reals2D
 from mercer._runtime.threads import for_slices
 from mercer._runtime.types import Floats, Index, Matrix, Samples
 

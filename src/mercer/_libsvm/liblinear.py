@@ -3,13 +3,13 @@
 from typing import IO
 
 import numpy as np
-import scipy.sparse as sp
 
 from mercer._files.streams import FileFormatError
 from mercer._libsvm.header import ModelText, format_header, integer_labels
 from mercer._libsvm.libsvm import bare_model
 from mercer._libsvm.model import LiblinearModel, LibsvmMetadata, LibsvmModel
 from mercer._points.validation import to_dense, widened
+from mercer._runtime.deferred import sp
 from mercer._training.model import LinearClassifierModel, LinearModel, OneClassModel
 from mercer.kernels import Linear
 from mercer.rkhs import Function
@@ -41,11 +41,11 @@ def read_liblinear(text: ModelText, n_features: int | None) -> LiblinearModel | 
         coef, intercept = weights[:, :width], weights[:, width:].sum(axis=1) * bias
     if n_features is not None and not width <= n_features <= width + _MOST_ADDED_WEIGHTS:
         raise text.fault("nr_feature", f"is {width}, but n_features is {n_features}")
-    wide = widened(sp.csr_array(coef), n_features or 0)
     if solver == "ONECLASS_SVM":
+        wide = widened(sp.csr_array(coef), n_features or 0)
         plane = bare_model(Function(Linear(), wide, np.ones(1)), -text.reals("rho", 1))
         return LibsvmModel("one_class", OneClassModel(**vars(plane)), wide.shape[1], LibsvmMetadata())
-    coef = wide.toarray()
+    coef = np.pad(coef, [(0, 0), (0, (n_features or width) - width)])
     if solver not in _CLASSIFIERS:
         return LiblinearModel(solver, LinearModel(coef[0], intercept), bool(bias >= 0), LibsvmMetadata())
     labels = text.labels()

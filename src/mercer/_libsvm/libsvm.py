@@ -4,15 +4,16 @@ from dataclasses import replace
 from typing import IO, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from mercer._files.streams import FileFormatError
 from mercer._files.svmlight import columns_of, format_rows
 from mercer._libsvm.header import ModelText, format_header, integer_labels
 from mercer._libsvm.model import LibsvmMetadata, LibsvmModel
+from mercer._points.entries import Entries
+from mercer._runtime.deferred import sp
 from mercer._runtime.types import Floats, Index, Matrix
-from mercer._training.model import ClassifierModel, KernelModel, OneClassModel
+from mercer._training.model import ClassifierModel, KernelModel, OneClassModel, coefficient_table
 from mercer._training.multiclass import OneVsOne, OneVsRest, scheme_for
 from mercer.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
 from mercer.kernels._external import Precomputed
@@ -68,7 +69,7 @@ def _pairs(order: Index, n_classes: int) -> tuple[Index, Floats]:
     return _pair_number(first, second, n_classes), np.where(first < second, 1.0, -1.0)
 
 
-def read_libsvm(text: ModelText, n_features: int | None, zero_based: bool | str) -> LibsvmModel:
+def read_libsvm(text: ModelText, n_features: int | None, zero_based: bool | str, may_be_dense: bool) -> LibsvmModel:
     """Return what a LIBSVM model file describes."""
     text.allow(_KEYS.split())
     svm_type, (kind, needed) = text.word("svm_type", TYPES), KERNELS[text.word("kernel_type", KERNELS)]
@@ -82,7 +83,7 @@ def read_libsvm(text: ModelText, n_features: int | None, zero_based: bool | str)
     rho = text.reals("rho", n_classes * (n_classes - 1) // 2, may_be_infinite=True)
     coef = text.table(count, n_classes - 1, "total_sv")
     if kernel._has_points:
-        centers, base = columns_of(text.body, text.name, zero_based, n_features)
+        centers, base = columns_of(text.body, text.name, zero_based, n_features, may_be_dense)
         width = centers.shape[1]
     else:
         centers, base = _serial_numbers(text), 0
@@ -112,10 +113,9 @@ def _read_classifier(
     turn = -1.0 if n_classes == 2 else 1.0  # a two-class score is for the later class
     rows, columns = coef.nonzero()
     pair = _pair_number(owner[rows], columns + (columns >= owner[rows]), n_classes)
-    table = sp.csr_array((turn * sign[pair] * coef[rows, columns], (rows, places[pair])), (count, len(rho)))
+    table = coefficient_table(rows, places[pair], turn * sign[pair] * coef[rows, columns], (count, len(rho)))
     by_class, back = np.argsort(order[owner], kind="stable"), np.argsort(places)
-    table = table[by_class].toarray().ravel() if n_classes == 2 else table[by_class]
-    model = bare_model(Function(kernel, centers[by_class], table), (-turn * sign * rho)[back])
+    model = bare_model(Function(kernel, centers[by_class], table[by_class]), (-turn * sign * rho)[back])
     model.n_support = counts[np.argsort(labels)].astype(np.int32)
     return ClassifierModel(
         **vars(model),
@@ -141,7 +141,7 @@ class FileOrder(NamedTuple):
 
     classes: Index
     centers: Index
-    coef: Matrix
+    coef: Entries
     rho: Floats
     outputs: Index
 
@@ -155,7 +155,10 @@ def in_file_order(model: ClassifierModel) -> FileOrder:
     sign *= -1 if n_classes == 2 else 1
     starts = np.append(0, model.n_support.cumsum())
     rows = np.concatenate([np.arange(starts[c], starts[c + 1]) for c in order])
-    coef = model.function._table[rows][:, places].multiply(sign).tocsr()
+    pair_of = np.full(len(model.intercept), -1)
+    pair_of[places] = np.arange(len(places))
+    own, outputs, values = Entries.of(model.function.coef[rows])
+    coef = Entries(own, pair_of[outputs], values * sign[pair_of[outputs]]).take(np.flatnonzero(pair_of[outputs] >= 0))
     return FileOrder(order, rows, coef, -sign * model.intercept[places], places)
 
 
@@ -191,10 +194,10 @@ def write_libsvm(given: LibsvmModel, stream: IO[bytes], base: int) -> None:
         rows, coef = np.arange(function.coef.shape[0]), function.coef[:, None]
         header |= {"nr_class": 2, "total_sv": len(rows), "rho": -model.intercept, **(given.metadata.extras or {})}
     if model.kernel._has_points:
-        vectors = sp.csr_array(function.centers[rows], dtype=np.float64)
+        vectors = function.centers[rows].astype(np.float64)
     else:
-        vectors, base = sp.csr_array(function.centers[rows, None] + 1.0), 0
-    if int(vectors.indices.max(initial=0)) + base >= 2**31:
+        vectors, base = function.centers[rows, None] + 1.0, 0
+    if int(Entries.of(vectors).columns.max(initial=0)) + base >= 2**31:
         raise ValueError(f"LIBSVM's indices end at {2**31 - 1}, but the model has {vectors.shape[1]} features.")
     stream.write(format_header(header, "SV"))
     heads = (" ".join(f"{each + 0:.17g}" for each in row) for row in coef.tolist())

@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from mercer._points.blocks import Blocks, in_block
 from mercer._points.design import Design
 from mercer._points.points import Arrays, PointLayout, Points
 from mercer._points.statistics import spread_out
 from mercer._points.validation import check_rows
+from mercer._runtime.deferred import sp
 from mercer._runtime.types import ArrayLike, Floats, Index, Matrix
 
 _SAMPLE_ROWS = 63

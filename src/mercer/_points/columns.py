@@ -1,8 +1,8 @@
 """Sparse rows without the columns that none of them uses."""
 
 import numpy as np
-import scipy.sparse as sp
 
+from mercer._runtime.deferred import sp
 from mercer._runtime.types import Matrix
 
 

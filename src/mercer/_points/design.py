@@ -6,20 +6,14 @@ Weights have shape (n_features + 1, n_outputs).
 from typing import NamedTuple, Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from mercer._points.points import Points
 from mercer._points.validation import to_dense
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled, helper, inlined
+from mercer._runtime.deferred import sp
 from mercer._runtime.lazy import cached_property
-from mercer._runtime.signatures import (
-    Doubles,
-    Doubles2D,
-    Ints,
-    Out,
-    UInt32s,
-)
+from mercer._runtime.signatures import Doubles, Doubles2D, Ints, Out, UInt32s
 from mercer._runtime.threads import check_cancelled, for_slices
 from mercer._runtime.types import Floats, Index, Matrix
 

@@ -10,21 +10,14 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from mercer._points.statistics import column_medians, sample_rows
 from mercer._points.validation import to_dense
 from mercer._runtime import cpu
 from mercer._runtime.compiler import compiled
+from mercer._runtime.deferred import sp
 from mercer._runtime.lazy import cached_property
-from mercer._runtime.signatures import (
-    Doubles,
-    Doubles2D,
-    Ints,
-    Out,
-    Reals,
-    UInt32s,
-)
+from mercer._runtime.signatures import Doubles, Doubles2D, Ints, Out, Reals, UInt32s
 from mercer._runtime.threads import for_each
 from mercer._runtime.types import Floats, Index, Matrix
 

@@ -1,9 +1,9 @@
 """Summaries of dense or CSR rows that hold up far from the origin."""
 
 import numpy as np
-import scipy.sparse as sp
 
 from mercer._points.validation import to_dense
+from mercer._runtime.deferred import sp
 from mercer._runtime.types import Floats, Index, Matrix
 
 _SAMPLE_ROWS = 63

@@ -7,10 +7,11 @@ from contextlib import suppress
 from typing import Any, cast, overload
 
 import numpy as np
-import scipy.sparse as sp
 
+from mercer._points.entries import FEW_CELLS
 from mercer._points.frames import as_pandas, first_column_of_text
 from mercer._points.losses import EXACT_INTEGERS, may_be_rounded, refuse_masked, warn_if_rounded
+from mercer._runtime.deferred import sp
 from mercer._runtime.scikit import as_float_matrix
 from mercer._runtime.types import Array, ArrayLike, Index, Matrix, Samples
 
@@ -177,8 +178,13 @@ def distinct_rows(X: Samples) -> tuple[Index, Index]:
 
 
 def widened(X: Matrix, width: int) -> Matrix:
-    """Return a matrix with at least this many columns. One that needs more must be CSR."""
-    return X if X.shape[1] >= width else type(X)((X.data, X.indices, X.indptr), (X.shape[0], width))
+    """Return a matrix with at least this many columns. A dense one stays so only while it is small."""
+    if X.shape[1] >= width:
+        return X
+    if not sp.issparse(X) and X.shape[0] * width <= FEW_CELLS:
+        return np.pad(X, [(0, 0), (0, width - X.shape[1])])
+    X = X if sp.issparse(X) else sp.csr_array(X)
+    return type(X)((X.data, X.indices, X.indptr), (X.shape[0], width))
 
 
 def times_columns(X: Matrix, weights: Callable[[Index | slice], Matrix]) -> Matrix:

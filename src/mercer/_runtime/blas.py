@@ -5,10 +5,10 @@ Several fits may each hold a limit. The least applies, and the last to end gives
 
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable
 
-import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded before the libraries are listed.
 from threadpoolctl import LibController, ThreadpoolController
 
 
@@ -41,11 +41,17 @@ class _Library:
 
 
 class _Limit:
-    """The limits that are held on some libraries."""
+    """The limits that are held on some libraries. The list of their controllers may grow."""
 
     def __init__(self, controllers: list[LibController]) -> None:
-        self.libraries = list(map(_Library, controllers))
+        self.controllers, self._libraries = controllers, list[_Library]()
         self.holders: dict[object, int] = {}
+
+    @property
+    def libraries(self) -> list[_Library]:
+        if len(self._libraries) < len(self.controllers):
+            self._libraries += map(_Library, self.controllers[len(self._libraries) :])
+        return self._libraries
 
     def apply(self) -> None:
         least = min(self.holders.values()) if self.holders else None
@@ -71,23 +77,36 @@ def _is_per_thread(controller: LibController) -> bool:
         return False
 
 
-@functools.cache
-def _limits() -> tuple[list[_Limit], list[LibController]]:
-    """Return the limits on BLAS, and the other libraries that have threads."""
-    everything = ThreadpoolController().lib_controllers
-    blas = [each for each in everything if each.user_api == "blas"]
-    local = list(filter(_is_per_thread, blas))
-    limits = [_Limit([each for each in blas if each not in local]), _LimitOfThread(local)]
-    return [limit for limit in limits if limit.libraries], [each for each in everything if each not in blas]
+class _Libraries:
+    """The limits on BLAS, and the other libraries that have threads.
+
+    Listing libraries is slow, so that is done on first use, and once more when SciPy has loaded its own BLAS.
+    """
+
+    def __init__(self) -> None:
+        self.shared, self.own = _Limit([]), _LimitOfThread([])
+        self.others: list[LibController] = []
+        self.has_scipy: bool | None = None
+
+    def limits(self) -> tuple[_Limit, _Limit]:
+        if self.has_scipy != (has_scipy := hasattr(sys.modules.get("scipy.linalg"), "cholesky")):
+            known = {each.filepath for each in (*self.shared.controllers, *self.own.controllers, *self.others)}
+            for each in ThreadpoolController().lib_controllers:
+                if each.filepath not in known and each.user_api == "blas":
+                    (self.own if _is_per_thread(each) else self.shared).controllers.append(each)
+                elif each.filepath not in known:
+                    self.others.append(each)
+            self.has_scipy = has_scipy
+        return self.shared, self.own
 
 
-_lock = threading.Lock()
+_lock, _libraries = threading.Lock(), _Libraries()
 
 
 def hold(holder: object, count: int) -> None:
     """Keep BLAS to at most this many threads, until the same holder, in this thread, holds another count or none."""
     with _lock:
-        for limit in _limits()[0]:
+        for limit in _libraries.limits():
             limit.holders[holder] = count
             limit.apply()
 
@@ -95,7 +114,7 @@ def hold(holder: object, count: int) -> None:
 def release(holder: object) -> None:
     """End a holder's limit."""
     with _lock:
-        for limit in _limits()[0]:
+        for limit in _libraries.limits():
             limit.holders.pop(holder, None)
             limit.apply()
 
@@ -103,20 +122,25 @@ def release(holder: object) -> None:
 def hold_own_thread() -> None:
     """Keep BLAS to one thread for the rest of this thread's life, where each thread has its own setting."""
     with _lock:
-        for limit in _limits()[0]:
-            if isinstance(limit, _LimitOfThread):
-                limit.holders[threading.current_thread()] = 1
-                limit.apply()
+        limit = _libraries.limits()[1]
+        limit.holders[threading.current_thread()] = 1
+        limit.apply()
+
+
+def limit_new_libraries() -> None:
+    """Extend the limits that are held to a BLAS that was loaded meanwhile."""
+    with _lock:
+        for limit in _libraries.limits() if _libraries.shared.holders else ():
+            limit.apply()
 
 
 def users_limit(most: int) -> int:
     """Return the fewest threads that the user allows to BLAS or OpenMP, or `most` if that is fewer."""
     with _lock:
-        limits, others = _limits()
-        for limit in limits:
+        for limit in _libraries.limits():
             for library in limit.libraries:
                 most = min(most, library.users_count())
-        for other in others:
+        for other in _libraries.others:
             most = min(most, other.get_num_threads() or 1)
     return most
 
@@ -125,7 +149,7 @@ def _after_fork() -> None:
     """Forget the holders, whose threads the child does not have."""
     global _lock
     _lock = threading.Lock()
-    for limit in _limits()[0] if _limits.cache_info().currsize else []:
+    for limit in (_libraries.shared, _libraries.own):
         if limit.holders:
             limit.holders.clear()
             limit.apply()

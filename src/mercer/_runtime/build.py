@@ -5,7 +5,6 @@
 The linker is LLVM's, from the `ziglang` package. This module itself needs only the standard library.
 """
 
-import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -16,12 +15,12 @@ from mercer._runtime.levels import FOLDER, LEVELS, is_supported_platform
 
 #: Lists the object files that the libraries were linked from.
 _CONTENTS = FOLDER / "contents.txt"
-_TOOLS = ("build", "objects", "wrappers")
+#: pip's build environment drops a folder from PYTHONPATH if an editable install has it.
+_COMPILE = "import sys; sys.path.insert(0, sys.argv[1]); from mercer._runtime.objects import main; main(*sys.argv[2:])"
 
 
 def _object_names() -> dict[str, str]:
-    tools = source_digest(*(f"mercer._runtime.{name}" for name in _TOOLS))
-    return {module: f"{module}.{source_digest(module)}.{tools}.o" for module in entry_point_modules()}
+    return {module: f"{module}.{source_digest(module)}.o" for module in entry_point_modules()}
 
 
 def is_needed() -> bool:
@@ -47,15 +46,11 @@ def _build_level(level: str, folder: Path, names: dict[str, str]) -> None:
     for stale in {*folder.iterdir()} - {folder / name for name in names.values()}:
         stale.unlink()
     if jobs := [f"{module}={folder / name}" for module, name in names.items() if not (folder / name).exists()]:
-        _python("mercer._runtime.objects", level, *jobs)
+        subprocess.run([sys.executable, "-c", _COMPILE, str(Path(__file__).parents[2]), level, *jobs], check=True)
     draft, files = FOLDER / f"{level}.draft", (str(folder / name) for name in names.values())
-    _python("ziglang", "ld.lld", "-shared", "--strip-all", "-z", "now", "-o", str(draft), *files)
+    linker = [sys.executable, "-m", "ziglang", "ld.lld"]
+    subprocess.run([*linker, "-shared", "--strip-all", "-z", "now", "-o", str(draft), *files], check=True)
     draft.replace(FOLDER / f"{level}.so")  # a process that has the old one loaded keeps it
-
-
-def _python(*arguments: str) -> None:
-    path = os.pathsep.join(filter(None, [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]))
-    subprocess.run([sys.executable, "-m", *arguments], env=os.environ | {"PYTHONPATH": path}, check=True)
 
 
 if __name__ == "__main__":

@@ -79,10 +79,13 @@ class EntryPoint(CompiledFunction):
                 self._dispatcher = jit.make_dispatcher(self.function, {"nogil": self.nogil}, self.digest)
             return self._dispatcher
 
-    def fill_cache(self) -> None:
-        """Compile every signature that Numba's disk cache lacks."""
+    def fill_cache(self) -> str:
+        """Compile every signature that Numba's disk cache lacks, and return the cache's folder."""
+        if (folder := self.dispatcher().stats.cache_path) is None:
+            raise OSError("There is no folder that compiled code can be written to. Name one in NUMBA_CACHE_DIR.")
         for signature in declared_signatures(self.function):
             _jit().compile_for(self.dispatcher(), signature)
+        return str(folder)
 
     def _first_call(self, *arguments: object) -> object:
         """Find the machine code, and run it. This is the one place that decides where it comes from."""

@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 
 _PACKAGE, _ROOT = __name__.partition(".")[0], Path(__file__).parents[1]
-#: Numba's options and the vector operations shape all compiled code, though they are imported only on need.
-_IMPLICIT = (f"{_PACKAGE}._runtime.jit",)
+#: Numba's options, the vector operations and the wrappers shape all compiled code, though it does not import them.
+_IMPLICIT = tuple(f"{_PACKAGE}._runtime.{name}" for name in ("jit", "objects", "wrappers"))
 #: An import at the top level of a module. Parsing each module whole would slow every start.
 _IMPORT = re.compile(rf"^(?:from ({_PACKAGE}[\w.]*) import (\([^)]*\)|.*)|import ({_PACKAGE}[\w.]*))", re.MULTILINE)
 

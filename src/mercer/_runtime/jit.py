@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from types import FunctionType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numba
 import numpy as np
@@ -86,7 +86,7 @@ class _EntryDispatcher(_Dispatcher):
         raise TypeError
 
 
-def compile_for(dispatcher: Dispatcher, signature: Signature) -> CompileResult:
+def compile_for(dispatcher: Any, signature: Signature) -> CompileResult:
     """Compile a function for some arguments, or load it from the disk cache."""
     kinds = tuple(map(_numba_type, signature))
     with LOCK:

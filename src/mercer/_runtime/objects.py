@@ -1,13 +1,10 @@
 """Compile entry points to object files for one level of processor, which need not be this machine's.
 
-    python -m mercer._runtime.objects LEVEL MODULE=FILE...
-
-It is a program of its own because Numba takes its target once, on import.
+It needs a process of its own, because Numba takes its target once, on import.
 """
 
 import importlib
 import os
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -104,7 +101,7 @@ def _hide_all_but(module: "ModuleRef", exported: set[str]) -> None:
 
 
 def main(level: str, *jobs: str) -> None:
-    """Write each module's object file."""
+    """Write an object file for each job, of the form `module=path`."""
     os.environ.update(NUMBA_CPU_NAME=LEVELS[level][0], NUMBA_CPU_FEATURES="", NUMBA_DISABLE_INTEL_SVML="1")
     cpu.LEVEL = level
     for module, _, path in (job.partition("=") for job in jobs):
@@ -112,7 +109,3 @@ def main(level: str, *jobs: str) -> None:
         entries = {name: entry for name, entry in ENTRY_POINTS.items() if entry.__module__ == module}
         (draft := Path(f"{path}.{os.getpid()}")).write_bytes(object_code(entries, LEVELS[level][0]))
         draft.replace(path)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -4,8 +4,8 @@ Importing scikit-learn takes over a second and loads pandas. Plain arrays and th
 """
 
 import numpy as np
-import scipy.sparse as sp
 
+from mercer._runtime.deferred import sp
 from mercer._runtime.types import ArrayLike, Floats, Matrix
 
 

@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 
-import joblib
-
 from mercer._runtime import blas
 from mercer._runtime.lazy import cached_property
 
@@ -24,6 +22,8 @@ Lock = threading.Lock
 
 @functools.cache
 def _cores() -> int:
+    import joblib  # which is slow to import, and not needed by a job too small to share
+
     return int(joblib.cpu_count())
 
 
@@ -37,13 +37,17 @@ def thread_count(n_jobs: int | None) -> int:
 class ThreadPool:
     """The threads of one `thread_limit` block, the caller's among them, and the state that its tasks share."""
 
-    def __init__(self, size: int) -> None:
-        self.size = size
+    def __init__(self, n_jobs: int | None) -> None:
+        self._n_jobs = n_jobs
         self.is_busy = False
         self.failed = False
         self.is_lending = False
         self.exits: list[Callable[[], object]] = []
         self.collected_warnings: list[tuple[str, type[Warning]]] | None = None
+
+    @cached_property
+    def size(self) -> int:
+        return thread_count(self._n_jobs)
 
     @cached_property
     def executor(self) -> ThreadPoolExecutor:
@@ -96,7 +100,7 @@ def thread_limit(n_jobs: int | None = None) -> Iterator[None]:
     if _current.pool is not None:
         yield
         return
-    pool = ThreadPool(thread_count(n_jobs))
+    pool = ThreadPool(n_jobs)
     try:
         _current.pool = pool
         blas.hold(pool, 1)

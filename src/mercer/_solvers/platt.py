@@ -5,8 +5,8 @@ coupling is the second method of Wu, Lin and Weng (2004), solved exactly.
 """
 
 import numpy as np
-from scipy.special import expit
 
+from mercer._runtime.deferred import special
 from mercer._runtime.types import Flags, Floats
 
 # All of these affect correctness.
@@ -44,7 +44,7 @@ def fit_sigmoid(score: Floats, positive: Flags, weight: Floats) -> tuple[float, 
 
     current = loss(theta)
     for _ in range(_MOST_STEPS):
-        chance = expit(design @ theta)
+        chance = special.expit(design @ theta)
         gradient = (share * (chance - target)) @ design
         hessian = (design.T * (share * chance * (1 - chance))) @ design + _RIDGE * np.eye(2)
         step = np.linalg.solve(hessian, gradient)

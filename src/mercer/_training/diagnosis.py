@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
-import scipy.sparse as sp
 
 from mercer._gram.base import Gram, TrainingGram
 from mercer._points.statistics import column_sizes, spread_out
+from mercer._runtime.deferred import sp
 from mercer._runtime.scikit import convergence_warning
 from mercer._runtime.types import Array, Floats, Index
 from mercer._runtime.warn import warn

@@ -5,15 +5,22 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import expit
 
 from mercer._gram.base import Gram
 from mercer._points.validation import times_columns, to_dense
+from mercer._runtime.deferred import sp, special
 from mercer._runtime.types import Array, Flags, Floats, Index, Matrix, Samples
 from mercer._training.convergence import Convergence
 from mercer._training.multiclass import Scheme, near_zero, pick_classes, rank_last
 from mercer.kernels import Kernel
 from mercer.rkhs._function import AmbiguityTest, Function
+
+
+def coefficient_table(rows: Index, outputs: Index, coef: Floats, shape: tuple[int, int]) -> Matrix:
+    """Add up coefficients by row and output, as a model's function has them: a vector for one output, else CSR."""
+    if shape[1] == 1:
+        return np.bincount(rows, coef, shape[0]).astype(np.float64, copy=False)
+    return sp.csr_array((coef, (rows, outputs)), shape)
 
 
 @dataclass
@@ -79,7 +86,7 @@ class ClassifierModel(KernelModel):
 
     def chances(self, values: Floats) -> Floats:
         """Turn outputs into the probability that each is positive."""
-        return expit(self.scheme.offset_sign * self.prob_b - self.prob_a * values)
+        return special.expit(self.scheme.offset_sign * self.prob_b - self.prob_a * values)
 
     def probabilities(self, X: Samples) -> Floats:
         """Return each row's probability of each class."""

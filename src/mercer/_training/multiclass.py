@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 
 import numpy as np
-import scipy.sparse as sp
 
+from mercer._points.entries import Entries
+from mercer._runtime.deferred import sp
 from mercer._runtime.lazy import cached_property
 from mercer._runtime.types import Array, Flags, Floats, Index, Matrix
 from mercer._solvers.platt import couple
@@ -57,9 +58,11 @@ class Scheme(ABC):
     def is_ambiguous(self, values: Floats, error_bound: Floats) -> Flags:
         """Flag the rows whose winner could change if each output were off by up to its error bound."""
 
-    def dual_coef(self, table: Matrix, n_support: Index) -> Floats:
+    def dual_coef(self, entries: Entries, n_support: Index) -> Floats:
         """Lay out a table of centres by outputs as `dual_coef_`."""
-        return table.T.toarray()
+        layout = np.zeros((len(n_support) if len(n_support) != 2 else 1, n_support.sum()))
+        layout[entries.columns, entries.rows] = entries.values
+        return layout
 
 
 class Binary(Scheme):
@@ -175,13 +178,12 @@ class OneVsOne(Scheme):
         result[:, self.has_weight] = couple(chances[:, self.contested], int(self.has_weight.sum()))
         return result
 
-    def dual_coef(self, table: Matrix, n_support: Index) -> Floats:
+    def dual_coef(self, entries: Entries, n_support: Index) -> Floats:
         """Give each centre one row for each rival class, as LIBSVM does."""
-        entries = table.tocoo()
-        own = np.repeat(np.arange(len(n_support)), n_support)[entries.row]
-        rival = self.first[entries.col] + self.second[entries.col] - own
-        layout = np.zeros((len(n_support) - 1, table.shape[0]))
-        layout[rival - (rival > own), entries.row] = entries.data
+        own = np.repeat(np.arange(len(n_support)), n_support)[entries.rows]
+        rival = self.first[entries.columns] + self.second[entries.columns] - own
+        layout = np.zeros((len(n_support) - 1, n_support.sum()))
+        layout[rival - (rival > own), entries.rows] = entries.values
         return layout
 
 

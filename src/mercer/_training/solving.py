@@ -95,13 +95,15 @@ class Training(TrainingRows):
             is_linear = isinstance(rows.kernel, Linear) and max(sizes) >= LEAST_ROWS  # and so cheap in float64 too
             tol = options.tol if solver.takes_float32 and not (polish or is_linear) else 0.0
             working = plan_gram(to_device(rows.gram, options.device), sizes, parts, options.cache_bytes, tol)
-        spare_bytes = (options.cache_bytes - working.cost.n_bytes) / min(free_threads(), len(sizes))
+        spare_bytes = (options.cache_bytes - working.cost.n_bytes) / (
+            min(free_threads(), len(sizes)) if sizes[1:] else 1
+        )
         limits = replace(options.limits, spare_bytes=spare_bytes, polish=polish)
         return cls(rows.X, rows.order, rows.kernel, rows.gram, options, solver, working, limits, stored is not None)
 
     def each(self, work: Callable[[int], object], sizes: list[int], in_order: bool = False) -> None:
         """Call `work` for each problem: side by side, or in turn with the threads inside each."""
-        many = len(sizes) >= 2 * free_threads() or max(sizes) <= _ONE_THREAD_ROWS
+        many = max(sizes) <= _ONE_THREAD_ROWS or len(sizes) >= 2 * free_threads()
         heavy = np.mean(sizes) ** 2 * self.working.cost.nanoseconds > _WORTH_A_THREAD
         if self.working.cost.thread_safe and many and heavy and not in_order:
             largest_first = np.argsort(-np.array(sizes), kind="stable").tolist()

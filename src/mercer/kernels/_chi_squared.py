@@ -1,10 +1,10 @@
 """Chi-squared distances, at a cost that follows the non-zero values."""
 
 import numpy as np
-import scipy.sparse as sp
 
 from mercer._points.columns import without_empty_columns
 from mercer._points.validation import to_dense
+from mercer._runtime.deferred import sp
 from mercer._runtime.scikit import chi_squared_distances
 from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Floats, Index, Matrix

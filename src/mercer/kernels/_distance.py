@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, cast
 
 import numpy as np
-import scipy.special
 
 from mercer._formula.program import Program
 from mercer._formula.trace import Pairs, Value
@@ -14,6 +13,7 @@ from mercer._gram.called import SummedGram
 from mercer._gram.combined import CombinedGram, WhiteGram
 from mercer._gram.computed import ComputedGram
 from mercer._points.validation import check_rows, to_dense
+from mercer._runtime.deferred import special
 from mercer._runtime.parameters import GAMMA, NON_NEGATIVE, POSITIVE, POSITIVE_OR_INFINITE
 from mercer._runtime.scikit import manhattan_distances
 from mercer._runtime.types import ArrayLike, Floats, Index, Matrix, Samples
@@ -119,7 +119,7 @@ def _bessel(nu: float, order: float, r: Floats) -> Floats:
     """Return 2^(1 - nu) / Gamma(nu) r^order K_order(r), which is not finite where K overflows."""
     with np.errstate(all="ignore"):
         logarithm = (1 - nu) * math.log(2) - math.lgamma(nu) + order * np.log(r) - r
-        return np.exp(logarithm + np.log(scipy.special.kve(order, r)))
+        return np.exp(logarithm + np.log(special.kve(order, r)))
 
 
 def _matern(nu: float, r: Floats) -> Floats:

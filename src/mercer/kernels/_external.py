@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from typing import cast
 
-import scipy.sparse as sp
-
 from mercer._gram.base import KernelGram
 from mercer._gram.called import CallableGram, KernelFunction
 from mercer._gram.stored import PrecomputedGram, picked_columns
 from mercer._points.validation import check_rows
+from mercer._runtime.deferred import sp
 from mercer._runtime.parameters import one_of
 from mercer._runtime.types import ArrayLike, Floats, Index, Matrix, Samples
 from mercer.kernels._base import Kernel

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
-import scipy.sparse as sp
 
 from mercer._gram.base import KernelGram
 from mercer._points.validation import check_rows, count_rows, to_dense
+from mercer._runtime.deferred import sp
 from mercer._runtime.parameters import POSITIVE, Rule, integer
 from mercer._runtime.scikit import unit_rows
 from mercer._runtime.types import ArrayLike, Floats, Index, Matrix, Samples

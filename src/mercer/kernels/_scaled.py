@@ -4,12 +4,12 @@ import copy
 from typing import Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from mercer._gram.base import KernelGram
 from mercer._points.points import shift_sparse
 from mercer._points.statistics import column_medians, sample_rows
 from mercer._points.validation import to_dense
+from mercer._runtime.deferred import sp
 from mercer._runtime.parameters import POSITIVE, Rule
 from mercer._runtime.types import Floats, Index, Matrix
 from mercer.kernels._base import Kernel

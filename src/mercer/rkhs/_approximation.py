@@ -1,9 +1,9 @@
 """Greedy choice of the centres that best span a function."""
 
 import numpy as np
-import scipy.linalg
 
 from mercer._gram.base import Gram
+from mercer._runtime.deferred import linalg
 from mercer._runtime.threads import check_cancelled, lend_threads
 from mercer._runtime.types import Floats, Index
 
@@ -33,6 +33,6 @@ def greedy_span(gram: Gram, values: Floats, count: int) -> tuple[Index, Floats]:
         residual -= np.outer(factor[done], coordinates[done])
         missing -= factor[done] ** 2
         missing[pick] = 0
-    coef = scipy.linalg.solve_triangular(factor[:done, chosen], coordinates[:done])
+    coef = linalg.solve_triangular(factor[:done, chosen], coordinates[:done])
     order = np.argsort(chosen)
     return np.array(chosen, np.intp)[order], coef[order]

@@ -6,12 +6,13 @@ from numbers import Real
 from typing import cast
 
 import numpy as np
-import scipy.sparse as sp
 
 from mercer._gram.base import Gram, KernelGram
 from mercer._gram.called import KernelFunction
 from mercer._gram.computed import ComputedGram
+from mercer._points.entries import Entries
 from mercer._points.validation import check_rows, count_rows, distinct_rows, stack_rows, take_rows, to_dense, widened
+from mercer._runtime.deferred import sp
 from mercer._runtime.lazy import cached_property
 from mercer._runtime.parameters import integer
 from mercer._runtime.pickles import with_version, without_version
@@ -226,11 +227,11 @@ class Function:
         return function
 
     def _at_width(self, width: int) -> "Function":
-        """Return the function of more features, which its sparse centres have as 0."""
+        """Return the function of more features, which its centres have as 0."""
         if self._centers.ndim == 1 or width == self._centers.shape[1]:
             return self
         if (wider := vars(self).get("_wider")) is None or wider.centers.shape[1] != width:
-            wider = self._wider = Function(self._kernel, widened(sp.csr_array(self._centers), width), self._coef)
+            wider = self._wider = Function(self._kernel, widened(self._centers, width), self._coef)
         return wider
 
     def _need_points(self, what: str) -> None:
@@ -282,16 +283,20 @@ class Function:
 
     def _weighted_sum(self, other: "Function") -> Floats:
         """Return the sum of `other` at these centres, times these coefficients."""
-        table, total = self._table, np.zeros(len(self._sums))
-        if not (table.nnz and other._coef.shape[0]):
+        entries, total = Entries.of(self._coef), np.zeros(len(self._sums))
+        if not (len(entries.rows) and other._coef.shape[0]):
             return total
-        for rows in self._batches(table.shape[0]):
-            gram = other._gram.cross(self._centers, rows)
+        starts = entries.starts(self._coef.shape[0])
+        for rows in self._batches(self._coef.shape[0]):
+            gram, (own, outputs, coef) = (
+                other._gram.cross(self._centers, rows),
+                entries.take(slice(*starts[[rows[0], rows[-1] + 1]])),
+            )
             values = other._product(gram, np.arange(len(rows))).reshape(len(rows), -1)
-            total += table[rows].multiply(values).sum(axis=0)
+            total += np.bincount(outputs, coef * values[own - rows[0], outputs], len(total))
             if terms := gram.centering_terms():
-                total += other._sums * (table[rows].T @ terms[0])
-        return total + (self._sums * (other._table.T @ terms[1]) if terms else 0.0)
+                total += other._sums * np.bincount(outputs, coef * terms[0][own - rows[0]], len(total))
+        return total + (self._sums * (other._coef.T @ terms[1]) if terms else 0.0)
 
     def _batches(self, n_rows: int) -> list[Index]:
         size = min(max(_BATCH_VALUES // len(self._sums) // 64 * 64, 64), 2048)
@@ -346,8 +351,9 @@ class Function:
     @cached_property
     def _lengths(self) -> tuple[Floats, Floats]:
         """The 2-norm and the 1-norm of each output's coefficients, scaled as their kernel values are."""
-        scaled = abs(self._table).multiply(self._gram.scale[:, None])
-        return np.sqrt(scaled.power(2).sum(axis=0)), scaled.sum(axis=0)
+        rows, outputs, coef = Entries.of(self._coef)
+        scaled, count = np.abs(coef) * self._gram.scale[rows], len(self._sums)
+        return np.sqrt(np.bincount(outputs, scaled**2, count)), np.bincount(outputs, scaled, count)
 
     def _error_bound(self, single: Gram) -> Floats:
         """Bound each value's float32 error, with one term for scattered errors and one for a shared bias."""
@@ -369,8 +375,8 @@ class Function:
                 raise ValueError(f"The kernel {self._kernel!r} overflows or is undefined at row {row} of X.") from None
 
         # With few batches the threads do better inside each one.
-        shared = columns.cost.thread_safe and self._kernel._is_thread_safe and len(batches) >= 3 * free_threads()
-        for_each(work, len(batches), np.inf if shared else 0)
+        shared = columns.cost.thread_safe and self._kernel._is_thread_safe and len(batches) > 1
+        for_each(work, len(batches), np.inf if shared and len(batches) >= 3 * free_threads() else 0)
         return np.concatenate(results)
 
 

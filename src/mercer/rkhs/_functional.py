@@ -7,18 +7,17 @@ from numbers import Real
 from typing import cast
 
 import numpy as np
-from scipy.special import expit
 
 from mercer._gram.plan import plan_gram
 from mercer._points.validation import check_items, count_rows, stack_rows, take_rows
 from mercer._points.weights import check_per_row, check_weights
 from mercer._runtime import parameters as p
+from mercer._runtime.deferred import special
 from mercer._runtime.scikit import convergence_warning
 from mercer._runtime.threads import thread_limit
 from mercer._runtime.types import ArrayLike, Floats, Matrix, Samples
 from mercer._runtime.warn import warn
 from mercer._solvers.limits import Limits
-from mercer._solvers.representer import minimise
 from mercer.kernels._external import KernelLike, as_kernel
 from mercer.kernels._training import training_gram
 from mercer.rkhs._function import Function
@@ -29,7 +28,7 @@ Loss = Callable[[Floats, Floats], Floats]
 _LOSSES: dict[str, tuple[Loss, Loss]] = {
     "squared": (lambda y, f: (y - f) ** 2, lambda y, f: 2 * (f - y)),
     "hinge": (lambda y, f: np.maximum(0, 1 - y * f), lambda y, f: -y * (y * f < 1)),
-    "logistic": (lambda y, f: np.logaddexp(0, -y * f), lambda y, f: -y * expit(-y * f)),
+    "logistic": (lambda y, f: np.logaddexp(0, -y * f), lambda y, f: -y * special.expit(-y * f)),
 }
 _VALUE: tuple[Loss, Loss] = (lambda y, f: f, lambda y, f: np.ones(len(f)))
 _SPARE_BYTES = 2**30
@@ -208,6 +207,8 @@ def minimize(functional: Functional, kernel: KernelLike, *, tol: float = 1e-8, m
     >>> minimize(objective, Linear())([[6.0]]).round(3).tolist()
     [7.0]
     """
+    from mercer._solvers.representer import minimise  # it needs SciPy, which a `Function` does not
+
     p.POSITIVE.check("minimize", "tol", tol)
     p.integer(1).check("minimize", "max_iter", max_iter)
     terms = functional._terms

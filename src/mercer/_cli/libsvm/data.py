@@ -8,6 +8,7 @@ import numpy as np
 from mercer._files.scanner import Lines
 from mercer._files.streams import FileFormatError, opened
 from mercer._files.svmlight import read_pieces
+from mercer._points.validation import to_dense
 from mercer._runtime.types import Floats, Index
 
 
@@ -36,7 +37,7 @@ def kernel_rows(lines: Lines, width: int, path: str) -> Floats:
             f"Wrong input format at line {lines.numbers[short][0]} of {path}: it needs 0:<row number> and "
             f"{width} kernel values, zeros included."
         )
-    return lines.matrix(0)[:, 1 : width + 1].toarray()
+    return np.ascontiguousarray(to_dense(lines.matrix(0, may_be_dense=True)[:, 1 : width + 1]))
 
 
 class Shuffler:

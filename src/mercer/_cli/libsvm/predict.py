@@ -37,7 +37,7 @@ def _batches(
     if isinstance(given, LibsvmModel) and not given.model.kernel._has_points:
         X = kernel_rows(lines, given.n_features, path)
     else:
-        X = columns_of(lines, path, bool(given.metadata.is_zero_based), None)[0]
+        X = columns_of(lines, path, bool(given.metadata.is_zero_based), None, may_be_dense=True)[0]
     model, X = given.with_rows(X)
     step = _OUTPUT_CELLS // (len(model.classes) if isinstance(model, _CLASSIFIERS) else 1) + 1
     for start in range(0, X.shape[0], step):
@@ -60,7 +60,7 @@ def run(flags: Flags, data: str, model_path: str, output: str) -> None:
     """Write a prediction for each row, and print the score."""
     terminal.check_output(output, data, model_path)
     with opened(model_path) as source:
-        given = read_model(source, None, zero_based=True)
+        given = read_model(source, None, zero_based=True, may_be_dense=True)
     model, extras, is_libsvm = given.model, given.metadata.extras or {}, bool(given.metadata.is_zero_based)
     if flags["b"] and not _has_probabilities(given):
         raise UsageError("the model has no probabilities: train it with -b 1")

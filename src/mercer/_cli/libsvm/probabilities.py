@@ -1,8 +1,8 @@
 """Probabilities as LIBSVM's and LIBLINEAR's programs write them."""
 
 import numpy as np
-from scipy.special import expit
 
+from mercer._runtime.deferred import special
 from mercer._runtime.types import Array, Floats, Index, Matrix
 from mercer._training.model import ClassifierModel, LinearClassifierModel
 
@@ -22,7 +22,7 @@ def class_probabilities(model: ClassifierModel | LinearClassifierModel, X: Matri
     if len(order) == 1:
         return model.predict(X), np.ones((X.shape[0], 1))
     if isinstance(model, LinearClassifierModel):  # logistic regression
-        chances = expit(model.scores(X))
+        chances = special.expit(model.scores(X))
         chances = np.c_[1 - chances, chances] if chances.ndim == 1 else chances / chances.sum(axis=1, keepdims=True)
         return model.predict(X), chances[:, order]
     if len(order) < 3:

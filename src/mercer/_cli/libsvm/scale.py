@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from mercer._cli import terminal
 from mercer._cli.libsvm.data import lots_of
@@ -16,7 +15,8 @@ from mercer._files import limits
 from mercer._files.output import written
 from mercer._files.scanner import Lines
 from mercer._files.streams import FileFormatError, opened, quoted
-from mercer._runtime.types import Floats, Index, Matrix
+from mercer._points.entries import Entries
+from mercer._runtime.types import Floats, Index
 
 #: The most values that are made at once out of zeros.
 _BLOCK_VALUES = 2**20
@@ -87,21 +87,37 @@ def _scaled(values: Floats, lower: float, upper: float, least: Floats | float, g
     return np.where(values == least, lower, np.where(values == greatest, upper, inside))
 
 
-def _scaled_blocks(X: Matrix, ranges: _Ranges) -> Iterator[Matrix]:
-    """Yield the scaled rows, some at a time. Only a feature whose 0 moves becomes dense."""
-    (lower, upper), (least, greatest) = ranges.limits, ranges.ends.T
+def _ends(lines: Lines) -> tuple[Index, Floats]:
+    """Return the indices in use, and the least and the greatest value of each. One that a row leaves out is 0 there."""
+    indices, places, counts = np.unique(lines.indices, return_inverse=True, return_counts=True)
+    least = np.where(counts < len(lines.bare), 0.0, np.inf)
+    greatest = -least
+    np.minimum.at(least, places, lines.values)
+    np.maximum.at(greatest, places, lines.values)
+    return indices, np.column_stack([least, greatest]) + 0.0
+
+
+def _scaled_rows(lines: Lines, ranges: _Ranges) -> Iterator[tuple[Index, Floats]]:
+    """Yield each scaled row's indices and values. Only a feature whose 0 moves becomes dense, some rows at a time."""
+    (lower, upper), (least, greatest), n_rows = ranges.limits, ranges.ends.T, len(lines.bare)
     moves = _scaled(np.zeros(len(least)), lower, upper, least, greatest) != 0
     moved, step = np.flatnonzero(moves), _BLOCK_VALUES // (int(moves.sum()) + 1) + 1
-    for start in range(0, X.shape[0], step):
-        block = X[start : start + step]
-        entries, (rows, columns) = block.tocoo(), np.indices((block.shape[0], len(moved))).reshape(2, -1)
-        stays = ~moves[entries.col]
-        rows, columns = np.append(rows, entries.row[stays]), np.append(moved[columns], entries.col[stays])
-        values = np.append(block[:, moved].toarray(), entries.data[stays])
+    places = np.searchsorted(ranges.indices, lines.indices)
+    known = np.flatnonzero(np.append(ranges.indices, -1)[places] == lines.indices)
+    entries = Entries(np.repeat(np.arange(n_rows), lines.n_pairs), places, lines.values).take(known)
+    starts = entries.starts(n_rows)
+    for start in range(0, n_rows, step):
+        count = min(step, n_rows - start)
+        rows, columns, values = entries.take(slice(starts[start], starts[start + count]))
+        dense, stays = np.zeros((count, len(moved))), ~moves[columns]
+        dense[rows[~stays] - start, np.searchsorted(moved, columns[~stays])] = values[~stays]
+        rows = np.append(np.repeat(np.arange(count), len(moved)), rows[stays] - start)
+        columns, values = np.append(np.tile(moved, count), columns[stays]), np.append(dense, values[stays])
         values = _scaled(values, lower, upper, least[columns], greatest[columns])
-        block = sp.csr_array((values, (rows, columns)), block.shape)
-        block.eliminate_zeros()
-        yield block
+        order = np.lexsort((columns, rows))
+        block = Entries(rows, ranges.indices[columns], values).take(order[values[order] != 0])
+        for first, last in itertools.pairwise(block.starts(count).tolist()):
+            yield block.columns[first:last], block.values[first:last]
 
 
 def run(flags: Flags, data: str) -> None:
@@ -113,9 +129,7 @@ def run(flags: Flags, data: str) -> None:
     if flags["s"]:
         terminal.check_output(flags["s"], data)
     lines = Lines.join(list(lots_of(data)))
-    indices, places = np.unique(lines.indices, return_inverse=True)
-    X = sp.csr_array((lines.values, places, np.append(0, lines.n_pairs.cumsum())), (len(lines.bare), len(indices)))
-    ends = np.column_stack([end(axis=0).toarray() for end in (X.min, X.max)]) if len(indices) else np.empty((0, 2))
+    indices, ends = _ends(lines)
     varies = ends[:, 0] < ends[:, 1]
     ranges = _Ranges(
         [flags["l"], flags["u"]],
@@ -136,21 +150,14 @@ def run(flags: Flags, data: str) -> None:
     if flags["s"]:
         with written(flags["s"]) as stream:
             stream.write(ranges.text().encode())
-    shared, ours, theirs = np.intersect1d(indices, ranges.indices, return_indices=True)
-    X = X[:, ours] @ sp.csr_array(
-        (np.ones(len(shared)), (np.arange(len(shared)), theirs)), (len(shared), len(ranges.indices))
-    )
     labels = (_scaled(lines.bare, *ranges.label) if ranges.label else lines.labels()).tolist()
     heads = iter(lines.with_qids([str(label) if isinstance(label, int) else f"{label:.17g}" for label in labels]))
     count = 0
     with written("-") as stream:
-        for block in _scaled_blocks(X, ranges):
-            count += block.nnz
-            for start, end in itertools.pairwise(block.indptr):
-                pairs = zip(
-                    ranges.indices[block.indices[start:end]].tolist(), block.data[start:end].tolist(), strict=True
-                )
-                stream.write(f"{next(heads)} {''.join(f'{index}:{value:g} ' for index, value in pairs)}\n".encode())
+        for indices, values in _scaled_rows(lines, ranges):
+            count += len(values)
+            pairs = zip(indices.tolist(), values.tolist(), strict=True)
+            stream.write(f"{next(heads)} {''.join(f'{index}:{value:g} ' for index, value in pairs)}\n".encode())
     if count > len(lines.values):
         terminal.say(
             f"WARNING: scaling made {count} non-zeros out of {len(lines.values)}. For sparse data of at least "

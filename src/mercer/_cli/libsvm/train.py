@@ -16,6 +16,7 @@ from mercer._files.scanner import Lines
 from mercer._files.streams import FileFormatError
 from mercer._libsvm.libsvm import KERNELS, TYPES, constant_classifier, in_file_order, write_libsvm
 from mercer._libsvm.model import LibsvmMetadata, LibsvmModel
+from mercer._points.validation import to_dense
 from mercer._runtime.threads import thread_limit
 from mercer._runtime.types import Floats, Index, Matrix
 from mercer._training.formulations.classification import CClassification, ClassRows, NuClassification
@@ -58,7 +59,11 @@ class _Trainer:
 
     def __init__(self, flags: Flags, path: str) -> None:
         lines, self.flags, self.shuffler = Lines.join(list(lots_of(path))), flags, Shuffler()
-        self.y, self.classifies, self.X = lines.bare, flags["s"] in (_C_SVC, _NU_SVC), lines.matrix(0)
+        self.y, self.classifies, self.X = (
+            lines.bare,
+            flags["s"] in (_C_SVC, _NU_SVC),
+            lines.matrix(0, may_be_dense=True),
+        )
         if self.classifies and (wrong := (self.y % 1 != 0) | (np.abs(self.y) >= 2**31)).any():
             raise FileFormatError(
                 f"Wrong input format at line {lines.numbers[wrong][0]} of {path}: the class "
@@ -67,7 +72,7 @@ class _Trainer:
             )
         largest = self.X.shape[1] - 1
         if flags["t"] == _PRECOMPUTED:
-            self.serials = self.X[:, [0]].toarray().ravel()
+            self.serials = to_dense(self.X[:, [0]]).ravel()
             if (wrong := (self.serials % 1 != 0) | (self.serials < 1) | (self.serials > largest)).any():
                 raise FileFormatError(
                     f"Wrong input format at line {lines.numbers[wrong][0]} of {path}: it must start with "
@@ -205,10 +210,13 @@ def _classifier_lines(model: ClassifierModel, trainer: _Trainer) -> list[str]:
     if len(model.classes) == 1:
         return ["Total nSV = 0"]
     (order, _, table, rho, places), lines = in_file_order(model), []
-    squares, table = np.atleast_1d(model.function.norm()) ** 2, table.tocsc()
+    squares = np.atleast_1d(model.function.norm()) ** 2
+    by_pair = np.split(
+        table.values[np.argsort(table.columns, kind="stable")], np.bincount(table.columns, minlength=len(rho)).cumsum()
+    )
     sizes = np.unique(trainer.y, return_counts=True)[1]
     for pair, (a, b) in enumerate(zip(*(order[side] for side in np.triu_indices(len(order), 1)), strict=True)):
-        coef, half_square = table.data[table.indptr[pair] : table.indptr[pair + 1]], squares[places[pair]] / 2
+        coef, half_square = by_pair[pair], squares[places[pair]] / 2
         total, steps = np.abs(coef).sum(), np.ravel(model.steps)[places[pair]]
         if trainer.flags["s"] == _NU_SVC:
             C = total / (trainer.flags["n"] * (sizes[a] + sizes[b]))

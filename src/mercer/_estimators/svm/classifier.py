@@ -14,6 +14,7 @@ from mercer._estimators.base import Attributes, fitting, only_if
 from mercer._estimators.large_input import by_blocks
 from mercer._estimators.svm.machine import KernelMachine
 from mercer._estimators.validation import check_column, check_margins, encode_labels
+from mercer._points.entries import Entries
 from mercer._points.validation import count_rows
 from mercer._points.weights import check_weights
 from mercer._runtime.threads import thread_limit
@@ -94,7 +95,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine[ClassifierModel]):
     def _dual_coef(self) -> Floats:
         if isinstance(self._scheme, OneVsOne) and not sp.issparse(self.function_.coef):
             raise AttributeError("In a compressed model every centre serves every pair: see function_.coef.")
-        return self._scheme.dual_coef(self.function_._table, self.n_support_)
+        return self._scheme.dual_coef(Entries.of(self.function_.coef), self.n_support_)
 
     @by_blocks
     def decision_function(self, X: ArrayLike) -> Floats:

@@ -2,14 +2,7 @@
 
 from typing import NamedTuple
 
-from mercer._runtime.signatures import (
-    Doubles,
-    Doubles2D,
-    Ints,
-    Ints2D,
-    Out,
-    Reals2D,
-)
+from mercer._runtime.signatures import Doubles, Doubles2D, Ints, Ints2D, Out, Reals2D
 
 
 class Formula(NamedTuple):

@@ -10,14 +10,7 @@ from mercer._points.products import VECTORS_PER_PANEL
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled, helper
 from mercer._runtime.cpu import BYTES, TILE_DEPTH, WIDE_BYTES
-from mercer._runtime.signatures import (
-    Doubles,
-    Ints,
-    Out,
-    Reals,
-    Reals2D,
-    UInt32s,
-)
+from mercer._runtime.signatures import Doubles, Ints, Out, Reals, Reals2D, UInt32s
 from mercer._runtime.types import Floats, Index
 
 

@@ -17,14 +17,7 @@ from mercer._gram.base import Gram, reflect
 from mercer._gram.stored import combine_lines, read_lines
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled, helper
-from mercer._runtime.signatures import (
-    Doubles,
-    Doubles2D,
-    Doubles3D,
-    Ints,
-    Ints2D,
-    Out,
-)
+from mercer._runtime.signatures import Doubles, Doubles2D, Doubles3D, Ints, Ints2D, Out
 from mercer._runtime.threads import check_cancelled, for_each, free_threads
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual import selection

@@ -12,12 +12,7 @@ import numpy as np
 
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled, helper
-from mercer._runtime.signatures import (
-    Doubles,
-    Doubles2D,
-    Ints,
-    Out,
-)
+from mercer._runtime.signatures import Doubles, Doubles2D, Ints, Out
 from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual.problem import SNAP, State

@@ -14,11 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer._runtime.compiler import compiled, helper
-from mercer._runtime.signatures import (
-    Doubles,
-    Int8s,
-    Out,
-)
+from mercer._runtime.signatures import Doubles, Int8s, Out
 from mercer._runtime.types import Floats, Index
 
 # All of these affect correctness.

@@ -5,13 +5,7 @@ import math
 import numpy as np
 
 from mercer._runtime.compiler import compiled, helper
-from mercer._runtime.signatures import (
-    Bools,
-    Doubles,
-    Doubles2D,
-    Ints,
-    Out,
-)
+from mercer._runtime.signatures import Bools, Doubles, Doubles2D, Ints, Out
 from mercer._runtime.types import Flags, Floats, Index
 from mercer._solvers.dual.problem import SUM_ROUNDING, State, is_accurate
 

@@ -14,13 +14,7 @@ from mercer._runtime import vectors as v
 from mercer._runtime.aligned import empty_rows, zero_rows
 from mercer._runtime.compiler import compiled, inlined
 from mercer._runtime.cpu import BYTES
-from mercer._runtime.signatures import (
-    Doubles,
-    Doubles2D,
-    Ints,
-    Out,
-    Reals2D,
-)
+from mercer._runtime.signatures import Doubles, Doubles2D, Ints, Out, Reals2D
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual.problem import MAX_GROUPS, SNAP, State
 

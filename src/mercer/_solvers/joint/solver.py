@@ -11,17 +11,12 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse as sp
 
 from mercer._gram.base import Gram
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled, helper
-from mercer._runtime.signatures import (
-    Doubles,
-    Doubles2D,
-    Ints,
-    Out,
-)
+from mercer._runtime.deferred import sp
+from mercer._runtime.signatures import Doubles, Doubles2D, Ints, Out
 from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual.active_set import SHRINK_BELOW

@@ -9,13 +9,7 @@ import numpy as np
 from mercer._points import design
 from mercer._points.design import Rows
 from mercer._runtime.compiler import compiled
-from mercer._runtime.signatures import (
-    Bools,
-    Doubles,
-    Doubles2D,
-    Ints,
-    Out,
-)
+from mercer._runtime.signatures import Bools, Doubles, Doubles2D, Ints, Out
 from mercer._solvers.linear.problem import Losses, respond_alone, respond_jointly
 
 # All of these affect only speed.

@@ -5,10 +5,9 @@ on those outputs. With several outputs, the row's step is first centred over its
 """
 
 import numpy as np
-import scipy.linalg
-from scipy.sparse.linalg import LinearOperator, cg
 
 from mercer._points.design import Design
+from mercer._runtime.deferred import linalg, sparse_linalg
 from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Flags, Floats, Index
 
@@ -86,9 +85,9 @@ class Hessian:
         if len(rows) > _FEW_ROWS:
             diagonal = (ridge + self.design.squared().transposed_times(rows, factors)).ravel()
         shape = (gradient.size, gradient.size)
-        scaling = LinearOperator(shape, lambda flat: flat / diagonal, dtype=float)
-        matrix = LinearOperator(shape, times, dtype=float)
-        step, _ = cg(matrix, gradient.ravel(), rtol=_CG_TOLERANCE, maxiter=_CG_STEPS, M=scaling)
+        scaling = sparse_linalg.LinearOperator(shape, lambda flat: flat / diagonal, dtype=float)
+        matrix = sparse_linalg.LinearOperator(shape, times, dtype=float)
+        step, _ = sparse_linalg.cg(matrix, gradient.ravel(), rtol=_CG_TOLERANCE, maxiter=_CG_STEPS, M=scaling)
         return step.reshape(gradient.shape)
 
 
@@ -106,5 +105,5 @@ def solve_definite(matrix: Floats, diagonal: Floats, right: Floats) -> Floats:
             factor = np.linalg.cholesky(matrix)
         except np.linalg.LinAlgError:
             continue
-        return scipy.linalg.cho_solve((factor.T, False), right, check_finite=False)
+        return linalg.cho_solve((factor.T, False), right, check_finite=False)
     raise OverflowError

@@ -8,15 +8,10 @@ gradient, scaled to be feasible.
 import math
 
 import numpy as np
-import scipy.sparse as sp
 
 from mercer._runtime.compiler import compiled
-from mercer._runtime.signatures import (
-    Doubles,
-    Ints,
-    Out,
-    UInt32s,
-)
+from mercer._runtime.deferred import sp
+from mercer._runtime.signatures import Doubles, Ints, Out, UInt32s
 from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Floats, Matrix
 from mercer._solvers.limits import TINY, Limits

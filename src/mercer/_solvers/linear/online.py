@@ -12,12 +12,7 @@ import numpy as np
 from mercer._points import design
 from mercer._points.design import Rows
 from mercer._runtime.compiler import compiled, helper, inlined
-from mercer._runtime.signatures import (
-    Doubles,
-    Doubles2D,
-    Ints,
-    Out,
-)
+from mercer._runtime.signatures import Doubles, Doubles2D, Ints, Out
 from mercer._runtime.types import Floats, Index
 
 ONE_VS_REST, WESTON_WATKINS, CRAMMER_SINGER = range(3)

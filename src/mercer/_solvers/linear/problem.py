@@ -14,11 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer._runtime.compiler import compiled, helper, inlined
-from mercer._runtime.signatures import (
-    Doubles,
-    Doubles2D,
-    Out,
-)
+from mercer._runtime.signatures import Doubles, Doubles2D, Out
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.joint.simplex import project, slack_cost
 from mercer._solvers.limits import TINY, Limits

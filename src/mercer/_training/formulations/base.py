@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
-import scipy.sparse as sp
 
 from mercer._points.validation import take_rows
+from mercer._runtime.deferred import sp
 from mercer._runtime.types import Floats, Index, Matrix
 from mercer._solvers.dual.problem import Problem, Solution
 from mercer._training.convergence import Convergence
-from mercer._training.model import KernelModel
+from mercer._training.model import KernelModel, coefficient_table
 from mercer._training.solving import Solver, Training, TrainingRows
 from mercer.rkhs import Function
 
@@ -30,7 +30,7 @@ def rows_with(weight: Floats, places: Index | None = None) -> Index:
 
 @dataclass
 class Coefficients:
-    """Solutions by output. `table` is CSR, with a row for each training row that has weight."""
+    """Solutions by output. `table` is a `coefficient_table`, with a row for each training row that has weight."""
 
     table: Matrix
     intercept: Floats
@@ -39,12 +39,12 @@ class Coefficients:
 
     def support(self) -> tuple[Index, Matrix]:
         """Return the rows that have a coefficient, and their coefficients as a `Function` takes them."""
-        table = self.table
+        if (table := self.table).ndim == 1:
+            return (used := table.nonzero()[0]), table[used]
         table.eliminate_zeros()
         used = np.flatnonzero(np.diff(table.indptr))
         indptr = np.append(table.indptr[used], table.nnz)
-        table = sp.csr_array((table.data, table.indices, indptr), (len(used), table.shape[1]))
-        return used, table.toarray().ravel() if table.shape[1] == 1 else table
+        return used, sp.csr_array((table.data, table.indices, indptr), (len(used), table.shape[1]))
 
 
 class Formulation(ABC, Generic[K]):
@@ -128,9 +128,8 @@ class Formulation(ABC, Generic[K]):
                 coef.append(factor * solution.coef[used])
                 sizes[output], steps[output] = len(used), solution.steps
                 squared_norms[output] = factor**2 * solution.squared_norm
-        entries = np.concatenate(coef), np.concatenate(rows), np.append(0, sizes.cumsum())
-        table = sp.csc_array(entries, (len(self.order), count)).tocsr()
-        table.sum_duplicates()  # regression has two variables a row
+        outputs = np.repeat(np.arange(count), sizes)  # regression has two variables a row
+        table = coefficient_table(np.concatenate(rows), outputs, np.concatenate(coef), (len(self.order), count))
         return Coefficients(table, intercept, squared_norms, steps)
 
 

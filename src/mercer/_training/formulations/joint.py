@@ -57,7 +57,12 @@ class JointClassification(Classification):
         # Two classes have opposite functions, so their difference is twice either.
         squared_norms = 4 * squares[1:] if len(has_weight) == 2 else by_class(squares[None], has_weight)[0]
         table, intercept = by_class(solution.coef, has_weight), by_class(solution.multipliers[None], has_weight)[0]
-        return Coefficients(sp.csr_array(table), intercept, squared_norms, np.array([solution.steps]))
+        return Coefficients(
+            table[:, 0] if table.shape[1] == 1 else sp.csr_array(table),
+            intercept,
+            squared_norms,
+            np.array([solution.steps]),
+        )
 
     def warm_starts(self, previous: KernelModel, problems: list[Problem]) -> list[Floats]:
         last = np.zeros((max(len(self.sample_weight), previous.support.max(initial=0) + 1), self.n_outputs))
