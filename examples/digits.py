@@ -11,9 +11,6 @@ import mercer
 X, y = load_digits(return_X_y=True)
 X_train, X_test, y_train, y_test = train_test_split(X / 16, y, random_state=0, stratify=y)
 
-print("The first fit after installing compiles the solver, which takes some seconds.")
-mercer.SVC(C=10).fit(X_train, y_train).predict(X_test)
-
 for library in (sklearn.svm, mercer):
     start = time.perf_counter()
     model = library.SVC(C=10).fit(X_train, y_train)

@@ -5,6 +5,10 @@ import sys
 import textwrap
 
 import pytest
+from reference import blobs
+
+from mercer._runtime import build, levels
+from mercer.io import dump_svmlight_file
 
 TRAINING = """
 import numpy as np
@@ -43,4 +47,47 @@ def test_the_core_loads_neither_scikit_learn_nor_pandas(code, tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", code + textwrap.dedent(check)], cwd=tmp_path, capture_output=True, text=True
     )
+    assert done.returncode == 0, done.stderr
+
+
+def loaded_by(commands, folder):
+    code = f"from mercer._cli.main import run\nassert not any(run(each.split()) for each in {commands})"
+    done = subprocess.run(
+        [sys.executable, "-c", f"{code}\nimport sys; print(*sys.modules)"], cwd=folder, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return set(done.stdout.splitlines()[-1].split())
+
+
+def test_help_loads_no_numerical_library(tmp_path):
+    assert "numpy" not in loaded_by(["--help", "fit --help", "svm-train --help", "--version"], tmp_path)
+
+
+@pytest.mark.skipif(build.is_needed() or not levels.is_supported_platform(), reason="Numba itself imports SciPy")
+def test_small_jobs_of_one_output_load_only_numpy(tmp_path):
+    X, y = blobs(60)
+    dump_svmlight_file(X, y, tmp_path / "data")
+    commands = ["svm-scale data"]
+    for flags in ["-s 0", "-s 1 -t 0", "-s 2 -t 1", "-s 3", "-s 4 -t 1"]:
+        commands += [f"svm-train {flags} data model", f"svm-train -v 3 {flags} data", "svm-predict data model out"]
+    assert not {"scipy", "pyarrow", "joblib", "sklearn", "pandas", "numba"} & loaded_by(commands, tmp_path)
+
+
+MID_FIT = """
+import threadpoolctl
+from mercer._runtime.deferred import linalg
+from mercer._runtime.threads import thread_limit
+
+counts = lambda: [each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"]
+import numpy
+(before,) = counts()
+with thread_limit():
+    linalg.cholesky
+    assert set(counts()) == {1}
+assert set(counts()) == {before}
+"""
+
+
+def test_a_blas_that_loads_during_a_fit_is_limited_too():
+    done = subprocess.run([sys.executable, "-c", MID_FIT], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

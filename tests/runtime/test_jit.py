@@ -8,7 +8,7 @@ import numba
 import pytest
 from numba.core import caching, event
 
-from mercer._runtime.compiler import CompiledFunction
+from mercer._runtime import jit
 from mercer._runtime.threads import current_pool, thread_limit
 
 
@@ -20,7 +20,11 @@ def fresh(tmp_path, monkeypatch):
     def double(x):
         return 2 * x
 
-    return lambda: CompiledFunction(double, {}, "digest").dispatcher()
+    return lambda: jit.make_dispatcher(double, {}, "digest")
+
+
+def call(dispatcher, number):
+    return jit.compile_for(dispatcher, (type(number),)).entry_point(number)
 
 
 def with_a_hole(data):
@@ -31,22 +35,22 @@ def with_a_hole(data):
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-20], with_a_hole])
 @pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
 def test_a_damaged_file_is_compiled_again_and_replaced(pattern, damage, fresh, tmp_path):
-    fresh()(1)
+    call(fresh(), 1)
     (file,) = tmp_path.rglob(pattern)
     file.write_bytes(damage(file.read_bytes()))
     for is_cached in (False, True):
         function = fresh()
-        assert (function(4), bool(function.stats.cache_hits)) == (8, is_cached)
+        assert (call(function, 4), bool(function.stats.cache_hits)) == (8, is_cached)
 
 
 def test_a_full_disk_neither_fails_a_call_nor_leaves_the_wrong_code(fresh, tmp_path, monkeypatch):
     def refuse(*arguments):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    fresh()(1)
+    call(fresh(), 1)
     next(tmp_path.rglob("*.nbi")).unlink()
     monkeypatch.setattr(caching.IndexDataCacheFile, "_save_data", refuse)
-    assert [fresh()(0.25), fresh()(0.25)] == [0.5, 0.5]
+    assert [call(fresh(), 0.25), call(fresh(), 0.25)] == [0.5, 0.5]
 
 
 def test_the_error_without_a_compiler_names_the_variable(fresh, monkeypatch):
@@ -73,17 +77,17 @@ def test_ctrl_c_in_a_callback_from_c_stops_the_compilation(fresh):
     listener = AfterFirstPass(ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT)))
     try:
         with event.install_listener("numba:run_pass", listener), pytest.raises(KeyboardInterrupt):
-            function(1)
+            call(function, 1)
     finally:
         restored = signal.signal(signal.SIGINT, previous)
     assert restored is signal.default_int_handler
     assert not function.signatures
-    assert function(4) == 8
+    assert call(function, 4) == 8
 
 
 def test_a_compilation_stops_when_another_thread_ends_the_fit(fresh):
     function, listener = fresh(), AfterFirstPass(lambda: setattr(current_pool(), "failed", True))
     with thread_limit(2), event.install_listener("numba:run_pass", listener), pytest.raises(BaseException, match=r"^$"):
-        function(1)
+        call(function, 1)
     assert not function.signatures
-    assert function(4) == 8
+    assert call(function, 4) == 8

@@ -15,7 +15,6 @@ def demo(as_json: bool) -> None:
     wines = load_wine(as_frame=True)
     table = wines.data.assign(cultivar=wines.target.map(dict(enumerate("ABC"))))
     commands = ["fit wines.csv --target cultivar -o wines.mercer", "predict wines.mercer new.csv --probabilities"]
-    terminal.say("The first fit after installing compiles the solver, which takes about half a minute, once.")
     folder = tempfile.TemporaryDirectory()
     with cleaning_up(folder.cleanup), contextlib.chdir(folder.name):
         table.drop(table.index[::60]).to_csv("wines.csv", index=False)
