@@ -2,15 +2,14 @@
 
 import copy
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from mercer._estimators.base import E
 from mercer._runtime.types import Floats
+from mercer._training.search import Candidate
 from mercer.kernels._external import as_kernel
-
-Candidate: TypeAlias = dict[str, float]
 
 
 class FoldScore(NamedTuple):

@@ -7,7 +7,7 @@ from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning
 
 from mercer._estimators.base import Estimator
-from mercer._estimators.search.candidates import Candidate, CandidateScores
+from mercer._estimators.search.candidates import CandidateScores
 from mercer._estimators.search.distributed import DistributedFolds
 from mercer._estimators.search.folds import Dataset, Folds
 from mercer._estimators.search.grid import Grid
@@ -19,6 +19,7 @@ from mercer._runtime.threads import thread_limit
 from mercer._runtime.types import Index
 from mercer._runtime.warn import warn
 from mercer._training.callbacks import Monitor
+from mercer._training.search import Candidate
 
 
 class SearchResult:

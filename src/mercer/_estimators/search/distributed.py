@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from mercer._devices import worker_pool
-from mercer._estimators.search.candidates import Candidate, CandidateScores
+from mercer._estimators.search.candidates import CandidateScores
 from mercer._estimators.search.paths import PathFolds
 from mercer._training.distributed import from_wall_clock, to_wall_clock
+from mercer._training.search import Candidate
 
 
 class DistributedFolds:

@@ -16,7 +16,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from mercer._estimators.base import Attributes, Estimator, fitting, only_if
 from mercer._estimators.fitting.monitor import monitoring
-from mercer._estimators.search.candidates import Candidate, with_candidate
+from mercer._estimators.search.candidates import with_candidate
 from mercer._estimators.search.cross_validation import SearchResult, cross_validate_grid
 from mercer._estimators.search.folds import Dataset
 from mercer._estimators.search.grid import grid_for
@@ -38,6 +38,7 @@ from mercer._points.weights import check_weights
 from mercer._runtime import parameters as p
 from mercer._runtime.types import Array, ArrayLike, Floats, Index, Seed
 from mercer._runtime.warn import warn
+from mercer._training.search import Candidate
 from mercer.kernels._external import KernelLike
 
 _SEARCH_RULES = {

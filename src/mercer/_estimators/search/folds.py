@@ -9,11 +9,12 @@ import numpy as np
 from sklearn.base import clone
 
 from mercer._estimators.base import E, Estimator
-from mercer._estimators.search.candidates import Candidate, CandidateScores, FoldScore, with_candidate
+from mercer._estimators.search.candidates import CandidateScores, FoldScore, with_candidate
 from mercer._estimators.search.scoring import HeldOutScore
 from mercer._points.validation import take_rows
 from mercer._runtime.threads import Lock
 from mercer._runtime.types import Array, Floats, Index, Samples
+from mercer._training.search import Candidate
 
 _LOCK = Lock()
 

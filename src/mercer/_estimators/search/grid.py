@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from mercer._estimators.search.candidates import Candidate
 from mercer._estimators.svm.svc import SVC
 from mercer._estimators.svm.svr import SVR
 from mercer._points.statistics import spread_out
 from mercer._points.validation import take_rows
 from mercer._runtime.parameters import ParameterError
 from mercer._runtime.types import Array, Floats, Samples
+from mercer._training.search import Candidate
 from mercer.kernels._gradient import squared_distances
 
 _STEP = 4.0

@@ -1,4 +1,4 @@
-"""Score a fold's model on its held-out rows, whose outputs may be known from a stored kernel matrix."""
+"""Score a fold's model on its held-out rows."""
 
 import functools
 import inspect
@@ -6,12 +6,10 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-import scipy.sparse as sp
 
 from mercer._estimators.base import Estimator
-from mercer._runtime.types import Array, Floats, Index, Matrix, Samples
+from mercer._runtime.types import Array, Floats, Index, Samples
 from mercer._runtime.warn import warn
-from mercer.rkhs._function import AmbiguityTest, Function
 
 #: scikit-learn's: from a fitted estimator, rows, targets and perhaps `sample_weight`, to a score.
 Scorer: TypeAlias = Callable[..., float]
@@ -37,26 +35,3 @@ def _takes_weights(scorer: Scorer) -> bool:
     """Look through scikit-learn's own scorers, which pass weights on to a metric or to the estimator's `score`."""
     inner = getattr(scorer, "_score_func", None) or getattr(getattr(scorer, "_estimator", None), "score", scorer)
     return "sample_weight" in inspect.signature(inner).parameters
-
-
-class HeldOutFunction(Function):
-    """A function that has been given its values at some rows, and so need not compute them for a scorer."""
-
-    def __init__(self, function: Function, rows: Samples, values: Floats) -> None:
-        self.__dict__.update(vars(function))
-        self._rows, self._values = rows, values
-
-    def _map(self, X: Samples, finish: Callable[[Floats], Array], is_ambiguous: AmbiguityTest | None = None) -> Array:
-        return finish(self._values.copy()) if _are_same(X, self._rows) else super()._map(X, finish, is_ambiguous)
-
-
-def _are_same(X: Matrix, rows: Matrix) -> bool:
-    """Return whether checked rows are these, though checking may have made a new object of them."""
-    if X is rows or type(X) is not type(rows):
-        return X is rows
-    if sp.issparse(X):
-        parts = [(X.indptr, rows.indptr), (X.indices, rows.indices), (X.data, rows.data)]
-        return X.shape == rows.shape and all(np.array_equal(*pair) for pair in parts)
-    if isinstance(X, list):
-        return list(map(id, X)) == list(map(id, rows))
-    return isinstance(X, np.ndarray) and X.dtype.kind == "f" and np.array_equal(X, rows)
