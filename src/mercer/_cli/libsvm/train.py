@@ -1,6 +1,5 @@
 """`mercer svm-train`."""
 
-import math
 import os
 from dataclasses import replace
 
@@ -8,152 +7,31 @@ import click
 import numpy as np
 
 from mercer._cli import terminal
-from mercer._cli.libsvm.data import Shuffler, kernel_rows, lots_of, regression_scores
-from mercer._cli.libsvm.flags import Flags, UsageError
-from mercer._cli.libsvm.probabilities import class_probabilities
+from mercer._cli.libsvm.data import regression_scores
+from mercer._cli.libsvm.flags import Flags
+from mercer._cli.libsvm.trainer import EPSILON_SVR, NU_SVC, NU_SVR, ONE_CLASS, PRECOMPUTED, Trainer, check_flags
 from mercer._files.output import written
-from mercer._files.scanner import Lines
-from mercer._files.streams import FileFormatError
-from mercer._libsvm.libsvm import KERNELS, TYPES, constant_classifier, in_file_order, write_libsvm
+from mercer._libsvm.libsvm import TYPES, in_file_order, write_libsvm
 from mercer._libsvm.model import LibsvmMetadata, LibsvmModel
-from mercer._points.validation import to_dense
 from mercer._runtime.threads import thread_limit
-from mercer._runtime.types import Floats, Index, Matrix
-from mercer._training.formulations.classification import CClassification, ClassRows, NuClassification
-from mercer._training.formulations.novelty import Hyperplane
-from mercer._training.formulations.regression import EpsilonRegression, NuRegression, TargetRows
-from mercer._training.kernel_machine import train
-from mercer._training.labels import Labels
+from mercer._runtime.types import Floats
 from mercer._training.model import ClassifierModel, KernelModel
-from mercer._training.multiclass import scheme_for
-from mercer._training.options import Options
 from mercer.rkhs import Function
-
-_C_SVC, _NU_SVC, _ONE_CLASS, _EPSILON_SVR, _NU_SVR = range(5)
-_PRECOMPUTED = 4
-
-
-def _check(flags: Flags) -> None:
-    kind = flags["s"]
-    for is_wrong, what in [
-        (kind not in range(5), "unknown svm type: -s takes 0 to 4"),
-        (flags["t"] not in range(5), "unknown kernel type: -t takes 0 to 4"),
-        (flags["g"] < 0 and flags["t"] in (1, 2, 3), "gamma < 0"),
-        (flags["d"] < 0 and flags["t"] == 1, "the degree is negative"),
-        (flags["m"] <= 0, "cache_size <= 0"),
-        (flags["e"] <= 0, "eps <= 0"),
-        (flags["c"] <= 0 and kind in (_C_SVC, _EPSILON_SVR, _NU_SVR), "C <= 0"),
-        (not 0 < flags["n"] <= 1 and kind in (_NU_SVC, _ONE_CLASS, _NU_SVR), "nu <= 0 or nu > 1"),
-        (flags["p"] < 0 and kind == _EPSILON_SVR, "p < 0"),
-        (math.inf in (flags["m"], flags["e"], flags["p"]), "-m, -e and -p take finite numbers"),
-        (flags["c"] == math.inf and kind == _NU_SVR, "-s 4 needs a finite C"),
-        (flags["h"] not in (0, 1) or flags["b"] not in (0, 1), "-h and -b take 0 or 1"),
-        (flags["v"] is not None and flags["v"] < 2, "-v needs at least 2 folds"),
-    ]:
-        if is_wrong:
-            raise UsageError(what)
-
-
-class _Trainer:
-    """Fits on any of the rows. Column j of X is index j, but for a precomputed kernel."""
-
-    def __init__(self, flags: Flags, path: str) -> None:
-        lines, self.flags, self.shuffler = Lines.join(list(lots_of(path))), flags, Shuffler()
-        self.y, self.classifies, self.X = (
-            lines.bare,
-            flags["s"] in (_C_SVC, _NU_SVC),
-            lines.matrix(0, may_be_dense=True),
-        )
-        if self.classifies and (wrong := (self.y % 1 != 0) | (np.abs(self.y) >= 2**31)).any():
-            raise FileFormatError(
-                f"Wrong input format at line {lines.numbers[wrong][0]} of {path}: the class "
-                f"{self.y[wrong][0]:g} is not "
-                "a 32-bit integer. For regression, use -s 3."
-            )
-        largest = self.X.shape[1] - 1
-        if flags["t"] == _PRECOMPUTED:
-            self.serials = to_dense(self.X[:, [0]]).ravel()
-            if (wrong := (self.serials % 1 != 0) | (self.serials < 1) | (self.serials > largest)).any():
-                raise FileFormatError(
-                    f"Wrong input format at line {lines.numbers[wrong][0]} of {path}: it must start with "
-                    f"0:<row number>, from 1 to {largest}."
-                )
-            self.serials = self.serials.astype(np.intp) - 1
-            self.X = kernel_rows(lines, self.serials.max() + 1, path)[:, self.serials]
-        kind, needed = list(KERNELS.values())[flags["t"]]
-        values = {"degree": flags["d"], "gamma": flags["g"] or 1 / max(largest, 1), "coef0": flags["r"]}
-        self.kernel = kind(**{name: values[name] for name in needed})
-        self.factors: dict[int, float] = {}
-        for label, factor in flags["w"] * (flags["s"] == _C_SVC):
-            self.factors[label] = self.factors.get(label, 1.0) * factor
-            if label not in self.y:
-                terminal.say(f"WARNING: no row has the label {label}, which -w{label} names")
-
-    def labels(self) -> Floats:
-        """Return the classes by first appearance, but +1 before -1."""
-        labels = self.y[np.sort(np.unique(self.y, return_index=True)[1])]
-        return labels[::-1] if labels.tolist() == [-1, 1] else labels
-
-    def rows(self, some: Index, training: Index) -> Matrix:
-        """Return rows as a model of the rows `training` takes them."""
-        return self.X[np.ix_(some, training)] if self.flags["t"] == _PRECOMPUTED else self.X[some]
-
-    def fit(self, rows: Index) -> KernelModel:
-        """Fit on some rows."""
-        X, y, weight, flags = self.rows(rows, rows), self.y[rows], np.ones(len(rows)), self.flags
-        options = Options(TYPES[flags["s"]], flags["e"], shrinking=bool(flags["h"]), cache_bytes=flags["m"] * 2**20)
-        if self.classifies:
-            return self._fit_classes(X, y.astype(np.int64), options)
-        if flags["s"] == _ONE_CLASS:
-            return train(Hyperplane(weight, flags["n"]), self.kernel, X, options)
-        if flags["s"] == _NU_SVR:
-            return train(NuRegression(TargetRows(y, weight), flags["c"], flags["n"]), self.kernel, X, options)
-        return train(EpsilonRegression(TargetRows(y, weight), flags["c"], flags["p"]), self.kernel, X, options)
-
-    def _fit_classes(self, X: Matrix, y: Index, options: Options) -> ClassifierModel:
-        (classes, codes), flags, ones = np.unique(y, return_inverse=True), self.flags, np.ones(len(y))
-        if len(classes) == 1:
-            terminal.say("WARNING: the training rows are all of one class")
-            return constant_classifier(self.kernel, classes[0], X.shape[1], bool(flags["b"]))
-        labels = Labels.weigh(classes, codes, ones, np.array([self.factors.get(c, 1.0) for c in classes.tolist()]))
-        tie_order = np.searchsorted(classes, [label for label in self.labels() if label in classes])
-        rows = ClassRows(labels, ones, scheme_for("ovo", labels.has_weight, tie_order))
-        random = np.random.RandomState(0) if flags["b"] else None
-        if flags["s"] == _NU_SVC:
-            return train(NuClassification(rows, flags["n"], random), self.kernel, X, options)
-        return train(CClassification(rows, flags["c"], True, random), self.kernel, X, options)
-
-    def cross_validate(self, count: int) -> Floats:
-        """Return each row's prediction when it is held out."""
-        everything, predicted = np.arange(len(self.y)), np.empty(len(self.y))
-        if len(everything) < 2:
-            raise UsageError("cross-validation needs at least 2 rows")
-        is_stratified = self.classifies and count < len(everything)
-        groups = [np.flatnonzero(self.y == label) for label in self.labels()] if is_stratified else [everything]
-        for test in filter(len, self.shuffler.folds(groups, min(count, len(everything)))):
-            rest = np.delete(everything, test) if len(test) < len(everything) else test
-            model, X = self.fit(rest), self.rows(test, rest)
-            if isinstance(model, ClassifierModel) and self.flags["b"]:
-                predicted[test] = class_probabilities(model, X)[0]
-            else:
-                predicted[test] = model.predict(X)
-        return predicted
 
 
 @thread_limit()
 def run(flags: Flags, data: str, output: str | None = None) -> None:
     """Train and save, or cross-validate."""
-    _check(flags)
+    check_flags(flags)
     output = output or f"{'stdin' if data == '-' else os.path.basename(data)}.model"
     if not flags["v"]:
         terminal.check_output(output, data)
-    trainer = _Trainer(flags, data)
+    trainer = Trainer(flags, data)
     everything = np.arange(len(trainer.y))
     if flags["v"]:
-        if flags["v"] > len(everything):
-            terminal.say("WARNING: there are more folds than rows, so each row is a fold")
+        trainer.warn_of_folds()
         predicted = trainer.cross_validate(flags["v"])
-        if flags["s"] in (_EPSILON_SVR, _NU_SVR):
+        if flags["s"] in (EPSILON_SVR, NU_SVR):
             error, correlation = regression_scores(trainer.y, predicted)
             click.echo(
                 f"Cross Validation Mean squared error = {error:g}\nCross Validation Squared correlation "
@@ -163,7 +41,7 @@ def run(flags: Flags, data: str, output: str | None = None) -> None:
             click.echo(f"Cross Validation Accuracy = {100 * np.mean(predicted == trainer.y):g}%")
         return
     model, extras = trainer.fit(everything), dict[str, Floats | str]()
-    if flags["b"] and flags["s"] == _ONE_CLASS:
+    if flags["b"] and flags["s"] == ONE_CLASS:
         if (marks := _density_marks(model.outputs(trainer.X))) is not None:
             extras["prob_density_marks"] = marks
     elif flags["b"] and not trainer.classifies:
@@ -174,7 +52,7 @@ def run(flags: Flags, data: str, output: str | None = None) -> None:
             _classifier_lines(model, trainer) if isinstance(model, ClassifierModel) else _other_lines(model, trainer)
         )
         click.echo("\n".join(lines), err=output == "-")
-    if flags["t"] == _PRECOMPUTED:
+    if flags["t"] == PRECOMPUTED:
         serials = trainer.serials[np.asarray(model.function.centers)]
         model = replace(model, function=Function(model.kernel, serials, model.function.coef))
     with written(output) as stream:
@@ -206,7 +84,7 @@ def _result(
     ]
 
 
-def _classifier_lines(model: ClassifierModel, trainer: _Trainer) -> list[str]:
+def _classifier_lines(model: ClassifierModel, trainer: Trainer) -> list[str]:
     if len(model.classes) == 1:
         return ["Total nSV = 0"]
     (order, _, table, rho, places), lines = in_file_order(model), []
@@ -218,7 +96,7 @@ def _classifier_lines(model: ClassifierModel, trainer: _Trainer) -> list[str]:
     for pair, (a, b) in enumerate(zip(*(order[side] for side in np.triu_indices(len(order), 1)), strict=True)):
         coef, half_square = by_pair[pair], squares[places[pair]] / 2
         total, steps = np.abs(coef).sum(), np.ravel(model.steps)[places[pair]]
-        if trainer.flags["s"] == _NU_SVC:
+        if trainer.flags["s"] == NU_SVC:
             C = total / (trainer.flags["n"] * (sizes[a] + sizes[b]))
             lines += _result(steps, [f"C = {C:f}"], half_square, rho[pair], coef, C)
         else:
@@ -228,12 +106,12 @@ def _classifier_lines(model: ClassifierModel, trainer: _Trainer) -> list[str]:
     return [*lines, f"Total nSV = {len(model.support)}"]
 
 
-def _other_lines(model: KernelModel, trainer: _Trainer) -> list[str]:
+def _other_lines(model: KernelModel, trainer: Trainer) -> list[str]:
     coef, y, half_square, middle = model.function.coef, trainer.y[model.support], model.function.norm() ** 2 / 2, []
     objective, total, C = half_square - coef @ y, np.abs(coef).sum(), trainer.flags["c"]
-    if trainer.flags["s"] == _ONE_CLASS:
+    if trainer.flags["s"] == ONE_CLASS:
         objective, C = half_square, 1.0
-    elif trainer.flags["s"] == _EPSILON_SVR:
+    elif trainer.flags["s"] == EPSILON_SVR:
         objective, middle = objective + trainer.flags["p"] * total, [f"nu = {total / (C * len(trainer.y)):f}"]
     elif len(coef):  # the free support vectors lie on the tube, and the others outside it
         errors, is_free = np.abs(y - model.predict(trainer.X[model.support])), np.abs(coef) < C * (1 - 1e-9)
