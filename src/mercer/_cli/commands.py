@@ -209,3 +209,4 @@ def _libsvm_tool(name: str, text: str) -> None:
 _libsvm_tool("svm-train", "LIBSVM's svm-train, with its flags and files.")
 _libsvm_tool("svm-predict", "LIBSVM's svm-predict.")
 _libsvm_tool("svm-scale", "LIBSVM's svm-scale.")
+_libsvm_tool("svm-grid", "LIBSVM's grid.py, which searches C and gamma.")

@@ -60,3 +60,8 @@ def svm_predict() -> NoReturn:
 def svm_scale() -> NoReturn:
     """Run `mercer-svm-scale`."""
     main("svm-scale")
+
+
+def svm_grid() -> NoReturn:
+    """Run `mercer-svm-grid`."""
+    main("svm-grid")

@@ -58,6 +58,23 @@ _TOOLS = {
         },
     ),
 }
+_TOOLS["svm-grid"] = (
+    "data",
+    {
+        "log2c": Flag("from,to,step", str, None, "the powers of 2 to try as C, or null (default -5,15,2)"),
+        "log2g": Flag("from,to,step", str, None, "the same for gamma (default 3,-15,-2)"),
+        "out": Flag("file", str, None, "where to list the results, or null (default the data's name with .out)"),
+        "resume": Flag("[file]", str, None, "skip the cells that such a list has"),
+        "png": Flag("file", str, None, "draw the results"),
+        "gnuplot": Flag("program", str, None, "is not run; unless null, draw to the data's name with .png"),
+        "svmtrain": Flag("program", str, None, "is not run; mercer does the training"),
+        **_TOOLS["svm-train"][1],
+        "g": Flag("gamma", float, None, "with -log2g null (default 1 over the largest index)"),
+        "c": Flag("C", float, None, "with -log2c null (default 1)"),
+        "v": Flag("folds", int, 5, "of the cross-validation"),
+        "q": Flag("", bool, False, "changes nothing"),
+    },
+)
 
 
 class UsageError(ValueError):
@@ -66,9 +83,10 @@ class UsageError(ValueError):
 
 def _usage(name: str) -> str:
     lines = [f"Usage: mercer {name} [flags] {_TOOLS[name][0]}"]
+    width = max(18, *(len(letter + flag.values) + 4 for letter, flag in _TOOLS[name][1].items()))
     for letter, flag in _TOOLS[name][1].items():
         default = f" (default {flag.default:g})" if flag.default is not None and flag.values else ""
-        lines.append(f"  {f'-{letter} {flag.values}':18}{flag.text}{default}")
+        lines.append(f"  {f'-{letter} {flag.values}':{width}}{flag.text}{default}")
     return "\n".join(lines)
 
 
@@ -88,7 +106,10 @@ def _parse(arguments: list[str], flags: dict[str, Flag]) -> tuple[Flags, list[st
         given, label = arguments[0], re.fullmatch(r"-w([-+]?[0-9]+)", arguments[0])
         if (flag := flags.get("wLABEL" if label else given[1:])) is None or given == "-wLABEL":
             raise UsageError(f"unknown option {given}")
-        if len(arguments) <= (count := len(flag.values.split())):
+        count = len(flag.values.split())
+        if flag.values.startswith("[") and (len(arguments) < 3 or arguments[1].startswith("-")):
+            count = 0  # the value may be left out, and the last argument is the data
+        if len(arguments) <= count:
             raise UsageError(f"{given} needs {flag.values}")
         parsed = [_value(given, flag.kind, text) for text in arguments[1 : 1 + count]]
         if label:
