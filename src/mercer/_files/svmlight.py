@@ -190,8 +190,8 @@ def format_rows(
     """Yield a line for each head and row of a matrix. `values` stands in for those of its entries."""
     entries = Entries.of(X)
     values, starts = entries.values if values is None else values, entries.starts(X.shape[0]).tolist()
-    for head, (start, end) in zip(heads, itertools.pairwise(starts), strict=True):
-        pairs = zip(entries.columns[start:end].tolist(), values[start:end].tolist(), strict=True)
+    for head, (first, last) in zip(heads, itertools.pairwise(starts), strict=True):
+        pairs = zip(entries.columns[first:last].tolist(), values[first:last].tolist(), strict=True)
         yield (" ".join([head, *(f"{index + base}:{exact(value)}" for index, value in pairs)]) + end).encode()
 
 
