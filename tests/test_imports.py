@@ -68,7 +68,7 @@ def test_small_jobs_of_one_output_load_only_numpy(tmp_path):
     X, y = blobs(60)
     dump_svmlight_file(X, y, tmp_path / "data")
     commands = ["svm-scale data"]
-    for flags in ["-s 0", "-s 1 -t 0", "-s 2 -t 1", "-s 3", "-s 4 -t 1"]:
+    for flags in ["-s 0", "-s 1 -n 0.8 -t 0", "-s 2 -t 1", "-s 3", "-s 4 -t 1"]:
         commands += [f"svm-train {flags} data model", f"svm-train -v 3 {flags} data", "svm-predict data model out"]
     assert not {"scipy", "pyarrow", "joblib", "sklearn", "pandas", "numba"} & loaded_by(commands, tmp_path)
 

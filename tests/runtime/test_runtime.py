@@ -148,7 +148,8 @@ def test_a_second_process_compiles_nothing():
     assert run(FIT) == "1 False\n"
 
 
-def test_it_works_where_no_cache_can_be_written():
+def test_it_works_where_no_cache_can_be_written(monkeypatch):
+    monkeypatch.setenv("MERCER_MACHINE_CODE", "jit")
     # File permissions do not bind root, so take away the places that Numba would try.
     nowhere = "from numba.core import caching; caching.CacheImpl._locator_classes = []\n"
     assert run(nowhere + FIT) == "1 True\n"

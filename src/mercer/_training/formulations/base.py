@@ -8,6 +8,7 @@ from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
+from mercer._points.entries import Entries
 from mercer._points.validation import take_rows
 from mercer._runtime.deferred import sp
 from mercer._runtime.types import Floats, Index, Matrix
@@ -103,13 +104,15 @@ class Formulation(ABC, Generic[K]):
 
     def warm_starts(self, previous: KernelModel, problems: list[Problem]) -> list[Floats]:
         """Give each row its coefficient in an earlier model. Any start leads to the optimum, so none is wrong."""
-        table, support, starts = previous.function._table.tocsc(), previous.support, []
+        entries, support, starts = Entries.of(previous.function.coef), previous.support, []
+        by_output = np.argsort(entries.columns, kind="stable")
+        cuts = np.searchsorted(entries.columns[by_output], np.arange(self.n_outputs + 1))
         last = np.zeros(max(len(self.sample_weight), support.max(initial=0) + 1))
         for output, problem in zip(self.outputs, problems, strict=True):
-            entries = slice(table.indptr[output], table.indptr[output + 1])
-            last[support[table.indices[entries]]] = table.data[entries]
+            rows, _, coef = entries.take(by_output[cuts[output] : cuts[output + 1]])
+            last[support[rows]] = coef
             start = last[self.order[problem.rows]]
-            last[support[table.indices[entries]]] = 0
+            last[support[rows]] = 0
             if any(problem.totals) and len(problem.rows) <= len(self.order) and start.any():
                 start *= np.abs(problem.totals).sum() / np.abs(start).sum()  # undo `read`'s scaling
             starts.append(start)
