@@ -32,7 +32,7 @@ for module in pkgutil.walk_packages(mercer.__path__, "mercer."):
     except ImportError as error:  # an extra may be missing
         assert not (error.name or "").startswith("mercer"), error
 print(sorted({"numba", "llvmlite"} & set(sys.modules)))
-print("mercer._gram.tiles.portable._sweep" in ENTRY_POINTS)
+print("mercer._gram.tiles.sweep.sweep" in ENTRY_POINTS)
 """
 
 

@@ -4,12 +4,13 @@ import functools
 from typing import cast
 
 from mercer._estimators.rules import DICT, RULES
+from mercer._points.metrics import CHI_SQUARED
 from mercer._runtime import parameters as p
 from mercer._runtime.types import Floats, Matrix
 from mercer.kernels import ChiSquared, Cosine, Kernel, Laplacian
-from mercer.kernels._chi_squared import chi_squared
 from mercer.kernels._external import NAMES, KernelLike, as_kernel
 from mercer.kernels._foreign import is_foreign
+from mercer.kernels._gradient import distance_matrix
 
 _MORE_NAMES = ("polynomial", "laplacian", "cosine", "chi2", "additive_chi2")
 PAIRWISE_RULES = RULES | {
@@ -22,7 +23,7 @@ PAIRWISE_RULES = RULES | {
 
 def additive_chi2(X: Matrix, Z: Matrix) -> Floats:
     """Return minus the chi-squared distances."""
-    return -chi_squared(X, Z)
+    return -distance_matrix(ChiSquared()._check_input(X), ChiSquared()._check_input(Z, "Z"), CHI_SQUARED)
 
 
 def pairwise_kernel(

@@ -93,7 +93,7 @@ def check_outputs(y: ArrayLike | None, n_rows: int, owner: object) -> Floats:
 
 def check_margins(margin: ArrayLike | None, n_rows: int) -> Floats:
     """Return the score that each row is asked to reach."""
-    return check_per_row(1.0 if margin is None else margin, n_rows, "margin")
+    return np.ones(n_rows) if margin is None else check_per_row(margin, n_rows, "margin")
 
 
 def check_labels(y: Array) -> Array:

@@ -1,5 +1,6 @@
 """A traced formula as a list of instructions, and what can be read off it."""
 
+import math
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -8,16 +9,20 @@ import numpy as np
 
 from mercer._formula import interpreter as op
 from mercer._formula.trace import NAMESPACE, OPERATIONS, Node, Pairs, Value, as_value
+from mercer._runtime.cpu import OPERATION_NS
 from mercer._runtime.types import Floats, Index
 
 
 class Program:
-    """Instructions that turn tile 0, the dot products about the origin, into kernel values.
+    """Instructions that turn the products about the origin into kernel values.
 
     Attributes
     ----------
     code : ndarray of shape (n_instructions, 4)
-        The operation, the tile it writes, and the two it reads. The last writes the result.
+        The operation, the slot that keeps its result, and the two that it reads. The last gives the result.
+    n_slots : int
+    keeps_products : bool
+        Whether slot 0 must start as the products.
     constants : ndarray of shape (n_instructions, 2)
         The scale and shift of each first operand.
     slope : float or None
@@ -36,10 +41,16 @@ class Program:
         operations = [step[0] for step in self._steps]
         self.linear = self.slope is not None and set(operations) <= {op.DOT, op.COPY, op.ADD}
         self.uses_distance = op.DISTANCE in operations
-        self.nanoseconds = sum(OPERATIONS[name][1] if name in OPERATIONS else 0.1 for name in operations)
+        self.nanoseconds = OPERATION_NS * sum(OPERATIONS[name][1] if name in OPERATIONS else 3 for name in operations)
         self.constants = np.array([step[3:] for step in self._steps])
         self._last_read = {result: k for k, step in enumerate(self._steps) for result in step[1:3]}
-        self.code = self._allocate()
+        # A result that only the next step reads, as its first operand, needs no slot.
+        kept = {a for k, (_, a, _, _, _) in enumerate(self._steps) if a != k}
+        kept |= {
+            b for operation, _, b, _, _ in self._steps if operation in OPERATIONS and OPERATIONS[operation][0].nin > 1
+        }
+        self.keeps_products, self.code = 0 in kept, self._allocate(kept)
+        self.n_slots = max(int(self.code[:, 1].max()), 0) + 1
 
     def _plain(self, value: Value) -> int:
         """Return the result that holds `value` itself, scale and shift applied."""
@@ -64,14 +75,21 @@ class Program:
             self._slopes.append(float(operation == op.DOT) if left == right == 0 else None)
         return len(self._steps)
 
-    def _allocate(self) -> Index:
-        """Give each result a tile, reusing those that are no longer read."""
-        tiles, code = [0], []
+    def _allocate(self, kept: set[int]) -> Index:
+        """Give each of these results a slot, reusing those that are no longer read."""
+        slots, code = [0], []
         for k, (operation, a, b, _, _) in enumerate(self._steps):
-            busy = {tile for result, tile in enumerate(tiles) if self._last_read.get(result, 0) > k}
-            tiles.append(min(set(range(len(busy) + 1)) - busy))
-            code.append((operation, tiles[-1], tiles[a], tiles[b]))
+            busy = {slot for result, slot in enumerate(slots) if self._last_read.get(result, 0) > k}
+            slots.append(min(set(range(len(busy) + 1)) - busy) if k + 1 in kept else op.IN_REGISTERS)
+            code.append((operation, slots[-1], op.IN_REGISTERS if a == k else slots[a], max(slots[b], 0)))
         return np.array(code, np.intp)
+
+    def reach(self, share: float) -> float:
+        """Return a distance past which values are under this share of the largest. It is finite only for an RBF."""
+        if [step[0] for step in self._steps] not in ([op.DISTANCE, op.EXP], [op.DISTANCE, op.EXP, op.COPY]):
+            return math.inf
+        rate, is_lifted = -self._steps[1][3], len(self._steps) > 2 and self._steps[2][4]
+        return math.sqrt(-math.log(share) / rate) if rate > 0 and not is_lifted else math.inf
 
     def evaluate(self, dot: Floats, squared_distance: Floats) -> Floats:
         """Run the instructions with NumPy, for a diagonal or a few probes."""

@@ -10,22 +10,22 @@ import numpy as np
 from mercer._formula import interpreter as op
 from mercer._runtime.lazy import cached_property
 
-#: What each operation means, and roughly its float32 cost in nanoseconds a value.
+#: What each operation means, and roughly its cost beside an addition.
 OPERATIONS: dict[int, tuple[np.ufunc, float]] = {
-    op.COPY: (np.positive, 0.1),
-    op.EXP: (np.exp, 0.45),
-    op.TANH: (np.tanh, 0.7),
-    op.SQRT: (np.sqrt, 0.2),
-    op.ABS: (np.abs, 0.1),
-    op.ADD: (np.add, 0.1),
-    op.MULTIPLY: (np.multiply, 0.1),
-    op.DIVIDE: (np.divide, 0.2),
-    op.MAXIMUM: (np.maximum, 0.1),
-    op.MINIMUM: (np.minimum, 0.1),
-    op.LOG: (np.log, 6.0),
-    op.SIN: (np.sin, 10.0),
-    op.COS: (np.cos, 10.0),
-    op.POWER: (np.power, 20.0),
+    op.COPY: (np.positive, 1),
+    op.EXP: (np.exp, 7),
+    op.TANH: (np.tanh, 20),
+    op.SQRT: (np.sqrt, 10),
+    op.ABS: (np.abs, 3),
+    op.ADD: (np.add, 2),
+    op.MULTIPLY: (np.multiply, 2),
+    op.DIVIDE: (np.divide, 10),
+    op.MAXIMUM: (np.maximum, 3),
+    op.MINIMUM: (np.minimum, 3),
+    op.LOG: (np.log, 150),
+    op.SIN: (np.sin, 250),
+    op.COS: (np.cos, 250),
+    op.POWER: (np.power, 500),
 }
 
 

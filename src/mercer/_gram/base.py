@@ -10,6 +10,7 @@ import numpy as np
 from mercer._points.validation import take_rows
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled
+from mercer._runtime.cpu import WIDE_BYTES
 from mercer._runtime.lazy import cached_property
 from mercer._runtime.signatures import Out, Reals2D
 from mercer._runtime.threads import check_cancelled, for_each
@@ -91,7 +92,7 @@ class Gram(ABC):
     @property
     def costly(self) -> bool:
         """Whether reading a value back from memory clearly beats computing it again."""
-        return self.cost.nanoseconds > 0.6 * np.dtype(self.dtype).itemsize
+        return self.cost.nanoseconds > 0.4 * np.dtype(self.dtype).itemsize
 
     def as_float64(self) -> "Gram":
         """Return the same matrix in float64."""
@@ -112,6 +113,9 @@ class Gram(ABC):
     def set_active_rows(self, rows: Index) -> None:  # noqa: B027
         """Take note that the coming products need only these rows."""
 
+    def expect_again(self, columns: Index) -> None:  # noqa: B027
+        """Take note that, of the next product's columns, only these are likely to be needed again."""
+
     def block(self, rows: Index, columns: Index) -> Floats:
         """Return K[rows][:, columns]."""
         out = np.empty((len(columns), len(rows)), self.dtype)
@@ -122,15 +126,16 @@ class Gram(ABC):
         """Write K[rows][:, rows] into the top left corner of `out`."""
         size = len(rows)
         lines = np.arange(size)
-        if size <= (64 if self.costly else 320):
+        panel = WIDE_BYTES // np.dtype(self.dtype).itemsize
+        if size <= (panel if self.costly else 320):
             self.fill(rows, rows, out, lines)
             return
-        step = min(max(size // 512 * 64, 64 if self.costly else 128), _TILE)
+        step = min(max(size // 1024 * 128, panel if self.costly else 128), _TILE)
 
         def strip(task: int) -> None:
             start, stop = task * step, min((task + 1) * step, size)
             self.fill(rows[start:stop], rows[start:], out, lines[start:], start)
-            reflect(out, start, stop, size)
+            reflect(out, start, stop, start, size)
 
         for_each(strip, -(-size // step), size**2 / 2 * self.cost.nanoseconds * self.cost.thread_safe)
 
@@ -236,15 +241,18 @@ TrainingGram = KernelGram | GramWrapper
 
 
 @compiled
-def reflect(out: Out[Reals2D], start: int, stop: int, size: int) -> None:
-    """Copy the columns from `start` to `stop`, below the diagonal, to their rows above it."""
+def reflect(out: Out[Reals2D], start: int, stop: int, top: int, size: int) -> None:
+    """Copy the columns from `start` to `stop`, below the diagonal and from row `top` on, to their rows above it.
+
+    It goes by tiles of 8, at whose edges `start` and `top` must lie, and may copy the rest of the last one.
+    """
     stride, whole = out.shape[1], size // 8 * 8
     for left in range(start, min(stop, whole), 64):
-        for j in range(left + 8, whole, 8):
-            for i in range(left, min(left + 64, j), 8):
+        for j in range(max(left + 8, top), whole, 8):
+            for i in range(left, min(left + 64, j, stop), 8):
                 v.transpose(out, j * stride + i, i * stride + j, stride)
     for i in range(start, stop):
-        for j in range(i + 1, min(i // 8 * 8 + 8, size)):
+        for j in range(max(i + 1, top), min(i // 8 * 8 + 8, size)):
             out[i, j] = out[j, i]
         for j in range(max(whole, i + 1), size):
             out[i, j] = out[j, i]

@@ -36,6 +36,7 @@ class CachedGram(GramWrapper):
         self._last_used = np.zeros(len(self._store), np.intp)
         self._is_active = np.zeros(self.shape[0], bool)
         self._active_parts: Index = np.arange(0)
+        self._expected: Index | None = None
         self._clock = 0
 
     @classmethod
@@ -69,6 +70,11 @@ class CachedGram(GramWrapper):
             self._inner = CachedGram(self.source, [np.unique(rows)], self._store[first:].ravel(), outer=self)
             self._inner.set_active_rows(rows)
 
+    def expect_again(self, columns: Index) -> None:
+        self._expected = columns
+        if self._inner:
+            self._inner.expect_again(columns)
+
     def _evict(self, slots: Index) -> None:
         owners = self._owner[slots]
         self._slot_of.flat[owners[owners >= 0]] = -1
@@ -95,18 +101,23 @@ class CachedGram(GramWrapper):
         self._last_used[slots] = self._clock
 
     def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
+        expected, self._expected = self._expected, None
         if self._inner and self._inner._covers(rows):
             return self._inner.matmul(rows, columns, coef)
+        is_expected = np.full(len(columns), True) if expected is None else np.isin(columns, expected, kind="table")
         totals = np.empty((len(rows), *coef.shape[1:]))
         self._clock += 1
         for part, run in self._by_part(rows):
             slots = self._slots(part, columns)
             self._last_used[slots[slots >= 0]] = self._clock
-            if part >= 0 and (slots < 0).any() and self._is_active[rows[run]].all():
-                self._admit(part, np.unique(columns[slots < 0]))
+            # Within its own class, a column serves the other pairs too.
+            is_wanted = is_expected | (self._part_of[columns] == part) if len(self._parts) > 1 else is_expected
+            if part >= 0 and (missing := is_wanted & (slots < 0)).any() and self._is_active[rows[run]].all():
+                self._admit(part, np.unique(columns[missing]))
                 slots = self._slots(part, columns)
             held = slots >= 0
             totals[run] = combine(self._store, slots[held], self._place_of[rows[run]], coef[held])
+            self._last_used[slots[held & ~is_wanted]] = -1  # reusing memory is faster than touching fresh memory
             if not held.all():
                 totals[run] += self.source.matmul(rows[run], columns[~held], coef[~held])
         return totals

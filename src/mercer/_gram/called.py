@@ -9,7 +9,7 @@ import numpy as np
 from mercer._gram.base import Cost, KernelGram
 from mercer._points.validation import take_rows, to_dense
 from mercer._runtime.threads import for_each, lend_threads
-from mercer._runtime.types import ArrayLike, Floats, Index, Matrix, Samples
+from mercer._runtime.types import ArrayLike, Floats, Index, Samples
 
 _TILE = 512
 _DIAGONAL_TILE = 32
@@ -75,20 +75,3 @@ class CallableGram(KernelGram):
             out[lines[part], offset + start : offset + start + len(values)] = values.T
 
         for_each(work, len(tiles), len(rows) * len(columns) * self.cost.nanoseconds * self.cost.thread_safe)
-
-
-class SummedGram(CallableGram):
-    """exp(-gamma sum_j term(x_j, z_j)) over some rows. `distance` gives the sums for two blocks on the host."""
-
-    left: Matrix
-
-    def __init__(
-        self,
-        term: Callable[[Matrix, Matrix], Matrix],
-        distance: Callable[[Matrix, Matrix], Floats],
-        gamma: float,
-        X: Matrix,
-        rows: Index,
-    ) -> None:
-        super().__init__(lambda A, B: np.exp(-gamma * distance(A, B)), X, rows, X, rows)
-        self.term, self.gamma, self.cost = term, float(gamma), Cost(10.0 + X.shape[1])

@@ -1,5 +1,7 @@
 """A kernel matrix whose values come from points and a formula, each time they are needed."""
 
+import math
+import sys
 from collections.abc import Callable
 from typing import Self
 
@@ -7,11 +9,15 @@ import numpy as np
 
 from mercer._formula.program import Program
 from mercer._gram.base import Cost, Gram, KernelGram
-from mercer._gram.tiles import Formula, Sink, sweep
+from mercer._gram.cells import NEGLIGIBLE, Cells
+from mercer._gram.tiles.arguments import EVERYWHERE, Formula, Reach, Scratch, Sink
+from mercer._gram.tiles.sweep import sweep
 from mercer._points.design import Design
+from mercer._points.metrics import CANCELLATION, CHI_SQUARED, EUCLIDEAN
 from mercer._points.points import Arrays, PointLayout, Points
-from mercer._points.products import CANCELLATION
+from mercer._points.statistics import spread_out
 from mercer._points.validation import to_dense
+from mercer._runtime.cpu import WIDE_BYTES
 from mercer._runtime.deferred import sp
 from mercer._runtime.lazy import cached_property
 from mercer._runtime.threads import for_each, for_slices
@@ -20,9 +26,16 @@ from mercer._runtime.types import Floats, Index, Matrix
 _NO_INDEX = np.empty(0, np.intp)
 _NO_WEIGHTS = np.empty(0)
 _NO_TOTALS = np.empty((0, 0))
-_BLAS_ROWS, _BLAS_COLUMNS = 512, 1024
+#: Speed: negligible values are looked for in a product of this many values, of rows with at most this many features.
+_WORTH_SKIPPING, _CELL_FEATURES = 2**20, 128
 #: Squared distances to probe a formula at, as shares of the largest squared norm.
 _PROBES = np.append(2.0 ** np.arange(2, -80, -1), 0)
+#: The three probes at each: as it is, with its dot product off by this share, and with the distance off by that of
+#: its terms, unless it would be recomputed.
+_NUDGE = 2.0**-30
+_PROBED_DOTS = np.array([[1], [1 - _NUDGE], [1]])
+_PROBED_DISTANCES = np.stack([_PROBES, _PROBES, _PROBES + _NUDGE * np.minimum(1, _PROBES / CANCELLATION)])
+_PROBED_ZEROS = np.zeros(_PROBED_DISTANCES.shape)
 
 
 class ComputedGram(KernelGram):
@@ -43,27 +56,35 @@ class ComputedGram(KernelGram):
         self.cost = Cost((left.layout.nanoseconds + program.nanoseconds) * itemsize / 4, is_linear=program.linear)
         self._exact = exact
         self._nothing = np.empty((0, 0), self.dtype)
-        self.arrays = self._paired(left), self._paired(right)
-        n_tiles = int(program.code[:, 1].max()) + 1
-        self._formula = Formula(
-            program.code, program.constants, n_tiles, len(left.layout.origin), left.layout.band, left.longest_row
-        )
+        self.arrays = (own := self._paired(left)), own if right is left else self._paired(right)
+        layout, code = left.layout, (program.code, program.constants, program.n_slots, program.keeps_products)
+        self.formula = Formula(*code, layout.metric, layout.dense, len(layout.origin), layout.band)
+
+    def scratch(self, n_outputs: int) -> Scratch:
+        """Return memory for one thread's sweeps."""
+        return Scratch.sized_for(self.formula, self.left.longest_row, n_outputs, self.dtype)
 
     def _paired(self, points: Points) -> Arrays:
+        if points.layout.metric != EUCLIDEAN:
+            return points.arrays
         origin_dots = points.arrays.origin_dots
+        if self.centred:
+            return Arrays(*points.arrays[:4], np.zeros(len(points), self.dtype))
         half_square = np.vdot(points.layout.origin, points.layout.origin) / 2
         with np.errstate(over="ignore"):
-            origin_dots = np.zeros_like(origin_dots) if self.centred else (origin_dots + half_square).astype(self.dtype)
-        return points.arrays._replace(origin_dots=origin_dots)
+            return Arrays(*points.arrays[:4], (origin_dots + half_square).astype(self.dtype))
 
     @classmethod
-    def over(cls, program: Program, X: Matrix, rows: Index, may_centre: bool, outline: bool = False) -> Self:
+    def over(
+        cls, program: Program, X: Matrix, rows: Index, may_centre: bool, outline: bool = False, metric: int = EUCLIDEAN
+    ) -> Self:
         """Return the square matrix of these rows of `X`.
 
         With `outline`, the rows are not copied: it has a diagonal and error bounds, but no other values.
+        With another `metric`, that distance takes the place of the squared one, and there is no dot product.
         """
         centred = may_centre and program.slope is not None
-        layout = PointLayout.around(X, rows, shift=centred or program.uses_distance)
+        layout = PointLayout.around(X, rows, (centred or program.uses_distance) and metric != CHI_SQUARED, metric)
         points = layout.outline(X, rows) if outline else layout.place(X, rows)
         return cls(program, points, points, centred)
 
@@ -82,13 +103,13 @@ class ComputedGram(KernelGram):
     def single_row(self, X: Matrix) -> tuple[Floats, float] | None:
         """Use a matrix-vector product, where a panel would be nearly all empty lanes."""
         origin, right = self.right.layout.origin, self.arrays[1]
-        if self._maps or self.right.layout.columns is not None:
+        if self._maps or self.right.layout.columns is not None or self.right.layout.metric != EUCLIDEAN:
             return None
 
         def distances() -> Floats:
             squares = (right.norms + point @ point) - 2 * dots
             if len(close := (squares < 2 * CANCELLATION * right.norms).nonzero()[0]):
-                squares[close] = [np.square(row - point).sum() for row in map(self.right.dense_row, close)]
+                squares[close] = [np.square(self.right.dense_rows(row) - point).sum() for row in close[:, None]]
             return squares
 
         with np.errstate(all="ignore"):
@@ -111,7 +132,7 @@ class ComputedGram(KernelGram):
         ), self.program.slope * self.right.arrays.origin_dots
 
     def products(self) -> Self:
-        """Return the matrix of the dot products that the formula starts from."""
+        """Return the matrix of the dot products that the formula starts from, if its metric is the Euclidean."""
         return type(self)(Program(lambda pairs, xp: pairs.dot), self.left, self.right, centred=True)
 
     def has_same_products(self, other: "ComputedGram") -> bool:
@@ -124,21 +145,31 @@ class ComputedGram(KernelGram):
 
         def work(some: slice) -> None:
             sink = Sink(out, everything[some], 0, _NO_TOTALS, _NO_INDEX, _NO_INDEX, _NO_WEIGHTS)
-            sweep(self.arrays[0], everything, self.arrays[1], everything[some], dots[some], self._formula, sink)
+            sweep(
+                self.arrays[0],
+                everything,
+                self.arrays[1],
+                everything[some],
+                dots[some],
+                self.formula,
+                EVERYWHERE,
+                sink,
+                self.scratch(0),
+            )
 
         for_each(lambda task: work(slice(32 * task, 32 * task + 32)), -(-len(out) // 32), out.size)
 
     def is_flat(self) -> bool:
-        norm, dot = self._largest_norm, self._largest_dot
-        near, far = self.program.evaluate(np.array([dot, dot - norm / 2]), np.array([0, norm]))
-        return bool(norm > 0 and abs(near - far) <= 1e-14 * abs(near))
+        near, far = self._probed[0, [-1, 2]].tolist()
+        return self._largest_norm > 0 and abs(near - far) <= 1e-14 * abs(near)
 
     def _diagonal(self) -> Floats:
         if self._exact is not None:
             return self._exact.diagonal
         points = self.arrays[0]
         with np.errstate(all="ignore"):
-            return self.program.evaluate(points.norms + 2 * points.origin_dots, 0 * points.norms)
+            zeros = 0 * points.norms
+            return self.program.run(lambda: points.norms + 2 * points.origin_dots, zeros.copy, zeros, np)
 
     def as_float64(self) -> Gram:
         return self._exact or self
@@ -166,28 +197,35 @@ class ComputedGram(KernelGram):
 
     @cached_property
     def _largest_dot(self) -> float:
+        if self.centred:
+            return self._largest_norm
         return max(float((points.norms + 2 * np.abs(points.origin_dots)).max()) for points in self.arrays)
 
     @cached_property
     def _largest_norm(self) -> float:
-        return max(float(points.norms.max()) for points in self.arrays)
+        return float(max(self.left.largest_norm, self.right.largest_norm))
+
+    @cached_property
+    def _probed(self) -> Floats:
+        """The formula's values at the probes."""
+        norm = self._largest_norm
+        with np.errstate(all="ignore"):
+            return self.program.run(
+                lambda: self._largest_dot * _PROBED_DOTS - norm / 2 * _PROBES,
+                lambda: norm * _PROBED_DISTANCES,
+                _PROBED_ZEROS,
+                np,
+            )
 
     @cached_property
     def _sensitivity(self) -> float:
         """How many units of rounding in the largest kernel value one unit in the products causes."""
         if self._exact is not None:
             return self._exact._sensitivity
-        norm, step = self._largest_norm, 2.0**-30
-        distance = norm * _PROBES
-        dot = self._largest_dot - distance / 2
-        blur = np.minimum(norm, distance / CANCELLATION)
-        values = self.program.evaluate(
-            np.stack([dot, dot - step * self._largest_dot, dot]),
-            np.stack([distance, distance, distance + step * blur]),
-        )
+        values = self._probed
         with np.errstate(all="ignore"):
-            change = np.abs(values[1:] - values[0]).sum(axis=0).max() / np.abs(values[0]).max() / step
-        return 1 + float(np.nan_to_num(change)) * self._summing
+            change = float(abs(values[1:] - values[0]).sum(axis=0).max() / abs(values[0]).max()) / _NUDGE
+        return 1 + (0.0 if math.isnan(change) else min(change, sys.float_info.max)) * self._summing
 
     def _is_lopsided(self, n_rows: int, n_columns: int) -> bool:
         """Return whether one panel of the columns beats many of the rows, which are slow to pack if wide and sparse."""
@@ -207,8 +245,8 @@ class ComputedGram(KernelGram):
             for_slices(turned, len(rows), len(rows) * 64 * self.cost.nanoseconds)
             return
 
-        def sink(some: slice, part: slice) -> Sink:
-            return Sink(out, lines[part], offset + some.start, _NO_TOTALS, _NO_INDEX, _NO_INDEX, _NO_WEIGHTS)
+        def sink(some: slice) -> Sink:
+            return Sink(out, lines, offset + some.start, _NO_TOTALS, _NO_INDEX, _NO_INDEX, _NO_WEIGHTS)
 
         self._sweep(rows, columns, sink, 0)
 
@@ -218,7 +256,7 @@ class ComputedGram(KernelGram):
                 len(rows), *coef.shape[1:]
             )
         totals = np.zeros((len(rows), coef.shape[1] if coef.ndim == 2 else 1))
-        if single := totals.shape[1] == 1:
+        if totals.shape[1] == 1:
             weights = np.array(coef.toarray() if sp.issparse(coef) else coef, np.float64).ravel()
             indptr = outputs = _NO_INDEX
         else:
@@ -226,12 +264,27 @@ class ComputedGram(KernelGram):
             indptr, outputs = (np.require(part, np.intp, ["C", "W"]) for part in (table.indptr, table.indices))
             weights = np.require(table.data, np.float64, ["C", "W"])
 
-        def sink(some: slice, part: slice) -> Sink:
-            table = (indptr, outputs, weights[part]) if single else (indptr[part.start :], outputs, weights)
-            return Sink(self._nothing, _NO_INDEX, 0, totals[some], *table)
+        def sink(some: slice) -> Sink:
+            return Sink(self._nothing, _NO_INDEX, 0, totals[some], indptr, outputs, weights)
 
-        self._sweep(rows, columns, sink, 0.1 * len(outputs) / max(len(columns), 1))
+        extra = 0.1 * len(outputs) / max(len(columns), 1)
+        if len(rows) * len(columns) >= _WORTH_SKIPPING and (cells := self._cells):
+            order, reach = cells.near(rows, self.right.arrays, columns, self.program.reach(NEGLIGIBLE))
+            self._sweep(rows[order], columns, sink, extra, reach)
+            totals[order] = totals.copy()
+        else:
+            self._sweep(rows, columns, sink, extra)
         return totals.reshape(len(rows), *coef.shape[1:])
+
+    @cached_property
+    def _cells(self) -> Cells | None:
+        """The cells of a square float32 matrix, if they would rule out most of its values."""
+        points, reach = self.left, self.program.reach(NEGLIGIBLE)
+        is_narrow = len(points.layout.origin) <= _CELL_FEATURES and points.layout.metric == EUCLIDEAN
+        if not (self._exact and points is self.right and is_narrow and 4 * points.largest_norm > reach**2):
+            return None
+        sample = points.dense_rows(spread_out(len(points), 48))
+        return Cells.of(points.dense_rows(np.arange(len(points)))) if Cells.would_pay(sample, reach) else None
 
     def _has_cheap_weights(self, n_rows: int, n_columns: int, coef: Matrix) -> bool:
         """Return whether X (Z' coef) beats (X Z') coef, for a linear kernel."""
@@ -250,35 +303,17 @@ class ComputedGram(KernelGram):
         constant = self.program.evaluate(left.origin_dots[rows], np.zeros(1))
         return (self.program.slope or 0.0) * dots + np.outer(constant, coef.sum(axis=0))
 
-    def _sweep(self, rows: Index, columns: Index, sink: Callable[[slice, slice], Sink], extra: float) -> None:
+    def _sweep(
+        self, rows: Index, columns: Index, sink: Callable[[slice], Sink], extra: float, reach: Reach = EVERYWHERE
+    ) -> None:
         if not len(rows) or not len(columns):
             return
         left, right = self.arrays
         nanoseconds = len(rows) * len(columns) * (self.cost.nanoseconds + extra)
 
         def by_panels(some: slice) -> None:
-            sweep(left, rows[some], right, columns, self._nothing, self._formula, sink(some, slice(0, None)))
+            target, near = sink(some), Reach(reach.cells[some], reach.is_near)
+            scratch = self.scratch(target.totals.shape[1])
+            sweep(left, rows[some], right, columns, self._nothing, self.formula, near, target, scratch)
 
-        if not self.left.layout.dense:
-            for_slices(by_panels, len(rows), nanoseconds)
-            return
-
-        # BLAS rounds by the shape of its operands, so the cuts must not depend on the thread count.
-        step = min(_BLAS_ROWS, -(-len(rows) // 256) * 64)
-        parts = [slice(first, first + _BLAS_COLUMNS) for first in range(0, len(columns), _BLAS_COLUMNS)]
-        for part in parts:
-            centres = _take(self.right.matrix, columns[part])
-
-            def by_blas(task: int, part: slice = part, centres: Floats = centres) -> None:
-                some = slice(task * step, (task + 1) * step)
-                with np.errstate(all="ignore"):
-                    dots = centres @ _take(self.left.matrix, rows[some]).T
-                sweep(left, rows[some], right, columns[part], dots, self._formula, sink(some, part))
-
-            for_each(by_blas, -(-len(rows) // step), nanoseconds / len(parts))
-
-
-def _take(matrix: Floats, rows: Index) -> Floats:
-    """Return rows of a matrix, without a copy if they are consecutive."""
-    consecutive = rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all()
-    return matrix[rows[0] : rows[-1] + 1] if consecutive else matrix.take(rows, axis=0)
+        for_slices(by_panels, len(rows), nanoseconds, WIDE_BYTES // self._nothing.itemsize)

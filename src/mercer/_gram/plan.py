@@ -13,7 +13,7 @@ WHOLE = 1280
 #: Up to this many rows, float32 saves less than checking it costs. It affects only speed.
 _SMALL = 640
 #: Under this tolerance, float32's rounding hides too much of the KKT gap to be of use. It affects only speed.
-_LEAST_FLOAT32_TOL = 1e-5
+LEAST_FLOAT32_TOL = 1e-5
 
 
 def plan_gram(gram: Gram, sizes: list[int], parts: list[Index], cache_bytes: float, tol: float) -> Gram:
@@ -21,16 +21,20 @@ def plan_gram(gram: Gram, sizes: list[int], parts: list[Index], cache_bytes: flo
 
     Each problem's rows are a union of `parts`, or a large share of one. A `tol` of 0 asks for float64.
     """
-    if max(sizes) > _SMALL and tol >= _LEAST_FLOAT32_TOL:
+    # Many small problems on cheap values go to the batch solver, which computes them in float32 as it needs them.
+    if (max(sizes) > _SMALL or (gram.shape[0] > WHOLE and not gram.costly)) and tol >= LEAST_FLOAT32_TOL:
         gram = gram.as_float32()
     if remote := gram.with_own_cache(cache_bytes):
         return remote
+    n_rows = gram.shape[0]
+    fits = n_rows**2 * np.dtype(gram.dtype).itemsize <= cache_bytes
+    if fits and n_rows <= WHOLE and gram.dtype == np.float64 and not gram.stored():  # for the batch solver
+        return StoredGram.of(gram)
     if not gram.costly or (gram.cost.is_linear and max(sizes) > WHOLE and gram.dtype == np.float64):
         return gram
-    n_rows = gram.shape[0]
     # Values on demand: the rows times the columns that move, going by typical data.
     on_demand = sum(size * (size / 2 if size <= WHOLE else 500 + 0.15 * size) for size in sizes)
-    if n_rows**2 * np.dtype(gram.dtype).itemsize <= cache_bytes and n_rows**2 / 2 <= 2 * on_demand:
+    if fits and n_rows**2 / 2 <= on_demand:
         return StoredGram.of(gram)
     return gram if max(sizes) <= WHOLE else CachedGram.within(cache_bytes, gram, parts)
 
@@ -41,7 +45,7 @@ def plan_shared_gram(gram: Gram, pool: GramPool, cache_bytes: float, tol: float)
     Stored float64 values need no second look, so on the host float32 is only for a matrix that needs it to fit.
     """
     n_values = gram.shape[0] ** 2
-    if tol >= _LEAST_FLOAT32_TOL and (gram.cost.latency or 8 * n_values > cache_bytes):
+    if tol >= LEAST_FLOAT32_TOL and (gram.cost.latency or 8 * n_values > cache_bytes):
         gram = gram.as_float32()
     if remote := gram.with_own_cache(cache_bytes):
         return remote

@@ -5,6 +5,7 @@ import numpy as np
 from mercer._gram.base import Cost, Gram, GramWrapper
 from mercer._gram.computed import ComputedGram
 from mercer._gram.stored import StoredGram
+from mercer._points.metrics import EUCLIDEAN
 from mercer._runtime.aligned import empty_rows
 from mercer._runtime.lazy import cached_property
 from mercer._runtime.types import Floats, Index, Matrix
@@ -63,7 +64,8 @@ class GramPool:
             return gram
         self._spare = [matrix for matrix in self._spare if matrix.dtype == gram.dtype]
         self._in_use.append(matrix := self._spare.pop() if self._spare else empty_rows(*gram.shape, gram.dtype))
-        if not (self.may_keep_products and isinstance(gram, ComputedGram) and gram.cost.nanoseconds > _COSTLY_PRODUCT):
+        is_worth_it = self.may_keep_products and gram.cost.nanoseconds > _COSTLY_PRODUCT
+        if not (is_worth_it and isinstance(gram, ComputedGram) and gram.formula.metric == EUCLIDEAN):
             return StoredGram.of(gram, matrix)
         if self._products is None or not self._products[0].has_same_products(gram):
             self._products = gram, StoredGram.of(gram.products()).matrix

@@ -113,7 +113,7 @@ def _read_classifier(
     turn = -1.0 if n_classes == 2 else 1.0  # a two-class score is for the later class
     rows, columns = coef.nonzero()
     pair = _pair_number(owner[rows], columns + (columns >= owner[rows]), n_classes)
-    table = coefficient_table(rows, places[pair], turn * sign[pair] * coef[rows, columns], (count, len(rho)))
+    table = coefficient_table(Entries(rows, places[pair], turn * sign[pair] * coef[rows, columns]), (count, len(rho)))
     by_class, back = np.argsort(order[owner], kind="stable"), np.argsort(places)
     model = bare_model(Function(kernel, centers[by_class], table[by_class]), (-turn * sign * rho)[back])
     model.n_support = counts[np.argsort(labels)].astype(np.int32)

@@ -3,7 +3,7 @@
 Rows are measured from an origin at the column medians. Distances then keep their digits however
 far the data lies from 0, an outlier cannot drag the origin away, and a column that mostly holds
 one value becomes mostly zero. The layout follows from the zeros that remain, not from how the
-user stored the data: CSR for the panel product in `products`, or dense for BLAS.
+user stored the data: CSR for `products`, or dense for `dense_products`.
 """
 
 from dataclasses import dataclass, replace
@@ -11,9 +11,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from mercer._points.metrics import EUCLIDEAN, TERM_COSTS
 from mercer._points.statistics import column_medians, sample_rows
 from mercer._points.validation import to_dense
 from mercer._runtime import cpu
+from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled
 from mercer._runtime.deferred import sp
 from mercer._runtime.lazy import cached_property
@@ -22,6 +24,8 @@ from mercer._runtime.threads import for_each
 from mercer._runtime.types import Floats, Index, Matrix
 
 _CHUNK_ENTRIES = 2**16
+#: A panel of at most this many bands is taken whole.
+_FEW_BANDS = 3
 #: Beyond this many sparse columns, only those in use get a number.
 _MOST_COLUMNS = 2**18
 
@@ -32,8 +36,8 @@ class Arrays(NamedTuple):
     indptr: Ints
     indices: UInt32s
     values: Reals
-    norms: Reals  # |x - origin|^2
-    origin_dots: Reals  # origin'(x - origin)
+    norms: Reals  # |x - origin|^2, or another metric's norm
+    origin_dots: Reals  # origin'(x - origin), or for another metric the sum of max(origin - x, 0)
 
 
 @dataclass(frozen=True)
@@ -45,26 +49,31 @@ class PointLayout:
     dense: bool
     nanoseconds: float  # for one float32 dot product
     band: int  # how many columns the panel product takes at a time
+    metric: int
 
     @classmethod
-    def around(cls, X: Matrix, rows: Index, shift: bool) -> Self:
+    def around(cls, X: Matrix, rows: Index, shift: bool, metric: int = EUCLIDEAN) -> Self:
         """Choose the layout that suits these rows of `X`. Without `shift` its origin is 0."""
         sample, columns = sample_rows(X, rows), None
         if sp.issparse(X) and X.shape[1] > _MOST_COLUMNS:
             columns = np.unique(X.indices)
-            sample = _renumber(sample, columns)
+            sample = _renumber(sample, columns, metric)
         origin = column_medians(sample) if shift else np.zeros(sample.shape[1])
         with np.errstate(over="ignore"):
             shifted = shift_sparse(sample, origin).data if sp.issparse(sample) else sample - origin
         filled = np.count_nonzero(shifted) / max(sample.shape[0], 1)
-        panel, blas = filled * cpu.PANEL_NS_PER_VALUE, len(origin) * cpu.BLAS_NS_PER_FEATURE + cpu.BLAS_NS_PER_PRODUCT
-        band = cpu.PANEL_BAND if filled * cpu.PANEL_BAND >= 12 * len(origin) else len(origin)
-        return cls(origin, columns, blas < panel, min(panel, blas), band)
+        sparse, dense = filled * cpu.SPARSE_TERM_NS, len(origin) * cpu.DENSE_TERM_NS
+        band = (
+            cpu.PANEL_BAND
+            if filled * cpu.PANEL_BAND >= 6 * len(origin) > 6 * _FEW_BANDS * cpu.PANEL_BAND
+            else len(origin)
+        )
+        return cls(origin, columns, dense < sparse, min(sparse, dense) * TERM_COSTS[metric], band, metric)
 
     def place(self, X: Matrix, rows: Index) -> "Points":
         """Copy these rows of `X` into this layout."""
         if self.columns is not None:
-            X, rows = _renumber(sp.csr_array(X[rows]), self.columns), np.arange(len(rows))
+            X, rows = _renumber(sp.csr_array(X[rows]), self.columns, self.metric), np.arange(len(rows))
         width = len(self.origin)
         if sp.issparse(X) and not self.dense:
             shifted = shift_sparse(X[rows], self.origin)
@@ -74,7 +83,7 @@ class PointLayout:
         else:
             indptr, indices, values = self._compressed(X, rows)
         arrays = Arrays(indptr, indices.astype(np.uint32, copy=False), values, *np.empty((2, len(rows))))
-        _measure(indptr, arrays.indices, values, self.origin, arrays.norms, arrays.origin_dots)
+        _measure(self.metric, indptr, arrays.indices, values, self.origin, arrays.norms, arrays.origin_dots)
         return Points(self, arrays)
 
     def outline(self, X: Matrix, rows: Index) -> "Points":
@@ -131,7 +140,12 @@ class Points:
     @cached_property
     def longest_row(self) -> int:
         """The most values in a row."""
-        return int(np.diff(self.arrays.indptr).max(initial=0))
+        return len(self.layout.origin) if self.layout.dense else int(np.diff(self.arrays.indptr).max(initial=0))
+
+    @cached_property
+    def largest_norm(self) -> float:
+        """The largest of the rows' norms."""
+        return float(self.arrays.norms.max())
 
     @cached_property
     def matrix(self) -> Matrix:
@@ -149,15 +163,15 @@ class Points:
             entries = taken.indptr.astype(np.intp), taken.indices.astype(np.uint32), taken.data
         return type(self)(self.layout, Arrays(*entries, norms[rows], origin_dots[rows]))
 
-    def dense_row(self, row: int) -> Floats:
-        """Return one row of `matrix`."""
+    def dense_rows(self, rows: Index) -> Floats:
+        """Return some rows of `matrix`, as an array."""
+        if self.layout.dense:
+            return self.matrix[rows]
         indptr, indices, values, _, _ = self.arrays
-        entries = slice(indptr[row], indptr[row + 1])
-        return (
-            values[entries]
-            if self.layout.dense
-            else np.bincount(indices[entries], values[entries], len(self.layout.origin))
-        )
+        counts, result = indptr[rows + 1] - indptr[rows], np.zeros((len(rows), len(self.layout.origin)), values.dtype)
+        entries = np.arange(counts.sum()) + np.repeat(indptr[rows] - counts.cumsum() + counts, counts)
+        result[np.repeat(np.arange(len(rows)), counts), indices[entries]] = values[entries]
+        return result
 
     def weighted_sums(self, coef: Matrix, sums: Floats, n_columns: int) -> Matrix:
         """Return `coef.T @ X` as CSR, given the sum of each column of `coef`."""
@@ -189,12 +203,15 @@ def shift_sparse(X: Matrix, origin: Floats) -> Matrix:
     return X - sp.csr_array(repeated, shape=X.shape)
 
 
-def _renumber(X: Matrix, columns: Index) -> Matrix:
+def _renumber(X: Matrix, columns: Index, metric: int) -> Matrix:
     """Keep `columns`. All others matter only to a row's length, which one last column preserves."""
     entries = X.tocoo()
     places = np.searchsorted(columns, entries.col)
     known = np.append(columns, -1)[places] == entries.col
-    rest = np.sqrt(np.bincount(entries.row[~known], entries.data[~known].astype(float) ** 2, X.shape[0]))
+    power = 2 if metric == EUCLIDEAN else 1
+    rest = np.bincount(entries.row[~known], np.abs(entries.data[~known], dtype=float) ** power, X.shape[0]) ** (
+        1 / power
+    )
     kept = sp.csr_array((entries.data[known], (entries.row[known], places[known])), (X.shape[0], len(columns)))
     return sp.hstack([kept, sp.csr_array(rest[:, None])], format="csr")
 
@@ -215,12 +232,23 @@ def _compress(chunk: Doubles2D, origin: Doubles, counts: Out[Ints], indices: Out
 
 @compiled
 def _measure(
-    indptr: Ints, indices: UInt32s, values: Doubles, origin: Doubles, norms: Out[Doubles], origin_dots: Out[Doubles]
+    metric: int,
+    indptr: Ints,
+    indices: UInt32s,
+    values: Doubles,
+    origin: Doubles,
+    norms: Out[Doubles],
+    origin_dots: Out[Doubles],
 ) -> None:
     for row in range(len(norms)):
         norm, origin_dot = 0.0, 0.0
-        for entry in range(indptr[row], indptr[row + 1]):
-            column = np.intp(indices[entry]) if len(indices) else entry - indptr[row]
-            norm += values[entry] * values[entry]
-            origin_dot += values[entry] * origin[column]
+        own = values[indptr[row] : indptr[row + 1]]
+        if metric != EUCLIDEAN:
+            for value in own:
+                norm, origin_dot = norm + abs(value), origin_dot - min(value, 0.0)
+        elif len(indices):
+            for k in range(len(own)):
+                norm, origin_dot = norm + own[k] * own[k], origin_dot + own[k] * origin[indices[indptr[row] + k]]
+        else:
+            norm, origin_dot = v.dot(own, own), v.dot(own, origin)
         norms[row], origin_dots[row] = norm, origin_dot

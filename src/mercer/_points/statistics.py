@@ -1,5 +1,7 @@
 """Summaries of dense or CSR rows that hold up far from the origin."""
 
+import functools
+
 import numpy as np
 
 from mercer._points.validation import to_dense
@@ -13,17 +15,25 @@ def spread_out(length: int, count: int) -> Index:
     """Return up to `count` sorted positions from all over `range(length)`, in no regular pattern."""
     if length <= count:
         return np.arange(length)
-    return np.unique((np.arange(count) * 0.6180339887498949 % 1 * length).astype(np.intp))
+    places = (_golden_shares(count) * length).astype(np.intp)
+    return places[np.append(True, places[1:] != places[:-1])]
+
+
+@functools.cache
+def _golden_shares(count: int) -> Floats:
+    return np.sort(np.arange(count) * 0.6180339887498949 % 1)
 
 
 def sample_rows(X: Matrix, rows: Index) -> Matrix:
     """Return a few of these rows."""
-    return X[rows[spread_out(len(rows), _SAMPLE_ROWS)]]
+    return X[rows if len(rows) <= _SAMPLE_ROWS else rows[spread_out(len(rows), _SAMPLE_ROWS)]]
 
 
 def column_medians(sample: Matrix) -> Floats:
     """Return a median of each column that is one of its values, and 0 unless most are non-zero."""
     n_rows, n_columns = sample.shape
+    if n_rows and not sp.issparse(sample) and sample.all():
+        return np.sort(sample, axis=0)[n_rows // 2].astype(np.float64)
     medians = np.zeros(n_columns)
     filled = np.bincount(sample.indices, minlength=n_columns) if sp.issparse(sample) else (sample != 0).sum(0)
     if len(columns := np.flatnonzero(2 * filled > n_rows)):

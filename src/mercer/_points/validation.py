@@ -17,6 +17,8 @@ from mercer._runtime.types import Array, ArrayLike, Index, Matrix, Samples
 
 #: The rows or values with a huge number that are searched for a rounded integer.
 _LOOKED_AT = 100
+#: More values than this are summed to see that they are finite, which takes no memory.
+_FEW_VALUES = 2**15
 
 
 def check_rows(X: ArrayLike, name: str = "X", *, allow_empty: bool = False) -> Matrix:
@@ -84,9 +86,12 @@ def check_items(X: ArrayLike) -> Samples:
 
 def _check_finite(X: Matrix, name: str) -> None:
     values = X.data if sp.issparse(X) else X
-    with np.errstate(all="ignore"):
-        if np.isfinite(values.sum()) or (finite := np.isfinite(values)).all():
-            return
+    if values.size > _FEW_VALUES:
+        with np.errstate(all="ignore"):
+            if np.isfinite(values.sum()):
+                return
+    if (finite := np.isfinite(values)).all():
+        return
     first = int(np.argmin(finite))
     if sp.issparse(X):
         row, column = int(np.searchsorted(X.indptr, first, side="right")) - 1, X.indices[first]

@@ -16,7 +16,14 @@ from mercer._runtime.levels import FOLDER, LEVELS, is_supported_platform
 #: Lists the object files that the libraries were linked from.
 _CONTENTS = FOLDER / "contents.txt"
 #: pip's build environment drops a folder from PYTHONPATH if an editable install has it.
-_COMPILE = "import sys; sys.path.insert(0, sys.argv[1]); from mercer._runtime.objects import main; main(*sys.argv[2:])"
+_COMPILE = """
+import sys
+sys.path.insert(0, sys.argv[1])
+from mercer._runtime import levels
+levels.BUILDING = sys.argv[2]
+from mercer._runtime.objects import main
+main(*sys.argv[2:])
+"""
 
 
 def _object_names() -> dict[str, str]:

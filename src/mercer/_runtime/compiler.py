@@ -1,6 +1,7 @@
 """Decorators that record a function for compilation. Numba is imported only if one is called that is not shipped."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from mercer._runtime import cpu, shipped
@@ -68,6 +69,13 @@ class EntryPoint(CompiledFunction):
         self.__call__: Callable[..., object] = self._first_call
         ENTRY_POINTS[self.name] = self
 
+    @property
+    def _numba_type_(self) -> "Type":
+        """Compiled callers get the declared signatures too, so that no variant of one is compiled for them."""
+        for signature in declared_signatures(self.function):
+            _jit().compile_for(self.as_helper(), signature)
+        return super()._numba_type_
+
     def shipped_code(self) -> Callable[..., object] | None:
         """Return the function as it was built ahead of time, if it was, from this very source."""
         return shipped.load(self.name, self.digest, self._call_conformed)
@@ -96,13 +104,14 @@ class EntryPoint(CompiledFunction):
         return self.__call__(*conform(self.function, arguments)[1])
 
     def _call_through_numba(self, *arguments: object) -> object:
-        if self._dispatcher is not None:
-            try:
-                return self._dispatcher(*arguments)
-            except TypeError:  # no signature that is compiled so far fits
-                pass
+        dispatcher = self._dispatcher or self.dispatcher()
+        with suppress(TypeError):  # nothing that it has taken so far fits
+            return dispatcher(*arguments)
         signature, conformed = conform(self.function, arguments)
-        return _jit().compile_for(self.dispatcher(), signature).entry_point(*conformed)
+        with suppress(TypeError):
+            return dispatcher(*conformed)
+        _jit().admit(dispatcher, signature, conformed)
+        return dispatcher(*conformed)
 
 
 class Intrinsic:

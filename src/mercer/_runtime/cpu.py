@@ -1,33 +1,47 @@
-"""What the compiled code assumes of the processor. The values are tuned for AVX2.
+"""Which level of processor this is, and the sizes and costs that suit each level.
 
-Any processor runs the code correctly. Other values would change its speed, and the order of its sums.
+Any processor runs the code of any level that it has correctly. Other sizes would change its speed, and the order of its
+sums. Costs only steer choices, and are fixed so that those repeat.
 """
 
 import os
+from typing import NamedTuple
 
 from numpy._core._multiarray_umath import __cpu_features__
 
-from mercer._runtime.levels import LEVELS
+from mercer._runtime import levels
 
 #: The levels that this processor and its operating system can run, from the lowest.
-RUNNABLE = [level for level, (_, features) in LEVELS.items() if all(map(__cpu_features__.get, features))]
-_CHOICE = os.environ.get("MERCER_MACHINE_CODE") or RUNNABLE[-1]
-if _CHOICE not in (*RUNNABLE, "jit"):
+RUNNABLE = [level for level, (_, features) in levels.LEVELS.items() if all(map(__cpu_features__.get, features))]
+_CHOICE = levels.BUILDING or os.environ.get("MERCER_MACHINE_CODE") or RUNNABLE[-1]
+if _CHOICE not in (*RUNNABLE, "jit", levels.BUILDING):
     raise ValueError(f"MERCER_MACHINE_CODE is {_CHOICE!r}, but here it must be {', '.join(RUNNABLE)} or jit.")
 MAY_USE_SHIPPED = _CHOICE != "jit"
 #: The level whose code, and whose variants of the source, are used.
 LEVEL = _CHOICE if MAY_USE_SHIPPED else RUNNABLE[-1]
 
-#: The bytes in a vector, and in a cache line. Two AVX2 registers hide latency, and `exp` does not spill.
+#: The bytes in a vector, and in a cache line.
 BYTES = 64
-#: The bytes in a wide vector. Eight AVX2 registers of running sums keep both multiply-add units busy.
-WIDE_BYTES = 256
-#: The columns in a tile. A panel of narrow data and two tiles fit the L1 cache together.
-TILE_DEPTH = 32
-#: The features of a panel that fit the L1 cache.
-PANEL_BAND = 128
+#: The columns in a tile.
+TILE_DEPTH = 96
+#: The features of a dense panel that fit the L2 cache.
+DENSE_BAND = 512
 
-#: Nanoseconds for each non-zero of a float32 dot product in the panel product.
-PANEL_NS_PER_VALUE = 0.06
-#: Nanoseconds for each feature of a float32 dot product in BLAS, and for writing and reading back the result.
-BLAS_NS_PER_FEATURE, BLAS_NS_PER_PRODUCT = 0.024, 1.2
+
+class _Tuning(NamedTuple):
+    """One level's sizes, and its costs in nanoseconds for a float32 value."""
+
+    wide_bytes: int  # eight registers of running sums keep both multiply-add units busy
+    strip_bytes: int  # six times this, and once more, fills the registers
+    band: int  # the features of a sparse panel that fit the L1 cache
+    sparse_term: float  # each non-zero of a sparse product
+    dense_term: float  # each feature of a dense product
+    operation: float  # one addition or multiplication in a formula
+
+
+_TUNINGS = {
+    "portable": _Tuning(256, 32, 96, 0.16, 0.09, 0.12),
+    "avx2": _Tuning(256, 64, 96, 0.05, 0.024, 0.04),
+    "avx512": _Tuning(512, 256, 48, 0.028, 0.014, 0.025),
+}
+WIDE_BYTES, STRIP_BYTES, PANEL_BAND, SPARSE_TERM_NS, DENSE_TERM_NS, OPERATION_NS = _TUNINGS[LEVEL]

@@ -6,20 +6,24 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils, imputils
 from numba.core.base import BaseContext
 from numba.core.datamodel import DataModelManager
 from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from mercer._runtime.cpu import BYTES, WIDE_BYTES
+from mercer._runtime.cpu import BYTES, LEVEL, STRIP_BYTES, WIDE_BYTES
 
 #: What defines an intrinsic for given argument types: its signature and its code generator.
 _Definition: TypeAlias = tuple[Signature, Callable[..., "ir.Value | None"]]
 
 _FUSE = ("contract",)
 _INT32 = ir.IntType(32)
+#: Numba may have been told to compile for an older processor.
+_HAS_AVX512 = (
+    LEVEL == "avx512" and config.CPU_NAME in (None, "x86-64-v4") and not config.CPU_FEATURES and config.ENABLE_AVX
+)
 
 
 class _Vector(types.Type):
@@ -116,6 +120,7 @@ def _loader(size: int) -> Callable[..., object]:
 
 load = _loader(BYTES)
 load_wide = _loader(WIDE_BYTES)
+load_strip = _loader(STRIP_BYTES)
 
 
 @intrinsic
@@ -154,15 +159,45 @@ def transpose(
             offsets = (builder.add(start, builder.mul(values[3], start.type(k))) for k in range(8))
             return [_address(context, builder, signature, (values[0], offset), vector) for offset in offsets]
 
-        rows = [builder.load(address, align=1) for address in addresses(values[1])]
-        for size in (1, 2, 4):  # swap the off-diagonal parts of ever larger squares
-            low = [k + 8 - size if k & size else k for k in range(8)]
-            picks = [ir.Constant(ir.VectorType(_INT32, 8), [k + shift for k in low]) for shift in (0, size)]
-            rows = [builder.shuffle_vector(rows[k & ~size], rows[k | size], picks[bool(k & size)]) for k in range(8)]
-        for row, address in zip(rows, addresses(values[2]), strict=True):
-            builder.store(row, address, align=1)
+        _transpose(builder, addresses(values[1]), addresses(values[2]))
 
     return (types.none(array, types.intp, types.intp, types.intp), generate) if array.mutable else None
+
+
+@intrinsic
+def transpose_rows(
+    typing: Context,
+    source: types.Array,
+    starts: types.Array,
+    offset: types.Integer,
+    array: types.Array,
+    target: types.Integer,
+    stride: types.Integer,
+) -> _Definition | None:
+    def generate(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]) -> None:
+        given, firsts, out = (
+            context.make_array(signature.args[k])(context, builder, values[k]).data for k in (0, 1, 3)
+        )
+        steps, line = (
+            [values[2].type(k) for k in range(8)],
+            context.get_value_type(_Vector(array.dtype, 8)).as_pointer(),
+        )
+        sources = (builder.gep(given, [builder.add(builder.load(builder.gep(firsts, [k])), values[2])]) for k in steps)
+        targets = (builder.gep(out, [builder.add(values[4], builder.mul(values[5], k))]) for k in steps)
+        _transpose(builder, *([builder.bitcast(address, line) for address in side] for side in (sources, targets)))
+
+    is_right = array.mutable and array.dtype == source.dtype and starts.dtype == types.intp
+    return (types.none(source, starts, types.intp, array, types.intp, types.intp), generate) if is_right else None
+
+
+def _transpose(builder: ir.IRBuilder, sources: list[ir.Value], targets: list[ir.Value]) -> None:
+    rows = [builder.load(address, align=1) for address in sources]
+    for size in (1, 2, 4):  # swap the off-diagonal parts of ever larger squares
+        low = [k + 8 - size if k & size else k for k in range(8)]
+        picks = [ir.Constant(ir.VectorType(_INT32, 8), [k + shift for k in low]) for shift in (0, size)]
+        rows = [builder.shuffle_vector(rows[k & ~size], rows[k | size], picks[bool(k & size)]) for k in range(8)]
+    for row, address in zip(rows, targets, strict=True):
+        builder.store(row, address, align=1)
 
 
 @intrinsic
@@ -194,6 +229,16 @@ def as_rows(typing: Context, array: types.Array, height: types.Integer, width: t
         return imputils.impl_ret_borrowed(context, builder, matrix, rows._getvalue())
 
     return matrix(array, types.intp, types.intp), generate
+
+
+@intrinsic
+def read_only(typing: Context, array: types.Array) -> _Definition:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]
+    ) -> ir.Value:
+        return imputils.impl_ret_borrowed(context, builder, signature.return_type, values[0])
+
+    return array.copy(readonly=True)(array), generate
 
 
 @intrinsic
@@ -237,14 +282,33 @@ def _pairwise(emit: Callable[..., ir.Value]) -> Callable[..., object]:
     return intrinsic(lambda typing, vector, other: (vector(vector, other), _lowering(emit)))
 
 
+def _lanes_of(builder: ir.IRBuilder, vector: ir.Value, start: int, count: int) -> ir.Value:
+    picks = ir.Constant(ir.VectorType(_INT32, count), list(range(start, start + count)))
+    return builder.shuffle_vector(vector, vector, picks)
+
+
+def _folded(builder: ir.IRBuilder, combine: Callable[..., ir.Value], vector: ir.Value, count: int) -> ir.Value:
+    while (half := vector.type.count // 2) >= count:
+        vector = combine(builder, _lanes_of(builder, vector, 0, half), _lanes_of(builder, vector, half, half))
+    return vector
+
+
 def _reduction(combine: Callable[..., ir.Value]) -> Callable[..., object]:
     def emit(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
-        while (half := vector.type.count // 2) > 0:
-            picks = (ir.Constant(ir.VectorType(_INT32, half), list(range(s, s + half))) for s in (0, half))
-            vector = combine(builder, *(builder.shuffle_vector(vector, vector, pick) for pick in picks))
-        return builder.extract_element(vector, _INT32(0))
+        return builder.extract_element(_folded(builder, combine, vector, 1), _INT32(0))
 
     return intrinsic(lambda typing, vector: (vector.dtype(vector), _lowering(emit)))
+
+
+@intrinsic
+def any_below(typing: Context, vector: _Vector, limit: types.Type) -> _Definition:
+    count = WIDE_BYTES // vector.dtype.bitwidth  # the lanes of an eighth of a wide vector, which is one register
+
+    def emit(builder: ir.IRBuilder, x: ir.Value, limits: ir.Value) -> ir.Value:
+        mask = builder.fcmp_ordered("<", _folded(builder, _smaller, x, count), _lanes_of(builder, limits, 0, count))
+        return builder.icmp_unsigned("!=", builder.bitcast(mask, ir.IntType(count)), ir.IntType(count)(0))
+
+    return types.boolean(vector, limit), _lowering(emit)
 
 
 #: The minimax polynomial for 2^r on [-1/2, 1/2] that is 1 at 0. Its relative error is 9e-8.
@@ -255,18 +319,25 @@ def _fused(builder: ir.IRBuilder, like: ir.Value, *operands: ir.Value | float) -
     return _call(builder, "fmuladd", *(_constant(like, v) if isinstance(v, float) else v for v in operands))
 
 
-def _polynomial(builder: ir.IRBuilder, x: ir.Value, terms: list[ir.Value | float]) -> ir.Value:
-    """Use Estrin's scheme, since Horner's would wait for each step before the next."""
-    while len(terms) > 1:
-        terms = [_fused(builder, x, b, x, a) for a, b in zip(terms[::2], terms[1::2], strict=False)] + terms[
-            len(terms) // 2 * 2 :
-        ]
-        x = builder.fmul(x, x)
-    return terms[0]
+def _polynomial(builder: ir.IRBuilder, x: ir.Value, terms: Sequence[float]) -> ir.Value:
+    result = _constant(x, terms[-1])
+    for term in terms[-2::-1]:
+        result = _fused(builder, x, result, x, term)
+    return result
 
 
-def _exp(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
-    """Write exp(x) as 2^n times a polynomial in what is left, and make 2^n from its exponent bits.
+def _avx512(builder: ir.IRBuilder, name: str, x: ir.Value, other: ir.Value) -> ir.Value:
+    """Call an instruction on all the lanes of one register."""
+    kind = "ps" if x.type.element == ir.FloatType() else "pd"
+    operands = [x, other, x, ir.IntType(x.type.count)(-1), _INT32(4)]
+    signature = ir.FunctionType(x.type, [operand.type for operand in operands])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, signature, f"llvm.x86.avx512.mask.{name}.{kind}.512"), operands
+    )
+
+
+def _exp_of_vector(builder: ir.IRBuilder, x: ir.Value, scale: ir.Value, shift: ir.Value) -> ir.Value:
+    """Write exp(scale * x + shift) as 2^n times a polynomial in what is left.
 
     Results stay out of the subnormal range, where arithmetic is slow: float64's become 0, and
     float32's, which are only ever approximations, stop at 6e-27. NaN stays NaN.
@@ -275,24 +346,42 @@ def _exp(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
     bits, mantissa, bias = (32, 23, 127) if single else (64, 52, 1023)
     rounder = 1.5 * 2.0**mantissa + bias  # adding it leaves n + bias in the low bits
     if single:
-        power = builder.fmul(x, _constant(x, 1 / math.log(2)))
-        power = _smaller(builder, _larger(builder, power, _constant(x, -87)), _constant(x, 128))
+        scale, shift = (builder.fmul(factor, _constant(x, 1 / math.log(2))) for factor in (scale, shift))
+        power = _larger(builder, _fused(builder, x, x, scale, shift), _constant(x, -87))
+        if _HAS_AVX512:
+            rest = _avx512(builder, "reduce", power, _INT32(8))  # what rounding to the nearest whole number leaves
+            return _avx512(builder, "scalef", _polynomial(builder, rest, _POWER_OF_TWO), builder.fsub(power, rest))
+        power = _smaller(builder, power, _constant(x, 128))
         shifted = builder.fadd(power, _constant(x, rounder))
-        series = _polynomial(
-            builder, builder.fsub(power, builder.fsub(shifted, _constant(x, rounder))), list(_POWER_OF_TWO)
-        )
+        series = _polynomial(builder, builder.fsub(power, builder.fsub(shifted, _constant(x, rounder))), _POWER_OF_TWO)
     else:
-        capped = _smaller(builder, x, _constant(x, 709.5))
+        x = _fused(builder, x, x, scale, shift)
+        capped = _larger(builder, _smaller(builder, x, _constant(x, 709.5)), _constant(x, -661))
         shifted = _fused(builder, x, capped, 1 / math.log(2), rounder)
         rest = _fused(builder, x, builder.fsub(shifted, _constant(x, rounder)), -math.log(2), capped)
-        series = _fused(
-            builder, x, rest, _polynomial(builder, rest, [1 / math.factorial(k) for k in range(1, 14)]), 1.0
-        )
+        series = _polynomial(builder, rest, [1 / math.factorial(k) for k in range(14)])
     exponent = builder.bitcast(shifted, ir.VectorType(ir.IntType(bits), x.type.count))
     result = builder.fmul(series, builder.bitcast(builder.shl(exponent, _constant(exponent, mantissa)), x.type))
     return (
         result if single else builder.select(builder.fcmp_ordered("<", x, _constant(x, -660)), _constant(x, 0), result)
     )
+
+
+@intrinsic
+def exp(typing: Context, vector: _Vector, scale: types.Type, shift: types.Type) -> _Definition:
+    step = BYTES * 8 // vector.dtype.bitwidth
+
+    def emit(builder: ir.IRBuilder, x: ir.Value, *factors: ir.Value) -> ir.Value:
+        factors = tuple(_lanes_of(builder, factor, 0, step) for factor in factors)
+        parts = [
+            _exp_of_vector(builder, _lanes_of(builder, x, at, step), *factors) for at in range(0, vector.count, step)
+        ]
+        while len(parts) > 1:
+            both = ir.Constant(ir.VectorType(_INT32, count := 2 * parts[0].type.count), list(range(count)))
+            parts = [builder.shuffle_vector(a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        return parts[0]
+
+    return vector(vector, scale, shift), _lowering(emit)
 
 
 maximum = _pairwise(_larger)
@@ -301,5 +390,4 @@ largest = _reduction(_larger)
 smallest = _reduction(_smaller)
 sqrt = _elementwise(lambda builder, x: _call(builder, "sqrt", x))
 absolute = _elementwise(lambda builder, x: _call(builder, "fabs", x))
-exp = _elementwise(_exp)
 total = _reduction(lambda builder, a, b: builder.fadd(a, b))

@@ -82,19 +82,34 @@ class _EntryDispatcher(_Dispatcher):
         with event.install_listener("numba:compile", _Announcement()):
             return super().compile(signature)
 
-    def _compile_for_args(self, *arguments: object, **keywords: object) -> NoReturn:
+    def _search_new_conversions(self, *arguments: object, **keywords: object) -> None:
+        """Do nothing, where Numba would spend milliseconds on arguments that do not fit."""
+
+    def _explain_matching_error(self, *arguments: object, **keywords: object) -> NoReturn:
         raise TypeError
+
+    _compile_for_args = _explain_matching_error
+
+
+def admit(dispatcher: Any, signature: Signature, arguments: tuple[object, ...]) -> None:
+    """Let a dispatcher take arguments like these, which fit a signature but may be writeable where it only reads."""
+    compiled, kinds = compile_for(dispatcher, signature), tuple(map(dispatcher.typeof_pyval, arguments))
+    with LOCK:
+        admitted = vars(dispatcher).setdefault("admitted", set())
+        if kinds not in admitted and kinds not in dispatcher.overloads:
+            admitted.add(kinds)
+            dispatcher._insert([kind._code for kind in kinds], compiled.entry_point, False)
 
 
 def compile_for(dispatcher: Any, signature: Signature) -> CompileResult:
-    """Compile a function for some arguments, or load it from the disk cache."""
+    """Compile a function for some arguments, or load it from the disk cache. It then compiles for no others itself."""
     kinds = tuple(map(_numba_type, signature))
     with LOCK:
         dispatcher._can_compile = True
         try:
             dispatcher.compile(kinds)
         finally:
-            dispatcher._can_compile = not isinstance(dispatcher, _EntryDispatcher)
+            dispatcher._can_compile = False
     return dispatcher.overloads[kinds]
 
 

@@ -10,6 +10,8 @@ LEVELS = {
     "avx2": ("x86-64-v3", ("AVX2", "FMA3", "F16C")),
     "avx512": ("x86-64-v4", ("AVX2", "FMA3", "F16C", "AVX512_SKX")),
 }
+#: The level that this process compiles for, if it is one of the build's. The machine need not be able to run it.
+BUILDING: str | None = None
 FOLDER = Path(__file__).with_name("machine_code")
 
 

@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mercer._runtime import cpu, shipped
+from mercer._runtime import shipped
 from mercer._runtime.compiler import ENTRY_POINTS, EntryPoint
 from mercer._runtime.levels import LEVELS
 from mercer._runtime.signatures import declared_signatures
@@ -103,7 +103,6 @@ def _hide_all_but(module: "ModuleRef", exported: set[str]) -> None:
 def main(level: str, *jobs: str) -> None:
     """Write an object file for each job, of the form `module=path`."""
     os.environ.update(NUMBA_CPU_NAME=LEVELS[level][0], NUMBA_CPU_FEATURES="", NUMBA_DISABLE_INTEL_SVML="1")
-    cpu.LEVEL = level
     for module, _, path in (job.partition("=") for job in jobs):
         importlib.import_module(module)
         entries = {name: entry for name, entry in ENTRY_POINTS.items() if entry.__module__ == module}

@@ -8,6 +8,9 @@ from typing import Any, cast
 
 import numpy as np
 
+#: Python's own types come first, since the test for an abstract class is slow.
+_REAL, _INTEGRAL = (float, int, Real), (int, Integral)
+
 
 class ParameterError(ValueError, TypeError):
     """A bad parameter. It is of both kinds, like scikit-learn's, so that either can catch it."""
@@ -31,12 +34,12 @@ class Rule:
 
 def number(words: str, test: Callable[[float], bool]) -> Rule:
     """Accept the real numbers that pass a test."""
-    return Rule(words, lambda value: isinstance(value, Real) and test(cast(float, value)))
+    return Rule(words, lambda value: isinstance(value, _REAL) and test(cast(float, value)))
 
 
 def integer(least: int) -> Rule:
     """Accept integers from `least` up."""
-    return Rule(f"an integer of at least {least}", lambda value: isinstance(value, Integral) and int(value) >= least)
+    return Rule(f"an integer of at least {least}", lambda value: isinstance(value, _INTEGRAL) and int(value) >= least)
 
 
 def list_of(rule: Rule) -> Rule:

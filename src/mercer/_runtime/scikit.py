@@ -6,7 +6,7 @@ Importing scikit-learn takes over a second and loads pandas. Plain arrays and th
 import numpy as np
 
 from mercer._runtime.deferred import sp
-from mercer._runtime.types import ArrayLike, Floats, Matrix
+from mercer._runtime.types import ArrayLike, Matrix
 
 
 def convergence_warning() -> type[Warning]:
@@ -28,20 +28,6 @@ def as_float_matrix(X: ArrayLike, name: str, allow_empty: bool) -> Matrix:
         ensure_min_samples=0 if allow_empty else 1,
         input_name=name,
     )
-
-
-def manhattan_distances(X: Matrix, Z: Matrix) -> Floats:
-    """Return the matrix of sums of |x - z|. Sparse rows must have 32-bit indices."""
-    from sklearn.metrics import pairwise
-
-    return pairwise.manhattan_distances(X, Z)
-
-
-def chi_squared_distances(X: Floats, Z: Floats) -> Floats:
-    """Return the matrix of sums of (x - z)^2 / (x + z)."""
-    from sklearn.metrics import pairwise
-
-    return -pairwise.additive_chi2_kernel(X, Z)
 
 
 def unit_rows(X: Matrix) -> Matrix:

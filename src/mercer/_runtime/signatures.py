@@ -37,9 +37,14 @@ ArgumentType: TypeAlias = ArrayType | TupleType | type
 Signature: TypeAlias = tuple[ArgumentType, ...]
 
 Out: TypeAlias = Annotated[T, "written"]
+#: A named tuple whose `Reals` have one precision alone.
+InFloat32: TypeAlias = Annotated[T, "float32"]
+InFloat64: TypeAlias = Annotated[T, "float64"]
 Doubles: TypeAlias = Annotated[Floats, ArrayType("float64", 1)]
 Doubles2D: TypeAlias = Annotated[Floats, ArrayType("float64", 2)]
 Doubles3D: TypeAlias = Annotated[Floats, ArrayType("float64", 3)]
+Singles: TypeAlias = Annotated[Floats, ArrayType("float32", 1)]
+Singles2D: TypeAlias = Annotated[Floats, ArrayType("float32", 2)]
 Reals: TypeAlias = Annotated[Floats, ArrayType(_PRECISIONS[0], 1)]
 Reals2D: TypeAlias = Annotated[Floats, ArrayType(_PRECISIONS[0], 2)]
 OtherReals2D: TypeAlias = Annotated[Floats, ArrayType(_PRECISIONS[1], 2)]
@@ -50,6 +55,7 @@ Int32s: TypeAlias = Annotated[Index, ArrayType("int32", 1)]
 UInt32s: TypeAlias = Annotated[Index, ArrayType("uint32", 1)]
 Bytes: TypeAlias = Annotated[Index, ArrayType("uint8", 1)]
 Bools: TypeAlias = Annotated[Flags, ArrayType("bool", 1)]
+Bools2D: TypeAlias = Annotated[Flags, ArrayType("bool", 2)]
 
 
 @functools.cache
@@ -64,11 +70,12 @@ def _types(owner: Callable[..., object], precisions: dict[str, str]) -> Signatur
     for name, hint in get_type_hints(owner, include_extras=True).items():
         if name == "return":
             continue
+        marks = getattr(hint, "__metadata__", ())
         if hint in (int, float, bool):
             types.append(hint)
-        elif hasattr(hint, "_fields"):
-            types.append(TupleType(hint, _types(hint, precisions)))
-        elif marks := getattr(hint, "__metadata__", None):
+        elif hasattr(cls := getattr(hint, "__origin__", hint), "_fields"):
+            types.append(TupleType(cls, _types(cls, dict.fromkeys(precisions, marks[0]) if marks else precisions)))
+        elif marks:
             types.append(ArrayType(precisions.get(marks[0].dtype, marks[0].dtype), marks[0].ndim, "written" in marks))
         else:
             raise TypeError(f"{name} of {owner.__name__} must be annotated with a type from {__name__}.")

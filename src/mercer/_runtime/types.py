@@ -35,4 +35,5 @@ ArrayLike: TypeAlias = NumpyInput | Shaped | Samples | Sequence[object]
 Path: TypeAlias = str | PathLike[str]
 #: A path or an open file.
 File: TypeAlias = Path | IO[Any]
-Seed: TypeAlias = int | np.random.RandomState | None
+#: It is in quotes so that `numpy.random`, which is slow to import, is not.
+Seed: TypeAlias = "int | np.random.RandomState | None"

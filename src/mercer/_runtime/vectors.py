@@ -17,16 +17,22 @@ from mercer._runtime.types import Floats
 load = Intrinsic("load")
 #: `(array, offset)`. Read a vector of `WIDE_BYTES` bytes.
 load_wide = Intrinsic("load_wide")
+#: `(array, offset)`. Read a vector of `STRIP_BYTES` bytes.
+load_strip = Intrinsic("load_strip")
 #: `(array, offset, vector)`. Write a vector into an array of the same precision.
 store = Intrinsic("store")
 #: `(array, offset, vector, weight)`. Add `weight * vector` to a float64 array, in float64.
 accumulate = Intrinsic("accumulate")
 #: `(array, source, target, stride)`. Copy an 8 x 8 tile, whose rows are `stride` apart, transposed.
 transpose = Intrinsic("transpose")
+#: `(source, starts, offset, array, target, stride)`. The same for a tile whose rows are at `starts[:8] + offset`.
+transpose_rows = Intrinsic("transpose_rows")
 #: `(array, offset)`. Start loading an element's cache line. An offset past the end is harmless.
 prefetch = Intrinsic("prefetch")
 #: `(array, height, width)`. View the start of a flat array as a matrix. `reshape` would need Numba at run time.
 as_rows = Intrinsic("as_rows")
+#: `(array)`. The same array, typed as a named tuple's field that is not `Out` must be.
+read_only = Intrinsic("read_only")
 #: `(array)`. The number of elements that `load` reads from this array, as a constant.
 lanes = Intrinsic("lanes")
 #: `(vector, value)`. A vector with `value` in every lane.
@@ -41,7 +47,10 @@ minimum = Intrinsic("minimum")
 #: `(vector)`. Lane by lane.
 sqrt = Intrinsic("sqrt")
 absolute = Intrinsic("absolute")
+#: `(vector, scale, shift)`. exp(scale * vector + shift).
 exp = Intrinsic("exp")
+#: `(vector, limit)`. Whether any lane is less than a scalar.
+any_below = Intrinsic("any_below")
 #: `(vector)`. Reduce the lanes to a scalar.
 largest = Intrinsic("largest")
 smallest = Intrinsic("smallest")

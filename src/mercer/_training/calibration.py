@@ -1,5 +1,7 @@
 """Fit each output's sigmoid on scores of rows that were held out (Platt, 1999)."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 import numpy as np

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from mercer._gram.base import Gram
+from mercer._points.entries import Entries
 from mercer._points.validation import times_columns, to_dense
 from mercer._runtime.deferred import sp, special
 from mercer._runtime.types import Array, Flags, Floats, Index, Matrix, Samples
@@ -16,11 +17,13 @@ from mercer.kernels import Kernel
 from mercer.rkhs._function import AmbiguityTest, Function
 
 
-def coefficient_table(rows: Index, outputs: Index, coef: Floats, shape: tuple[int, int]) -> Matrix:
-    """Add up coefficients by row and output, as a model's function has them: a vector for one output, else CSR."""
+def coefficient_table(entries: Entries, shape: tuple[int, int]) -> Matrix:
+    """Lay out coefficients, by row and output, as a model's function has them: a vector for one output, else CSR."""
     if shape[1] == 1:
-        return np.bincount(rows, coef, shape[0]).astype(np.float64, copy=False)
-    return sp.csr_array((coef, (rows, outputs)), shape)
+        return np.bincount(entries.rows, entries.values, shape[0]).astype(np.float64, copy=False)
+    entries = entries.take((entries.rows * shape[1] + entries.columns).argsort())
+    kind = np.int32 if max(*shape, len(entries.rows)) < 2**31 else np.int64
+    return sp.csr_array((entries.values, entries.columns.astype(kind), entries.starts(shape[0]).astype(kind)), shape)
 
 
 @dataclass

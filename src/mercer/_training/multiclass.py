@@ -119,7 +119,8 @@ class OneVsOne(Scheme):
 
     def __init__(self, has_weight: Flags, tie_order: Index | None = None) -> None:
         super().__init__(has_weight, tie_order)
-        self.first, self.second = np.triu_indices(len(has_weight), 1)
+        classes = np.arange(len(has_weight))
+        self.first, self.second = map(np.ascontiguousarray, (classes[:, None] < classes).nonzero())
         self.contested = has_weight[self.first] & has_weight[self.second]
 
     def parts(self, members: list[Index]) -> list[Index]:
@@ -135,7 +136,7 @@ class OneVsOne(Scheme):
             (np.concatenate([members[a], members[b]]), np.concatenate([plus[a], minus[b]]))
             if contested
             else float(self.has_weight[a]) - float(self.has_weight[b])
-            for a, b, contested in zip(self.first, self.second, self.contested, strict=True)
+            for a, b, contested in zip(self.first.tolist(), self.second.tolist(), self.contested.tolist(), strict=True)
         ]
 
     def name(self, output: int, classes: list[object]) -> str:

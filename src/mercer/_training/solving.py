@@ -1,5 +1,6 @@
 """One fit's kernel matrix, and the solving of its duals on it."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
@@ -8,7 +9,8 @@ import numpy as np
 
 from mercer._devices import to_device
 from mercer._gram.base import Gram, TrainingGram
-from mercer._gram.plan import plan_gram
+from mercer._gram.plan import LEAST_FLOAT32_TOL, plan_gram
+from mercer._gram.staged import Stages
 from mercer._runtime.threads import for_each, free_threads
 from mercer._runtime.types import Floats, Index, Samples
 from mercer._solvers.dual.batch import solve_batch
@@ -24,10 +26,8 @@ from mercer.kernels import Kernel, Linear
 Starts: TypeAlias = Sequence[Solution | Start | None]
 
 # These thresholds affect only speed, but for the first, which takes a small fit beyond its tolerance.
-#: Fits of at most this many rows in all end with a Newton step, which then costs next to nothing.
+#: Fits of at most this many rows in all are polished to the optimum itself, which then costs little.
 _POLISHED_ROWS = 1000
-#: The batch solver repays its compilation from this many problems, or in a search from this many rows in all.
-_BATCH_PROBLEMS, _BATCH_ROWS = 10, 2000
 #: A problem of at most this many rows cannot keep the threads busy by itself.
 _ONE_THREAD_ROWS = 4000
 #: Nanoseconds for a problem's kernel values. Under it the time goes to Python, where threads only take turns.
@@ -54,12 +54,15 @@ class Solver:
         return solve(training.working, problem, training.limits, coef, callback, steps=start.steps if start else 0)
 
     def solve_easy(self, training: "Training", problems: list[Problem], starts: Starts) -> Starts:
-        """Replace starts by solutions or by better starts, where there are many problems to solve in all."""
-        is_large_search = training.is_shared and sum(len(problem.rows) for problem in problems) >= _BATCH_ROWS
-        if not (is_large_search or len(problems) >= _BATCH_PROBLEMS):
-            return starts
-        unsolved = {number: start for number, start in enumerate(starts) if not isinstance(start, Solution)}
-        results = solve_batch(training.working, [problems[n] for n in unsolved], [*unsolved.values()], training.limits)
+        """Replace starts by solutions or by better starts, where compiled code can do so alone."""
+        gram = training.working
+        most = math.inf if gram.stored() else 0 if gram.costly or gram.cost.is_linear else _ONE_THREAD_ROWS
+        unsolved = {
+            number: start
+            for number, start in enumerate(starts)
+            if not isinstance(start, Solution) and len(problems[number].rows) <= most
+        }
+        results = solve_batch(gram, [problems[number] for number in unsolved], [*unsolved.values()], training.limits)
         reached = dict(zip(unsolved, results, strict=True))
         return [reached.get(number, start) for number, start in enumerate(starts)]
 
@@ -82,59 +85,85 @@ class Training(TrainingRows):
     solver: Solver
     working: Gram
     limits: Limits
-    is_shared: bool
+    stages: Stages | None = None
 
     @classmethod
     def plan(
         cls, rows: TrainingRows, solver: Solver, sizes: list[int], parts: list[Index], stored: Gram | None = None
     ) -> Self:
         """Prepare for problems of these sizes, whose rows are unions of `parts`, unless the matrix is `stored`."""
-        options, working = rows.options, stored
-        polish = sum(sizes) <= _POLISHED_ROWS and stored is None
+        options, working, stages = rows.options, stored, None
+        polish, cache_bytes = sum(sizes) <= _POLISHED_ROWS and stored is None, options.cache_bytes
         if working is None:
             is_linear = isinstance(rows.kernel, Linear) and max(sizes) >= LEAST_ROWS  # and so cheap in float64 too
             tol = options.tol if solver.takes_float32 and not (polish or is_linear) else 0.0
-            working = plan_gram(to_device(rows.gram, options.device), sizes, parts, options.cache_bytes, tol)
-        spare_bytes = (options.cache_bytes - working.cost.n_bytes) / (
-            min(free_threads(), len(sizes)) if sizes[1:] else 1
-        )
+            gram = to_device(rows.gram, options.device)
+            if not polish and (stages := Stages.plan(gram, parts, cache_bytes, tol >= LEAST_FLOAT32_TOL)):
+                cache_bytes, sizes = cache_bytes - stages.n_bytes, stages.other_sizes(parts)
+            working = plan_gram(gram, sizes, parts, cache_bytes, tol) if sizes else gram
+        spare_bytes = (cache_bytes - working.cost.n_bytes) / (free_threads() if len(sizes) != 1 else 1)
         limits = replace(options.limits, spare_bytes=spare_bytes, polish=polish)
-        return cls(rows.X, rows.order, rows.kernel, rows.gram, options, solver, working, limits, stored is not None)
+        return cls(rows.X, rows.order, rows.kernel, rows.gram, options, solver, working, limits, stages)
 
-    def each(self, work: Callable[[int], object], sizes: list[int], in_order: bool = False) -> None:
-        """Call `work` for each problem: side by side, or in turn with the threads inside each."""
-        many = max(sizes) <= _ONE_THREAD_ROWS or len(sizes) >= 2 * free_threads()
-        heavy = np.mean(sizes) ** 2 * self.working.cost.nanoseconds > _WORTH_A_THREAD
-        if self.working.cost.thread_safe and many and heavy and not in_order:
-            largest_first = np.argsort(-np.array(sizes), kind="stable").tolist()
-            for_each(lambda task: work(largest_first[task]), len(sizes))
-        else:
-            for_each(work, len(sizes), 0)
+    def in_stages(self, rows: list[Index], work: Callable[[Self, list[int]], None]) -> None:
+        """Call `work` with the numbers of some of the problems that have these rows, and a training that suits them."""
+        others = list(range(len(rows)))
+        if self.stages:
+            staged, others = self.stages.sort(rows)
+            self.stages.run(staged, lambda gram, numbers: work(replace(self, working=gram, stages=None), numbers))
+        if others:
+            work(self, others)
+
+    def each(self, work: Callable[[int], object], sizes: dict[int, int], in_order: bool = False) -> None:
+        """Call `work` for each problem in `sizes`: side by side, or in turn with the threads inside each."""
+        numbers, is_parallel = list(sizes), len(sizes) > 1 and self.working.cost.thread_safe and not in_order
+        if is_parallel:
+            many = max(sizes.values()) <= _ONE_THREAD_ROWS or len(sizes) >= 2 * free_threads()
+            is_parallel = (
+                many and (sum(sizes.values()) / len(sizes)) ** 2 * self.working.cost.nanoseconds > _WORTH_A_THREAD
+            )
+        if is_parallel:
+            numbers.sort(key=lambda number: -sizes[number])
+        for_each(lambda task: work(numbers[task]), len(numbers), np.inf if is_parallel else 0)
 
     def solve(self, problem: Problem, start: Floats) -> Solution:
         """Solve a further problem on the same rows, from near these coefficients."""
-        return self.solver.solve(self, problem, Start(start), None)
+        (reached,) = self.solver.solve_easy(self, [problem], [Start(start)])
+        return reached if isinstance(reached, Solution) else self.solver.solve(self, problem, reached, None)
 
     def solve_all(
         self, problems: list[Problem], starts: Starts, callbacks: SolverCallbacks[M] | None = None
     ) -> list[Solution]:
         """Solve every problem. A `NoMarginError` names the number of the one that has none."""
-        solutions: dict[int, Solution] = {}
+        solutions, in_order = dict[int, Solution](), bool(callbacks and callbacks.monitor.wants_snapshots)
 
-        def work(number: int) -> None:
-            start, callback = starts[number], callbacks.callback(number) if callbacks else None
-            try:
-                solutions[number] = (
-                    start if isinstance(start, Solution) else self.solver.solve(self, problems[number], start, callback)
-                )
-            except NoMarginError:
-                raise NoMarginError(number) from None
+        def keep(number: int, solution: Solution) -> None:
+            solutions[number] = solution
             if callbacks:
-                callbacks.on_problem_end(number, solutions[number])
+                callbacks.on_problem_end(number, solution)
 
-        in_order = bool(callbacks and callbacks.monitor.wants_snapshots)
-        if not (in_order or self.limits.polish):
-            starts = self.solver.solve_easy(self, problems, starts)
-        sizes = [len(p.rows) * (not isinstance(start, Solution)) for p, start in zip(problems, starts, strict=True)]
-        self.each(work, sizes, in_order)
+        def solve_some(training: Self, numbers: list[int]) -> None:
+            given: Starts = [starts[number] for number in numbers]
+            if not in_order:
+                given = self.solver.solve_easy(training, [problems[number] for number in numbers], given)
+            left: dict[int, Start | None] = {}
+            for number, start in zip(numbers, given, strict=True):
+                if isinstance(start, Solution):
+                    keep(number, start)
+                else:
+                    left[number] = start
+
+            def work(number: int) -> None:
+                callback = callbacks.callback(number) if callbacks else None
+                try:
+                    keep(number, self.solver.solve(training, problems[number], left[number], callback))
+                except NoMarginError:
+                    raise NoMarginError(number) from None
+
+            training.each(work, {number: len(problems[number].rows) for number in left}, in_order)
+
+        if in_order:
+            solve_some(self, list(range(len(problems))))
+        else:
+            self.in_stages([problem.rows for problem in problems], solve_some)
         return [solutions[number] for number in range(len(problems))]

@@ -28,6 +28,7 @@ from mercer.kernels._printing import ATOM, POWER, PRODUCT, SUM, show
 
 #: Positions, or the column names of a data frame.
 Columns = int | str | slice | Sequence[int] | Sequence[str] | Array
+_NUMBERS = {int, float, np.float64, type(None)}
 
 
 class Kernel(Parameterized):
@@ -206,14 +207,21 @@ class Kernel(Parameterized):
         if left and right and left != right:
             raise ValueError(f"X has {left[0]} features, but the points it is paired with have {right[0]}.")
 
+    def _program(self) -> Program:
+        """Trace the formula. That of a built-in kernel follows from its numbers alone, and so is kept."""
+        parameters = vars(self)
+        if type(self).__module__.startswith(f"{__package__}.") and set(map(type, parameters.values())) <= _NUMBERS:
+            return _traced(self.__class__, **parameters)  # type: ignore[arg-type]
+        return Program(self._resolved(None, None).formula)
+
     def _gram(self, X: Samples, rows: Index, may_centre: bool = False) -> KernelGram:
         """Return the kernel matrix of these rows. See `ComputedGram` for centring."""
-        return ComputedGram.over(Program(self._resolved(None, None).formula), X, rows, may_centre)
+        return ComputedGram.over(self._program(), X, rows, may_centre)
 
     def _mapped_gram(self, X: Samples, rows: Index, may_centre: bool) -> TrainingGram:
         """Return `_gram` for a solver alone, which lets a large memory map stay where it is."""
         if ArrayBlocks.suits(X, False) and self._is_traced:
-            program = Program(self._resolved(None, None).formula)
+            program = self._program()
             if not program.linear:  # whose shortcuts are worth a copy
                 return MappedGram(ComputedGram.over(program, X, rows, may_centre, outline=True), X, rows)
         return self._gram(X, rows, may_centre)
@@ -241,6 +249,12 @@ class Kernel(Parameterized):
     def _columns(self, centers: Samples) -> KernelGram:
         """Return a matrix with these centres as its columns, for `cross` to pair with new rows."""
         return self._gram(centers, np.arange(count_rows(centers)), may_centre=True)
+
+
+@functools.lru_cache(64, typed=True)
+def _traced(kind: type[Kernel], **parameters: float | None) -> Program:
+    vars(kernel := object.__new__(kind)).update(parameters)
+    return Program(kernel._resolved(None, None).formula)
 
 
 _KERNEL = Rule("a mercer kernel", lambda value: isinstance(value, Kernel))

@@ -9,17 +9,15 @@ import numpy as np
 from mercer._formula.program import Program
 from mercer._formula.trace import Pairs, Value
 from mercer._gram.base import KernelGram
-from mercer._gram.called import SummedGram
 from mercer._gram.combined import CombinedGram, WhiteGram
 from mercer._gram.computed import ComputedGram
+from mercer._points.metrics import CHI_SQUARED, MANHATTAN
 from mercer._points.validation import check_rows, to_dense
 from mercer._runtime.deferred import special
 from mercer._runtime.parameters import GAMMA, NON_NEGATIVE, POSITIVE, POSITIVE_OR_INFINITE
-from mercer._runtime.scikit import manhattan_distances
 from mercer._runtime.types import ArrayLike, Floats, Index, Matrix, Samples
 from mercer.kernels._base import Kernel
-from mercer.kernels._chi_squared import chi_squared
-from mercer.kernels._gradient import Distances, KernelGradient
+from mercer.kernels._gradient import Distances, KernelGradient, distance_matrix
 from mercer.kernels._namespace import Namespace
 from mercer.kernels._printing import ATOM, POWER, show
 from mercer.kernels._scaled import LENGTH_SCALE, PER_FEATURE, Stationary
@@ -211,10 +209,10 @@ class Laplacian(Stationary):
         return "gamma", 1.0
 
     def _plain_gram(self, X: Matrix, rows: Index, may_centre: bool) -> KernelGram:
-        return SummedGram(lambda x, z: abs(x - z), _manhattan, self._resolved(None, None).gamma, X, rows)
+        return _exponential_gram(MANHATTAN, self._resolved(None, None).gamma, X, rows)
 
     def _plain_gradient(self, X: Matrix, Z: Matrix, weight: Floats) -> KernelGradient:
-        pull, gradient = _exponential_gradient(_manhattan(X, Z), self.gamma, weight)
+        pull, gradient = _exponential_gradient(distance_matrix(X, Z, MANHATTAN), self.gamma, weight)
         gradient.rows, gradient.stretch = rows, stretch = np.empty(X.shape), np.empty(X.shape[1])
         for feature, (x, z) in enumerate(_features(X, Z)):
             terms = pull * np.sign(differences := x - z)
@@ -260,13 +258,10 @@ class ChiSquared(Kernel):
         return rows
 
     def _gram(self, X: Matrix, rows: Index, may_centre: bool = False) -> KernelGram:
-        def term(x: Matrix, z: Matrix) -> Matrix:
-            return (x - z) ** 2 / (x + z + (x == z))  # equal values give 0, even if both are 0
-
-        return SummedGram(term, chi_squared, cast(float, self._resolved(None, None).gamma), X, rows)
+        return _exponential_gram(CHI_SQUARED, cast(float, self._resolved(None, None).gamma), X, rows)
 
     def _gradient(self, X: Matrix, Z: Matrix, weight: Floats, own: Index | None) -> KernelGradient:
-        pull, gradient = _exponential_gradient(chi_squared(X, Z), cast(float, self.gamma), weight)
+        pull, gradient = _exponential_gradient(distance_matrix(X, Z, CHI_SQUARED), cast(float, self.gamma), weight)
         if own is None:
             ratios = (np.divide(x - z, x + z + (x == z)) for x, z in _features(X, Z))
             gradient.rows = np.column_stack([(pull * ratio * (2 - ratio)).sum(axis=1) for ratio in ratios])
@@ -279,12 +274,9 @@ class ChiSquared(Kernel):
         return True
 
 
-def _manhattan(X: Matrix, Z: Matrix) -> Floats:
-    sides = [side.astype(np.float64) for side in (X, Z)]
-    for side in sides:
-        if hasattr(side, "indptr"):  # scikit-learn takes only 32-bit indices, which a block's always fit
-            side.indices, side.indptr = side.indices.astype(np.int32), side.indptr.astype(np.int32)
-    return manhattan_distances(*sides)
+def _exponential_gram(metric: int, gamma: float, X: Matrix, rows: Index) -> KernelGram:
+    program = Program(lambda pairs, xp: xp.exp(-gamma * pairs.squared_distance))
+    return ComputedGram.over(program, X, rows, False, metric=metric)
 
 
 def _exponential_gradient(distances: Floats, gamma: float, weight: Floats) -> tuple[Floats, KernelGradient]:

@@ -12,6 +12,7 @@ from mercer._formula.derivatives import pull_back
 from mercer._formula.program import Program
 from mercer._formula.trace import NAMESPACE, Node, Pairs, Value, as_value
 from mercer._gram.computed import ComputedGram
+from mercer._points.metrics import EUCLIDEAN
 from mercer._points.statistics import column_medians, sample_rows
 from mercer._points.validation import to_dense
 from mercer._runtime.threads import check_cancelled
@@ -46,10 +47,10 @@ class KernelGradient:
         return type(self)(rows, self.parameters | other.parameters)
 
 
-def squared_distances(X: Matrix, Z: Matrix) -> Floats:
-    """Return the matrix of squared distances, with the care that kernel values get."""
+def distance_matrix(X: Matrix, Z: Matrix, metric: int = EUCLIDEAN) -> Floats:
+    """Return the matrix of a metric's distances, with the care that kernel values get. The Euclidean are squared."""
     rows, columns = np.arange(X.shape[0]), np.arange(Z.shape[0])
-    gram = ComputedGram.over(Program(lambda pairs, xp: pairs.squared_distance), X, rows, False)
+    gram = ComputedGram.over(Program(lambda pairs, xp: pairs.squared_distance), X, rows, False, metric=metric)
     return gram.cross(Z, columns).block(columns, rows).T
 
 

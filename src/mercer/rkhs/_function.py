@@ -83,13 +83,27 @@ class Function:
 
     @classmethod
     def _fitted(
-        cls, kernel: Kernel, centers: Samples, coef: Matrix, sums: Floats | None, squared_norms: Floats | None
+        cls,
+        kernel: Kernel,
+        centers: Samples,
+        coef: Matrix,
+        sums: Floats | None,
+        squared_norms: Floats | None,
+        are_own: bool = False,
     ) -> "Function":
         """Return a function with what only its fit knows: each output's exact sum of coefficients, and squared norm.
 
-        The norms are kept only for a precomputed kernel, which has no values to compute them from.
+        The norms are kept only for a precomputed kernel, which has no values to compute them from. If the
+        centres and coefficients `are_own`, they are checked already and nothing else refers to them.
         """
-        function = cls(kernel, centers, coef)
+        if are_own and kernel._is_numeric and type(centers) is np.ndarray:
+            function = cls.__new__(cls)
+            function._kernel, function._centers, function._coef = copy.deepcopy(kernel), centers, coef
+            centers.flags.writeable = False
+            if isinstance(coef, np.ndarray):
+                coef.flags.writeable = False
+        else:
+            function = cls(kernel, centers, coef)
         if sums is not None:
             function._sums = sums
         if squared_norms is not None and not kernel._has_points:

@@ -2,16 +2,14 @@
 
 from abc import ABC, abstractmethod
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from mercer._devices.torch.rows import Rows, upload
 from mercer._gram.base import Gram
-from mercer._gram.called import SummedGram
 from mercer._gram.combined import CombinedGram, NormalizedGram, WhiteGram
 from mercer._gram.computed import ComputedGram
-from mercer._points.products import CANCELLATION
+from mercer._points.metrics import CANCELLATION, EUCLIDEAN, distance_term
 
 
 class Values(ABC):
@@ -37,15 +35,13 @@ def is_portable(gram: Gram) -> bool:
     """Return whether a device can compute any part of a matrix."""
     if isinstance(gram, CombinedGram):
         return gram.is_arithmetic and any(map(is_portable, gram.parts))
-    return is_portable(gram.source) if isinstance(gram, NormalizedGram) else isinstance(gram, ComputedGram | SummedGram)
+    return is_portable(gram.source) if isinstance(gram, NormalizedGram) else isinstance(gram, ComputedGram)
 
 
 def values_of(gram: Gram, device: torch.device) -> Values:
     """Move what a matrix is computed from to a device."""
     if isinstance(gram, ComputedGram):
-        return _Formula(gram, device)
-    if isinstance(gram, SummedGram):
-        return _Summed(gram, device)
+        return (_Formula if gram.formula.metric == EUCLIDEAN else _Summed)(gram, device)
     if isinstance(gram, CombinedGram) and gram.is_arithmetic:
         return _Combined(gram, device)
     if isinstance(gram, NormalizedGram):
@@ -59,7 +55,7 @@ class _Formula(Values):
         self.norms, self.origin_dots = (
             upload(part, device) for part in (gram.arrays[0].norms, gram.arrays[0].origin_dots)
         )
-        self.scratch = int(self.program.code[:, 1].max()) + 5
+        self.scratch = self.program.n_slots + 5
         self.row_size, self.column_size = self.points.length, 2 * self.points.width
 
     def tile(self, rows: Tensor, columns: Tensor) -> Tensor:
@@ -85,8 +81,8 @@ class _Formula(Values):
 class _Summed(Values):
     scratch = 6
 
-    def __init__(self, gram: SummedGram, device: torch.device) -> None:
-        self.gram, self.points = gram, Rows(gram.left[gram.left_rows].astype(np.float64), device)
+    def __init__(self, gram: ComputedGram, device: torch.device) -> None:
+        self.program, self.metric, self.points = gram.program, gram.formula.metric, Rows(gram.left.matrix, device)
         self.row_size = self.column_size = 2 * self.points.width
 
     def tile(self, rows: Tensor, columns: Tensor) -> Tensor:
@@ -94,9 +90,9 @@ class _Summed(Values):
         total = left.new_zeros((len(columns), len(rows)))
         step = max(2**20 // total.numel(), 1)  # small tiles take several features a call
         for x, z in zip(left.split(step), right.split(step), strict=True):
-            terms = self.gram.term(x[:, None, :], z[:, :, None])
+            terms = distance_term(self.metric, x[:, None, :], z[:, :, None])
             total += terms[0] if step == 1 else terms.sum(dim=0)
-        return total.mul_(-self.gram.gamma).exp_()
+        return self.program.run(total.new_zeros, lambda: total, total.new_zeros(()), torch)
 
 
 class _Combined(Values):

@@ -12,7 +12,7 @@ from mercer._points.validation import take_rows
 from mercer._runtime.parameters import ParameterError
 from mercer._runtime.types import Array, Floats, Samples
 from mercer._training.search import Candidate
-from mercer.kernels._gradient import squared_distances
+from mercer.kernels._gradient import distance_matrix
 
 _STEP = 4.0
 #: How many times an axis may grow past its first ends.
@@ -23,7 +23,7 @@ def typical_gamma(X: Samples, weight: Floats) -> float:
     """Return one over the median squared distance between distinct rows."""
     rows = np.flatnonzero(weight)
     sample = take_rows(X, rows[spread_out(len(rows), 300)])
-    distances = squared_distances(sample, sample)
+    distances = distance_matrix(sample, sample)
     return 1 / float(np.median(distances[distances > 0])) if distances.any() else 1.0
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from mercer._gram.base import Gram
 from mercer._runtime.types import Flags, Floats, Index
 from mercer._solvers.dual import selection
+from mercer._solvers.dual.newton import free_places
 from mercer._solvers.dual.problem import Problem, State, is_accurate
 from mercer._solvers.limits import TINY
 
@@ -90,8 +91,10 @@ class ActiveSet:
             self._rows = self._distinct(self.members)
         self.gram.set_active_rows(self._rows[0])
         moved = change.nonzero()[0]
-        self.state.residual[working_set] = residual
-        self._subtract(self.members, self._product(self.gram, self._rows, working_set[moved], change[moved]))
+        self.state.residual[working_set], variables = residual, working_set[moved]
+        # One that has reached a bound usually stays there.
+        self.gram.expect_again(self.problem.rows[variables[free_places(variables, self.state)]])
+        self._subtract(self.members, self._product(self.gram, self._rows, variables, change[moved]))
 
     def shrink(self) -> None:
         """Drop the variables that are settled at a bound, once there are enough of them."""

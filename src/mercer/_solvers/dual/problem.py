@@ -7,7 +7,6 @@ larger residual than one that can fall. The largest such excess is the KKT gap, 
 that separates the two sets is the multiplier of the group's constraint. Without groups it is 0.
 """
 
-from collections.abc import Sized
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -32,7 +31,7 @@ _SAFETY_FACTOR = 200
 _TOTAL_ERROR = 1e-15
 
 
-@dataclass
+@dataclass(frozen=True)
 class Problem:
     """The data of a dual. Variable i belongs to row `rows[i]` of the kernel matrix."""
 
@@ -49,13 +48,14 @@ class Problem:
     #: What was subtracted from the targets to keep their digits, and belongs in the intercept.
     origin: float = 0.0
 
-    def __setattr__(self, name: str, value: object) -> None:
-        """Refuse a third group, also one that is set after construction: compiled code checks no bounds."""
-        if name == "totals" and isinstance(value, Sized) and len(value) > MAX_GROUPS:
-            raise ValueError(f"A dual can have at most {MAX_GROUPS} groups, but totals has {len(value)} entries.")
-        if name == "group" and isinstance(value, np.ndarray) and ((value < 0) | (value >= MAX_GROUPS)).any():
-            raise ValueError(f"A dual can have at most {MAX_GROUPS} groups, numbered from 0. Got {np.unique(value)}.")
-        super().__setattr__(name, value)
+    def __post_init__(self) -> None:
+        """Refuse a third group: compiled code checks no bounds."""
+        if len(self.totals) > MAX_GROUPS:
+            raise ValueError(f"A dual can have at most {MAX_GROUPS} groups, but totals has {len(self.totals)} entries.")
+        if self.group is not None and ((self.group < 0) | (self.group >= MAX_GROUPS)).any():
+            raise ValueError(
+                f"A dual can have at most {MAX_GROUPS} groups, numbered from 0. Got {np.unique(self.group)}."
+            )
 
 
 def unit_for(scale: float) -> float:

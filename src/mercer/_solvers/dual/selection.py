@@ -14,6 +14,8 @@ from mercer._solvers.dual.problem import SUM_ROUNDING, State, is_accurate
 DEPTH = 0.02
 #: One with all the variables is solved to this share of the goal, so that rounding seldom costs another round.
 WHOLE_GOAL = 0.99
+#: A KKT gap within this many rounding errors is as small as polishing could make it.
+POLISHED = 1e3
 #: A problem of at most this many variables is best taken whole.
 SMALL = 250
 #: Beyond this many free variables, SMO on all of them waits for memory, and smaller working sets win.
@@ -137,7 +139,7 @@ def mark_free_and_near(active: Ints, state: State, extremes: Doubles2D, gap: flo
     if count > _MOST_FREE:
         return 0
     size = (_NEAR + count // _FREE_PER_NEAR) // (2 * len(extremes))
-    return count + _mark_violators(active, state, extremes, gap, marked, np.empty(size), np.empty(size, np.intp))
+    return count + mark_worst(active, state, extremes, gap, marked, np.empty(size), np.empty(size, np.intp))
 
 
 @compiled(nogil=False)
@@ -162,11 +164,11 @@ def find_uncertain(
 def mark_violators(active: Index, state: State, extremes: Floats, count: int, marked: Flags) -> None:
     """Mark `count` more variables at most: in each group, the worst that can rise and that can fall."""
     size = max(count // (2 * len(extremes)), 1)
-    _mark_violators(active, state, extremes, 0.0, marked, np.empty(size), np.empty(size, np.intp))
+    mark_worst(active, state, extremes, 0.0, marked, np.empty(size), np.empty(size, np.intp))
 
 
 @compiled(nogil=False)
-def _mark_violators(
+def mark_worst(
     active: Ints,
     state: State,
     extremes: Doubles2D,
@@ -175,6 +177,7 @@ def _mark_violators(
     keys: Out[Doubles],
     members: Out[Ints],
 ) -> int:
+    """Mark up to `len(keys)` more on each side of each group, that violate or are within `reach` of it. Count them."""
     count = 0
     for g in range(len(extremes)):
         for side in range(2):

@@ -45,7 +45,15 @@ def smo(
     exact, rough = np.zeros((EXACT_ROWS, width)), zero_rows(ROUGH_ROWS, width, block.dtype)
     unit = gather(working_set, state, gap, exact, rough)
     steps, gap = take_steps(
-        block, len(working_set), max(state.n_groups, 1), exact, rough, unit, goal, budget, least_curvature
+        block,
+        np.arange(len(working_set) + 1),
+        max(state.n_groups, 1),
+        exact,
+        rough,
+        unit,
+        goal,
+        budget,
+        least_curvature,
     )
     _commit(block, working_set, state.coef, state.residual, exact[COEF], exact[CHANGE])
     return steps, gap
@@ -87,7 +95,7 @@ def _mask(k: int, n_groups: int, exact: Floats, rough: Floats) -> None:
 @compiled
 def take_steps(
     block: Out[Reals2D],
-    size: int,
+    lines: Ints,
     n_groups: int,
     exact: Out[Doubles2D],
     rough: Out[Reals2D],
@@ -96,18 +104,23 @@ def take_steps(
     budget: int,
     least_curvature: float,
 ) -> tuple[int, float]:
-    """Do `smo`'s steps on what `gather` wrote. The new coefficients are left in `exact[COEF]`."""
-    width, step = block.shape[1], v.lanes(block)
+    """Do `smo`'s steps on what `gather` wrote. The new coefficients are left in `exact[COEF]`.
+
+    Variable k has row `lines[k]` of the block, and the dummy comes last. One whose line is -1 is in no group, and so
+    does not move, but its residual is kept up.
+    """
+    width, step, size = block.shape[1], v.lanes(block), len(lines) - 1
     coef, lower, upper = exact[COEF], exact[LOWER], exact[UPPER]
     residual, diagonal = rough[RESIDUAL], rough[DIAGONAL]
     rise, fall = rough[RISE], rough[FALL]  # the masks run on into the next group's
     for k in range(width):
-        block[size, k] = 0
+        block[lines[size], k] = 0
         _mask(k, n_groups, exact, rough)
     for k in range(size):
-        diagonal[k] = block[k, k]
-        for spare in range(size, width):
-            block[k, spare] = 0
+        if lines[k] >= 0:
+            diagonal[k] = block[lines[k], k]
+            for spare in range(size, width):
+                block[lines[k], spare] = 0
 
     zero = v.full_like(v.load(block, 0), 0)
     steps, up, down, move = 0, size, size, 0.0
@@ -115,8 +128,9 @@ def take_steps(
         gap, best_gain, best_up, best_down = 0.0, 0.0, size, size
         for g in range(n_groups):
             tops, places, lanes = zero - np.inf, zero, v.lane_numbers(zero)
+            raised, lowered = lines[up] * width, lines[down] * width
             for at in range(0, width, step):  # applies the last step on its way
-                change = v.load(block, up * width + at) - v.load(block, down * width + at)
+                change = v.load(block, raised + at) - v.load(block, lowered + at)
                 values = v.load(residual, at) - change * move
                 v.store(residual, at, values)
                 values = values + v.load(rise, g * width + at)
@@ -128,9 +142,10 @@ def take_steps(
                 continue
             i = int(v.largest(v.where(tops < highest, -1, places)))
             gains, widest, places, lanes = zero, zero, zero, v.lane_numbers(zero)
+            line, own = lines[i] * width, diagonal[i]
             for at in range(0, width, step):
                 excess = v.maximum(zero, highest - (v.load(residual, at) + v.load(fall, g * width + at)))
-                curvature = (v.load(diagonal, at) + diagonal[i]) - 2 * v.load(block, i * width + at)
+                curvature = (v.load(diagonal, at) + own) - 2 * v.load(block, line + at)
                 values = excess * excess / v.maximum(curvature, least_curvature)
                 places, gains = v.where(gains < values, lanes, places), v.maximum(gains, values)
                 widest = v.maximum(widest, excess)
@@ -142,7 +157,7 @@ def take_steps(
             break
 
         up, down = best_up, best_down
-        bend = max(np.float64(diagonal[up]) + diagonal[down] - 2.0 * block[up, down], least_curvature)
+        bend = max(np.float64(diagonal[up]) + diagonal[down] - 2.0 * block[lines[up], down], least_curvature)
         room_up, room_down = upper[up] - coef[up], coef[down] - lower[down]
         stretch = _OVERSHOOT if steps >= _ZIGZAG_SWEEPS * size else 1.0
         distance = min(stretch * (residual[up] - residual[down]) * unit / bend, room_up, room_down)

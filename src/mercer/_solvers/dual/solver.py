@@ -19,7 +19,7 @@ from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual.active_set import ActiveSet
 from mercer._solvers.dual.newton import free_places, newton
 from mercer._solvers.dual.problem import NoMarginError, Problem, Solution, feasible_point
-from mercer._solvers.dual.selection import DEPTH, WHOLE_GOAL
+from mercer._solvers.dual.selection import DEPTH, POLISHED, WHOLE_GOAL
 from mercer._solvers.dual.smo import empty_block, smo
 from mercer._solvers.dual.working_set import WorkingSetSelector
 from mercer._solvers.limits import Limits
@@ -42,8 +42,6 @@ _MOST_CHECKS = 10
 _LEAST_GAIN = 1e-15
 #: The floor of a step's curvature if the block is all zeros, which avoids dividing by 0.
 _LEAST_CURVATURE = 1e-30
-#: A gap within this many rounding errors is as good as a last Newton step could make it.
-_POLISH_ABOVE = 1e3
 
 # Speed: when to leave float32.
 #: float32 rounds aim for this share of the tolerance, so that the float64 check usually passes.
@@ -138,7 +136,7 @@ class _Solver:
                 continue
             if self.active.restore():
                 continue
-            if polish and self.steps and not stop and self.gap > _POLISH_ABOVE * self.noise:
+            if polish and self.steps + self.earlier_steps and not stop and self.gap > POLISHED * self.noise:
                 polish = False
                 self._polish()
                 continue

@@ -10,7 +10,6 @@ import numpy as np
 
 from mercer._points.entries import Entries
 from mercer._points.validation import take_rows
-from mercer._runtime.deferred import sp
 from mercer._runtime.types import Floats, Index, Matrix
 from mercer._solvers.dual.problem import Problem, Solution
 from mercer._training.convergence import Convergence
@@ -18,6 +17,8 @@ from mercer._training.model import KernelModel, coefficient_table
 from mercer._training.solving import Solver, Training, TrainingRows
 from mercer.rkhs import Function
 
+#: Centering terms that sum to less than this round too little to matter.
+_ORDINARY = 1e4
 K = TypeVar("K", bound=KernelModel)
 #: One for each problem. In a snapshot, a problem that has not been begun has None, and its output is 0.
 Solutions: TypeAlias = Sequence[Solution | None]
@@ -31,21 +32,22 @@ def rows_with(weight: Floats, places: Index | None = None) -> Index:
 
 @dataclass
 class Coefficients:
-    """Solutions by output. `table` is a `coefficient_table`, with a row for each training row that has weight."""
+    """Solutions by output. The rows of `entries` are among the training rows that have weight."""
 
-    table: Matrix
+    entries: Entries
     intercept: Floats
     squared_norms: Floats
     steps: Index
 
     def support(self) -> tuple[Index, Matrix]:
         """Return the rows that have a coefficient, and their coefficients as a `Function` takes them."""
-        if (table := self.table).ndim == 1:
+        rows, outputs, values = self.entries
+        if len(self.intercept) == 1:  # regression has two variables a row, which may cancel
+            table = coefficient_table(self.entries, (0, 1))
             return (used := table.nonzero()[0]), table[used]
-        table.eliminate_zeros()
-        used = np.flatnonzero(np.diff(table.indptr))
-        indptr = np.append(table.indptr[used], table.nnz)
-        return used, sp.csr_array((table.data, table.indices, indptr), (len(used), table.shape[1]))
+        is_used = np.bincount(rows) > 0
+        used, places = is_used.nonzero()[0], (is_used.cumsum() - 1)[rows]
+        return used, coefficient_table(Entries(places, outputs, values), (len(used), len(self.intercept)))
 
 
 class Formulation(ABC, Generic[K]):
@@ -96,7 +98,7 @@ class Formulation(ABC, Generic[K]):
 
     def read(self, problem: Problem, solution: Solution) -> tuple[float, float]:
         """Return the factor from a solution's coefficients to the model's, and the intercept."""
-        return 1.0, float(solution.multipliers.sum() / len(solution.multipliers)) + problem.origin
+        return 1.0, sum(solution.multipliers.tolist()) / len(solution.multipliers) + problem.origin
 
     def no_margin(self, training: Training, number: int, problem: Problem) -> str:
         """Explain why a problem has no margin."""
@@ -121,19 +123,19 @@ class Formulation(ABC, Generic[K]):
     def coefficients(self, problems: list[Problem], solutions: Solutions) -> Coefficients:
         """Gather the solutions by output."""
         count, intercept = self.n_outputs, self.constants.copy()
-        squared_norms, steps, sizes = np.zeros(count), np.zeros(count, np.int64), np.zeros(count, np.intp)
-        rows, coef = [], []
+        squared_norms, steps, factors = np.zeros(count), np.zeros(count, np.int64), np.zeros(count)
+        outputs, rows, coef = [], [], []
         for output, problem, solution in zip(self.outputs, problems, solutions, strict=True):
             if solution is not None:
-                factor, intercept[output] = self.read(problem, solution)
-                used = (solution.coef != 0).nonzero()[0]
+                factors[output], intercept[output] = self.read(problem, solution)
+                used = solution.coef.nonzero()[0]
+                outputs.append(output)
                 rows.append(problem.rows[used])
-                coef.append(factor * solution.coef[used])
-                sizes[output], steps[output] = len(used), solution.steps
-                squared_norms[output] = factor**2 * solution.squared_norm
-        outputs = np.repeat(np.arange(count), sizes)  # regression has two variables a row
-        table = coefficient_table(np.concatenate(rows), outputs, np.concatenate(coef), (len(self.order), count))
-        return Coefficients(table, intercept, squared_norms, steps)
+                coef.append(solution.coef[used])
+                steps[output], squared_norms[output] = solution.steps, solution.squared_norm
+        owners, squared_norms = np.array(outputs).repeat(list(map(len, rows))), factors**2 * squared_norms
+        entries = Entries(np.concatenate(rows), owners, factors[owners] * np.concatenate(coef))
+        return Coefficients(entries, intercept, squared_norms, steps)
 
 
 def expansion(
@@ -149,10 +151,13 @@ def expansion(
     centers: Matrix = kernel._take_centers(training.X, support)
     if kernel._is_numeric and kernel._has_points:
         centers = centers.astype(float, copy=False)
-    is_centred = sums_to_zero and bool(len(used) and training.gram.centering_terms())
+    terms = training.gram.centering_terms()
+    is_centred = sums_to_zero and bool(len(used) and terms)
     sums = np.zeros(len(intercept)) if is_centred else None  # exactly, whatever rounding did
-    function = Function._fitted(kernel, centers, coef, sums, coefficients.squared_norms)
-    if is_centred:
+    function = Function._fitted(kernel, centers, coef, sums, coefficients.squared_norms, are_own=True)
+    if is_centred and terms and np.abs(terms[1][used]).sum() * np.abs(coefficients.entries.values).max() < _ORDINARY:
+        intercept = intercept - terms[1][used] @ coef
+    elif is_centred:  # the function's own rounding must be taken up too
         centred = training.gram.matmul(used[:1], used, function.coef)
         intercept = intercept + (centred - function(take_rows(training.X, support[:1]))).ravel()
     solved = [solution for solution in solutions if solution is not None]

@@ -1,5 +1,8 @@
 """Classifiers that state one two-class dual for each split of the classes."""
 
+from __future__ import annotations
+
+import itertools
 from abc import abstractmethod
 from dataclasses import replace
 
@@ -16,6 +19,9 @@ from mercer._training.model import ClassifierModel
 from mercer._training.multiclass import Scheme, Split
 from mercer._training.solving import Training, TrainingRows
 
+#: Problems are stated this many variables at a time, which keeps the temporary arrays small.
+_VARIABLES_AT_ONCE = 2**14
+
 
 class ClassRows:
     """The rows that have weight, sorted by class, and a scheme's splits of them. It serves fits at any C.
@@ -29,7 +35,8 @@ class ClassRows:
         order, self.groups = rows_with(labels.weight, places), groups
         self.labels, self.scheme, self.order = labels, scheme, order[np.argsort(labels.codes[order], kind="stable")]
         self.codes, self.weight, self.margin = labels.codes[self.order], labels.weight[self.order], margin[self.order]
-        self.members = np.split(np.arange(len(order)), np.searchsorted(self.codes, np.arange(1, len(labels.classes))))
+        cuts = self.codes.searchsorted(np.arange(len(labels.classes) + 1)).tolist()
+        self.members = list(map(np.arange, cuts, cuts[1:]))
         splits = scheme.splits(self.members)
         #: The outputs that have something to learn, with their rows and signs.
         self.splits: dict[int, Split] = {n: split for n, split in enumerate(splits) if not isinstance(split, float)}
@@ -90,13 +97,16 @@ class _BySplits(Classification):
     ) -> list[Floats]:
         splits, scores = list(self.rows.splits.values()), dict[int, Floats]()
 
-        def work(number: int) -> None:
-            whole = solutions[number]
-            scores[number] = calibration.held_out_scores(
-                training, *splits[number], whole, folds, self.problem, self.read
-            )
+        def score_some(training: Training, numbers: list[int]) -> None:
+            def work(number: int) -> None:
+                whole = solutions[number]
+                scores[number] = calibration.held_out_scores(
+                    training, *splits[number], whole, folds, self.problem, self.read
+                )
 
-        training.each(work, [len(rows) for rows, _ in splits])
+            training.each(work, {number: len(splits[number][0]) for number in numbers})
+
+        training.in_stages([rows for rows, _ in splits], score_some)
         return [scores[number] for number in range(len(splits))]
 
     def _sides(self, number: int) -> str:
@@ -113,9 +123,24 @@ class CClassification(_BySplits):
         self.C, self.may_centre, self._totals = float(C), fit_intercept, (0.0,) if fit_intercept else ()
 
     def problem(self, rows: Index, sign: Floats) -> Problem:
+        return self._problems([(rows, sign)])[0]
+
+    def problems(self, rows: TrainingRows) -> list[Problem]:
+        splits = list(self.rows.splits.values())
+        step = _VARIABLES_AT_ONCE // len(splits[0][0]) + 1
+        return [each for first in range(0, len(splits), step) for each in self._problems(splits[first : first + step])]
+
+    def _problems(self, splits: list[Split]) -> list[Problem]:
+        """State several duals with one call of each of NumPy's functions, since there may be thousands of tiny ones."""
+        cuts = [0, *itertools.accumulate(len(rows) for rows, _ in splits)]
+        rows, sign = map(np.concatenate, zip(*splits, strict=True))
         bound, margin = self.C * self.rows.weight[rows] * sign, self.rows.margin[rows]
-        unit = unit_for(np.abs(margin).max())
-        return Problem(rows, sign * margin, np.minimum(bound, 0), np.maximum(bound, 0), self._totals, unit=unit)
+        target, lower, upper = sign * margin, np.minimum(bound, 0), np.maximum(bound, 0)
+        units = map(unit_for, np.maximum.reduceat(np.abs(margin), cuts[:-1]).tolist())
+        return [
+            Problem(own, target[a:b], lower[a:b], upper[a:b], self._totals, unit=unit)
+            for (own, _), (a, b), unit in zip(splits, itertools.pairwise(cuts), units, strict=True)
+        ]
 
     def no_margin(self, training: Training, number: int, problem: Problem) -> str:
         return (

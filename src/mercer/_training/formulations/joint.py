@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-import scipy.sparse as sp
 
+from mercer._points.entries import Entries
 from mercer._runtime.parameters import ParameterError
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual.problem import Problem, Solution, Start, unit_for
@@ -20,8 +20,6 @@ from mercer._training.solving import Solver, Starts, Training, TrainingRows
 
 
 class _JointSolver(Solver):
-    takes_float32 = False
-
     def solve(self, training: Training, problem: Problem, start: Start | None, callback: Callback | None) -> Solution:
         assert isinstance(problem, JointProblem)
         coef = start.coef if start else linear_warm_start(training.gram, problem, problem.constant, training.limits)
@@ -58,7 +56,7 @@ class JointClassification(Classification):
         squared_norms = 4 * squares[1:] if len(has_weight) == 2 else by_class(squares[None], has_weight)[0]
         table, intercept = by_class(solution.coef, has_weight), by_class(solution.multipliers[None], has_weight)[0]
         return Coefficients(
-            table[:, 0] if table.shape[1] == 1 else sp.csr_array(table),
+            Entries.of(table),
             intercept,
             squared_norms,
             np.array([solution.steps]),
@@ -82,5 +80,7 @@ class JointClassification(Classification):
             without = replace(problem, lower=problem.lower * share, upper=problem.upper * share)
             solution, held_out = training.solve(without, whole.coef), np.flatnonzero(folds == fold)
             used = np.flatnonzero(solution.coef.any(axis=1))
-            scores[held_out] = training.working.matmul(held_out, used, solution.coef[used]) + solution.multipliers
+            scores[held_out] = (
+                training.working.as_float64().matmul(held_out, used, solution.coef[used]) + solution.multipliers
+            )
         return list(by_class(scores, self.has_weight).T[self.outputs])
