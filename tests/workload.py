@@ -27,6 +27,8 @@ def larger_models():
     """Yield fits that are large enough for float32, caches, working sets and the batch solver."""
     tight = {"tol": 1e-5}
     narrow, wide, many = blobs(3000, 2, d=4), blobs(1500, 2, d=200, separation=3), blobs(1500, 6, d=5)
+    far = blobs(5000, 2, d=3, separation=0)
+    far = 3 * far[0], far[1]
     sparse = sp.csr_array(wide[0] * (np.abs(wide[0]) > 1.5)), wide[1]
     for name, (X, y) in {"narrow": narrow, "wide": wide, "sparse": sparse, "many": many}.items():
         yield f"svc-{name}", mercer.SVC(**tight), X, y
@@ -35,6 +37,10 @@ def larger_models():
         yield f"l1-{name}", mercer.LinearSVC("l1", C=0.05, tol=1e-10), X, y
         yield f"online-{name}", mercer.OnlineSVC(random_state=0), X, y
     yield "own-formula", mercer.NuSVC(kernel=Cauchy(), **tight), *narrow
+    yield "far-apart", mercer.SVC(gamma=3, **tight), *far
+    for kernel in (mercer.kernels.Laplacian(gamma=0.01), mercer.kernels.ChiSquared(gamma=0.01)):
+        for name, (X, y) in {"wide": wide, "sparse": sparse}.items():
+            yield f"{name}-{kernel}", mercer.SVC(kernel=kernel, **tight), abs(X[:700]), y[:700]
     yield "svr", mercer.SVR(**tight), narrow[0], np.sin(narrow[0][:, 0])
     yield "svc-linear", mercer.SVC(kernel="linear", **tight), *narrow
     yield "search", mercer.SVCCV(Cs=[1, 4], gammas=[0.1, 0.3], cv=3, **tight), *many

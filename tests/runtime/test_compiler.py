@@ -13,8 +13,8 @@ import pytest
 import mercer
 from mercer._runtime import compiler, cpu, shipped, vectors
 from mercer._runtime.compiler import ENTRY_POINTS
-from mercer._solvers.dual.problem import make_feasible
-from mercer._solvers.dual.selection import count_held
+from mercer._solvers.dual.problem import State, make_feasible
+from mercer._solvers.dual.selection import count_held, kkt_gap
 
 
 def run(code, **environment):
@@ -204,3 +204,17 @@ def test_a_variant_is_one_declaration(package, tmp_path):
     for number, level in enumerate(cpu.RUNNABLE):
         code = "from mercer._varied import level_of; print(level_of(0))"
         assert run(code, PYTHONPATH=str(tmp_path), MERCER_MACHINE_CODE=level) == f"{number}\n"
+
+
+def test_numba_takes_a_named_tuple_of_writeable_arrays_without_a_second_look(monkeypatch):
+    monkeypatch.setattr(compiler, "ENTRY_POINTS", {})
+    monkeypatch.setattr(shipped, "load", lambda *_: None)
+    entry, coef = compiler.EntryPoint(kkt_gap.function, False), np.zeros(2)
+    arguments = (
+        np.arange(2),
+        State(coef, np.array([1.0, -2]), coef - 1, coef + 1, np.zeros(2, np.int8), 1),
+        np.ones((1, 2)),
+    )
+    assert entry(*arguments) == 3
+    monkeypatch.setattr(compiler, "conform", None)
+    assert entry(*arguments) == 3

@@ -1,5 +1,7 @@
 """Duals that are solved many at a time meet the same conditions as those solved alone."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -13,6 +15,7 @@ from mercer._solvers.dual.problem import Problem, Solution, Start, feasible_poin
 from mercer._solvers.dual.solver import solve
 from mercer._solvers.limits import Limits
 from mercer._training.formulations.regression import tube
+from mercer.kernels import RBF
 
 N = 701
 RNG = np.random.default_rng(0)
@@ -27,10 +30,10 @@ def pose(kind, rng, C):
     y, weight = X[PLACES[rows], 0] + 0.4 * rng.normal(size=len(rows)), rng.uniform(0.5, 2, len(rows))
     if kind in ("svr", "nu-svr"):
         problem = tube(y, weight, C, 0.1 * (kind == "svr"))
-        problem.rows = rows[problem.rows]
+        problem = replace(problem, rows=rows[problem.rows])
         if kind == "nu-svr":
             half = C * weight.sum() / 5
-            problem.totals, problem.group = (half, -half), np.tile(np.array([0, 1], np.int8), len(y))
+            problem = replace(problem, totals=(half, -half), group=np.tile(np.array([0, 1], np.int8), len(y)))
         return problem
     sign = np.where(y > np.median(y), 1.0, -1.0)
     bound = C * weight * sign
@@ -53,7 +56,8 @@ def true_gap(problem, coef):
 
 @pytest.mark.parametrize("tol", [1e-3, 1e-6])
 @pytest.mark.parametrize("kind", ["svc", "no intercept", "svr", "nu-svr"])
-def test_solutions_are_optimal_from_any_start(kind, tol):
+@pytest.mark.parametrize("gram", [GRAM, RBF(gamma=0.3)._gram(X, PLACES).as_float32()], ids=["stored", "computed"])
+def test_solutions_are_optimal_from_any_start(gram, kind, tol):
     rng = np.random.default_rng(1)
     problems = [pose(kind, rng, 10 ** rng.uniform(-2, 1)) for _ in range(24)]
     starts = [None] * 8
@@ -61,7 +65,7 @@ def test_solutions_are_optimal_from_any_start(kind, tol):
         coef, places = rng.normal(size=len(problem.rows)), PLACES[problem.rows]
         starts.append(Start(coef, K[np.ix_(places, places)] @ coef if len(starts) % 2 else None))
     with thread_limit(2):
-        results = solve_batch(GRAM, problems, starts, Limits(tol))
+        results = solve_batch(gram, problems, starts, Limits(tol))
     assert sum(isinstance(result, Solution) for result in results) >= 18
     for problem, result in zip(problems, results, strict=True):
         solution = result if isinstance(result, Solution) else solve(GRAM, problem, Limits(tol), result.coef)

@@ -3,6 +3,7 @@
 It needs a process of its own, because Numba takes its target once, on import.
 """
 
+import gc
 import importlib
 import os
 from pathlib import Path
@@ -100,9 +101,21 @@ def _hide_all_but(module: "ModuleRef", exported: set[str]) -> None:
             value.linkage = "internal"
 
 
+def _skip_loading() -> None:
+    """Keep Numba from making machine code of each function for this process, which will run none of them."""
+    from numba.core.codegen import JITCodeLibrary
+    from numba.core.registry import cpu_target
+    from numba.core.runtime import rtsys
+
+    rtsys.initialize(cpu_target.target_context)
+    JITCodeLibrary._finalize_specific = lambda self: None  # type: ignore[method-assign]
+
+
 def main(level: str, *jobs: str) -> None:
     """Write an object file for each job, of the form `module=path`."""
     os.environ.update(NUMBA_CPU_NAME=LEVELS[level][0], NUMBA_CPU_FEATURES="", NUMBA_DISABLE_INTEL_SVML="1")
+    gc.set_threshold(200_000)  # Numba makes millions of objects, and looking for cycles would take a sixth of the time
+    _skip_loading()
     for module, _, path in (job.partition("=") for job in jobs):
         importlib.import_module(module)
         entries = {name: entry for name, entry in ENTRY_POINTS.items() if entry.__module__ == module}

@@ -19,7 +19,7 @@ _LEAST_CURVATURE = 1e-100
 #: Speed: a sweep skips rows whose gap is below this share of the worst, since they gain little.
 _WORTH_A_STEP = 0.5
 #: Speed: a partner must multiply the gain by this, since a row's own step serves all its classes at once.
-_WORTH_A_PARTNER = 8
+_WORTH_A_PARTNER = 2
 
 
 @inlined
@@ -107,7 +107,7 @@ def improve(
                     _move(block, coef, residuals, lower, upper, can_rise, can_fall, i, c, new[c])
                 continue
             slope = own - (residuals[up, j] - residuals[down, j])
-            length = slope / max(diagonal[i] + diagonal[j] - 2 * block[i, j], least)
+            length = slope / (2 * max(diagonal[i] + diagonal[j] - 2 * block[i, j], least))  # two classes bend
             rising, falling = ((i, up), (j, down)), ((i, down), (j, up))
             for row, c in rising:
                 length = min(length, upper[row, c] - coef[row, c])

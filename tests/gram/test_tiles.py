@@ -1,0 +1,118 @@
+"""Tiles give the naive values for every layout, metric and shape, and leave out only what is negligible or known."""
+
+import itertools
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import blobs, rbf
+
+from mercer import SVC, NuSVC
+from mercer import kernels as k
+from mercer._gram import computed
+from mercer._gram.cells import NEGLIGIBLE, Cells
+from mercer._gram.staged import Stages
+
+TERMS = {
+    k.RBF: lambda x, z: (x - z) ** 2,
+    k.Laplacian: lambda x, z: abs(x - z),
+    k.ChiSquared: lambda x, z: (x - z) ** 2 / np.maximum(x + z, 1e-300),
+}
+
+
+def naive(kind, gamma, X, Z):
+    return np.exp(-gamma * np.array([TERMS[kind](x, Z).sum(axis=1) for x in X]))
+
+
+@pytest.mark.parametrize("kind", TERMS)
+@pytest.mark.parametrize(
+    ("width", "density"), [(1, 1), (7, 1), (25, 1), (1100, 1), (30, 0.1), (700, 0.2), (3000, 0.01)]
+)
+def test_every_layout_at_the_edges_of_panels_and_tiles(kind, width, density):
+    rng = np.random.default_rng(width)
+    X = rng.normal(size=(263, width)) * (rng.random((263, width)) < density)
+    X[5], X[6] = X[4], 0
+    X, gamma = abs(X) if kind is k.ChiSquared else X, 1 / (width * density)
+    K, exact = naive(kind, gamma, X, X), kind(gamma=gamma)._gram(sp.csr_array(X), np.arange(263))
+    assert exact.left.layout.dense == (density == 1)
+    for gram, (n_rows, n_columns) in itertools.product(
+        [exact, exact.as_float32()], [(1, 1), (9, 5), (63, 7), (65, 97), (128, 96), (129, 193), (263, 263)]
+    ):
+        rows, columns, coef = (
+            rng.permutation(263)[:n_rows],
+            rng.permutation(263)[:n_columns],
+            rng.normal(size=n_columns),
+        )
+        values, error = gram.block(rows, columns), 5 * gram.rounding
+        assert_allclose(values, K[np.ix_(rows, columns)], rtol=0, atol=error)
+        assert_allclose(gram.matmul(rows, columns, coef), K[np.ix_(rows, columns)] @ coef, rtol=0, atol=30 * error)
+        assert_array_equal(values[:1, :1], gram.block(rows[:1], columns[:1]))  # whatever else is in the tile
+    assert exact.block(np.arange(4, 6), np.arange(4, 6)).min() == 1
+
+
+@pytest.mark.parametrize("kind", TERMS)
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_close_points_keep_their_digits_in_groups_that_are_far_apart(kind, is_sparse):
+    rng = np.random.default_rng(0)
+    X = rng.random((90, 12)) * (rng.random((90, 12)) < (0.2 if is_sparse else 1))
+    X[:, 0] += 1e9 * (np.arange(90) % 3)
+    assert_allclose(kind(gamma=0.5)(sp.csr_array(X) if is_sparse else X), naive(kind, 0.5, X, X), atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", [k.Laplacian, k.ChiSquared])
+def test_features_that_no_centre_has_count_in_other_metrics(kind):
+    X, Z = np.random.default_rng(0).random((2, 5, 4))
+    Z[:, 2:] = 0
+    wide = [sp.hstack([sp.csr_array(side), sp.csr_array((5, 2**20))], format="csr") for side in (X, Z)]
+    assert_allclose(kind(gamma=0.5)(*wide), naive(kind, 0.5, X, Z), atol=1e-14)
+
+
+@pytest.mark.parametrize("n_categories", [0, 30])
+def test_only_negligible_values_are_skipped(n_categories):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.uniform(0, 12, (4000, 2)), np.eye(n_categories + 1)[rng.integers(n_categories + 1, size=4000)]]
+    gram = k.RBF(gamma=6.0)._gram(X, np.arange(4000)).as_float32()
+    rows, columns, coef = rng.permutation(4000)[:3500], rng.choice(4000, 400), rng.normal(size=(400, 2))
+    K = rbf(X[columns], X[rows], 6.0).T
+    order, reach = gram._cells.near(rows, gram.right.arrays, columns, gram.program.reach(NEGLIGIBLE))
+    is_computed = reach.is_near[:, reach.cells].T
+    assert is_computed.mean() < 0.7
+    assert K[order][~is_computed].max() < 1.01 * NEGLIGIBLE
+    for weights in (coef[:, 0].copy(), coef):
+        assert_allclose(gram.matmul(rows, columns, weights), K @ weights, atol=20 * gram.rounding)
+    assert gram.as_float64()._cells is None
+
+
+@pytest.mark.parametrize("kernel", [k.RBF(gamma=0.01), k.RBF(gamma=6.0) + 1, k.Polynomial(), k.Matern()], ids=repr)
+def test_nothing_is_skipped_under_a_wide_kernel(kernel):
+    X = np.random.default_rng(0).uniform(0, 12, (1000, 2))
+    assert kernel._resolved(X, np.ones(1000))._gram(X, np.arange(1000)).as_float32()._cells is None
+
+
+def test_equal_points_are_one_cell():
+    assert not Cells.of(np.ones((5000, 3), np.float32)).numbers.any()
+
+
+@pytest.mark.parametrize("sizes", [[70] * 30, [300, 5, 600, 40, 41, 520, 1], [1600, 200, 200, 200, 200, 200]], ids=str)
+@pytest.mark.parametrize("model", [SVC(probability=True, random_state=0), NuSVC(nu=0.002)], ids=repr)
+def test_stages_give_the_model_that_the_whole_matrix_does(model, sizes, monkeypatch):
+    rng = np.random.default_rng(0)
+    y = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    X = rng.normal(size=(len(y), 300)) + 0.3 * rng.normal(size=(len(sizes), 300))[y]
+    runs, run = [], Stages.run
+    monkeypatch.setattr(Stages, "run", lambda *arguments: runs.append(run(*arguments)))
+    method = "predict_proba" if model.probability else "decision_function"
+    staged = getattr(model.set_params(tol=1e-6, decision_function_shape="ovo").fit(X, y), method)(X[:50])
+    assert runs
+    monkeypatch.setattr(Stages, "plan", lambda *_: None)
+    assert_allclose(staged, getattr(model.fit(X, y), method)(X[:50]), atol=1e-4)
+
+
+def test_each_block_between_two_classes_is_computed_once_in_a_small_cache(monkeypatch):
+    (X, y), counted, sweep = blobs(4000, 40, d=300, separation=0.5), [], computed.sweep
+    monkeypatch.setattr(
+        computed, "sweep", lambda *given: counted.append(len(given[1]) * len(given[3])) or sweep(*given)
+    )
+    SVC(cache_size=25, n_jobs=2).fit(X, y)  # the whole matrix takes 128 MB
+    assert 0.5 * 4000**2 < sum(counted) < 0.53 * 4000**2
