@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.datasets import load_svmlight_files
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler, normalize
 
 
 def read(folder, name):
@@ -36,6 +36,8 @@ def load(folder, name, rows=None, test_rows=None, scale=None, relabel=None, only
     X, y, X_test, y_test = X[:rows].astype(float), y[:rows], X_test[:test_rows].astype(float), y_test[:test_rows]
     if scale == "pixels":
         X, X_test = X / 255, X_test / 255
+    elif scale == "length":
+        X, X_test = normalize(X), normalize(X_test)
     elif scale:
         scaler = (StandardScaler() if scale == "standard" else MinMaxScaler(scale)).fit(X)
         X, X_test = scaler.transform(X), scaler.transform(X_test)

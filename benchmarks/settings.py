@@ -1,6 +1,10 @@
-"""Measure the kernel SVMs in everyday use: searches, single rows, probabilities, sums of kernels, and memory."""
+"""Measure the kernel SVMs in everyday use: cold starts, searches, wide and tiny data, other kernels, and memory."""
 
 import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
 import timeit
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -9,11 +13,14 @@ import numpy as np
 import sklearn.svm
 from compare import timed
 from problems import COVTYPE, MNIST, load
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.preprocessing import scale
 from studies import main, once
 
 import mercer
 from mercer import kernels as k
+from mercer._runtime.threads import thread_limit
 
 
 def search(folder):
@@ -27,6 +34,77 @@ def search(folder):
         theirs, slow = once(lambda: grid.fit(X, y))
         difference = np.abs(ours.cv_results_["mean_test_score"] - theirs.cv_results_["mean_test_score"]).max()
         print(f"{source['name']:9} mercer {fast:.2f} s, GridSearchCV {slow:.1f} s, scores within {difference:.4f}")
+
+
+def wide(folder):
+    """Fit sentence embeddings at the default cache size, beside scikit-learn-intelex on float32 input."""
+    import sklearnex.svm
+
+    for name, model, params in [("banking77", "SVC", {"C": 10}), ("polarity", "SVC", {}), ("polarity", "SVR", {})]:
+        X, y, _, _ = load(folder, name, scale="length")
+        ours, fast = timed(lambda: getattr(mercer, model)(gamma=1, **params).fit(X, y))
+        theirs, slow = timed(lambda: getattr(sklearnex.svm, model)(gamma=1, **params).fit(X.astype(np.float32), y))
+        print(
+            f"{name:10}{model} mercer {fast:.2f} s, peer {slow:.1f} s; vectors:",
+            len(ours.support_),
+            len(theirs.support_),
+        )
+
+
+def tiny(folder):
+    """Fit a few dozen rows, and a hundred classes of ten rows."""
+    rng = np.random.default_rng(0)
+    classes = np.arange(1000) % 100
+    for name, model, (X, y) in [
+        ("iris", "SVC", load_iris(return_X_y=True)),
+        ("cancer", "SVC", [part[::14] for part in load_breast_cancer(return_X_y=True)]),
+        ("diabetes", "SVR", [part[:200] for part in load_diabetes(return_X_y=True)]),
+        ("classes", "SVC", (rng.normal(size=(1000, 10)) + 3 * rng.normal(size=(100, 10))[classes], classes)),
+    ]:
+        X, models = scale(X), [getattr(library, model)() for library in (mercer, sklearn.svm)]
+        runs = [[timeit.timeit(lambda: each.fit(X, y), number=1) for each in models] for _ in range(20_000 // len(y))]
+        print(
+            "{:10}{:5} rows: mercer {:.1f} ms, scikit-learn {:.1f} ms".format(name, len(y), *1e3 * np.min(runs, axis=0))
+        )
+
+
+def metrics(folder):
+    """Time one float32 value of the RBF, Laplacian and chi-squared kernels on one core."""
+    rng, rows = np.random.default_rng(0), np.arange(4096)
+    for width in (8, 56, 384):
+        X, coef = rng.random((len(rows), width)), rng.normal(size=384)
+        grams = [kind(gamma=1 / width)._gram(X, rows).as_float32() for kind in (k.RBF, k.Laplacian, k.ChiSquared)]
+        with thread_limit(1):
+            runs = [
+                [timeit.timeit(lambda: each.matmul(rows, rows[:384], coef), number=1) for each in grams]
+                for _ in range(5)
+            ]
+        print(
+            "{:4} features: {:.1f}, {:.1f} and {:.1f} ns".format(width, *np.min(runs, axis=0) * 1e9 / len(rows) / 384)
+        )
+
+
+def start(folder):
+    """Time whole processes with an empty home folder. Run it where mercer is installed from a wheel."""
+    iris = "from sklearn.datasets import load_iris; from {} import SVC; X, y = load_iris(return_X_y=True)"
+    iris += "; SVC().fit(X, y).predict(X)"
+    command = str(Path(sys.executable).with_name("mercer"))
+    for name, arguments in {
+        "SVC on iris": [sys.executable, "-c", iris.format("mercer")],
+        "scikit-learn's": [sys.executable, "-c", iris.format("sklearn.svm")],
+        "svm-train": [command, "svm-train", "-q", "data"],
+        "svm-grid": [command, "svm-grid", "-log2c", "0,2,1", "-log2g", "-2,-1,1", "data"],
+        "--help": [command, "--help"],
+        "import numpy": [sys.executable, "-c", "import numpy"],
+    }.items():
+        times = []
+        for _ in range(3):
+            with tempfile.TemporaryDirectory() as home:
+                X, y = load_breast_cancer(return_X_y=True)
+                mercer.io.dump_svmlight_file(scale(X)[:270], y[:270], Path(home, "data"))
+                options = {"cwd": home, "env": os.environ | {"HOME": home}, "check": True, "capture_output": True}
+                times.append(once(lambda: subprocess.run(arguments, **options))[1])
+        print(f"{name:15}{min(times):.2f} s")
 
 
 def one_row(folder):
@@ -82,4 +160,4 @@ def memory(folder):
 
 
 if __name__ == "__main__":
-    main(__doc__, search, one_row, options, memory)
+    main(__doc__, start, search, wide, tiny, metrics, one_row, options, memory)

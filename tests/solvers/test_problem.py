@@ -1,5 +1,7 @@
 """What a dual problem refuses."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -18,5 +20,7 @@ def test_a_third_group_is_refused(name, value):
         Problem(*ARRAYS, **fields | {name: value})
     problem = Problem(*ARRAYS, **fields)
     with pytest.raises(ValueError, match="at most 2 groups"):
+        dataclasses.replace(problem, **{name: value})
+    with pytest.raises(dataclasses.FrozenInstanceError):
         setattr(problem, name, value)
     assert getattr(problem, name) is fields[name]

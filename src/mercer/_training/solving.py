@@ -9,8 +9,9 @@ import numpy as np
 
 from mercer._devices import to_device
 from mercer._gram.base import Gram, TrainingGram
-from mercer._gram.plan import LEAST_FLOAT32_TOL, plan_gram
+from mercer._gram.plan import LEAST_FLOAT32_TOL, WHOLE, plan_gram
 from mercer._gram.staged import Stages
+from mercer._runtime import cpu, levels
 from mercer._runtime.threads import for_each, free_threads
 from mercer._runtime.types import Floats, Index, Samples
 from mercer._solvers.dual.batch import solve_batch
@@ -28,6 +29,8 @@ Starts: TypeAlias = Sequence[Solution | Start | None]
 # These thresholds affect only speed, but for the first, which takes a small fit beyond its tolerance.
 #: Fits of at most this many rows in all are polished to the optimum itself, which then costs little.
 _POLISHED_ROWS = 1000
+#: Where no machine code is shipped, the batch solver takes a minute to compile. A first small fit should not wait.
+_IS_SHIPPED, _WORTH_COMPILING = cpu.MAY_USE_SHIPPED and levels.is_supported_platform(), 10
 #: A problem of at most this many rows cannot keep the threads busy by itself.
 _ONE_THREAD_ROWS = 4000
 #: Nanoseconds for a problem's kernel values. Under it the time goes to Python, where threads only take turns.
@@ -56,6 +59,8 @@ class Solver:
     def solve_easy(self, training: "Training", problems: list[Problem], starts: Starts) -> Starts:
         """Replace starts by solutions or by better starts, where compiled code can do so alone."""
         gram = training.working
+        if not _IS_SHIPPED and len(problems) < _WORTH_COMPILING and not (gram.stored() and gram.shape[0] > WHOLE):
+            return starts
         most = math.inf if gram.stored() else 0 if gram.costly or gram.cost.is_linear else _ONE_THREAD_ROWS
         unsolved = {
             number: start
