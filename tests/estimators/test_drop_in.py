@@ -65,7 +65,9 @@ def test_one_vs_rest():
     ours = mercer.SVC(multi_class="ovr", tol=1e-9).fit(X, y)
     theirs = OneVsRestClassifier(sklearn.svm.SVC(tol=1e-9)).fit(X, y)
     assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-5)
-    assert_array_equal(ours.predict(X), theirs.predict(X))
+    is_clear = np.diff(np.sort(theirs.decision_function(X)))[:, -1] > 1e-5  # two margins of -1 tie
+    assert is_clear.mean() > 0.9
+    assert_array_equal(ours.predict(X)[is_clear], theirs.predict(X)[is_clear])
     by_hand = ours.kernel_(X, ours.support_vectors_) @ ours.dual_coef_.T + ours.intercept_
     assert_allclose(by_hand, ours.decision_function(X), atol=1e-12)
 

@@ -28,7 +28,7 @@ Starts: TypeAlias = Sequence[Solution | Start | None]
 
 # These thresholds affect only speed, but for the first, which takes a small fit beyond its tolerance.
 #: Fits of at most this many rows in all are polished to the optimum itself, which then costs little.
-_POLISHED_ROWS = 1000
+_POLISHED_ROWS, _POLISHED_IN_SEARCH = 1000, 250
 #: Where no machine code is shipped, the batch solver takes a minute to compile. A first small fit should not wait.
 _IS_SHIPPED, _WORTH_COMPILING = cpu.MAY_USE_SHIPPED and levels.is_supported_platform(), 10
 #: A problem of at most this many rows cannot keep the threads busy by itself.
@@ -98,7 +98,7 @@ class Training(TrainingRows):
     ) -> Self:
         """Prepare for problems of these sizes, whose rows are unions of `parts`, unless the matrix is `stored`."""
         options, working, stages = rows.options, stored, None
-        polish, cache_bytes = sum(sizes) <= _POLISHED_ROWS and stored is None, options.cache_bytes
+        polish, cache_bytes = sum(sizes) <= (_POLISHED_IN_SEARCH if stored else _POLISHED_ROWS), options.cache_bytes
         if working is None:
             is_linear = isinstance(rows.kernel, Linear) and max(sizes) >= LEAST_ROWS  # and so cheap in float64 too
             tol = options.tol if solver.takes_float32 and not (polish or is_linear) else 0.0
