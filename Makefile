@@ -1,13 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# The tests start many processes, each of which would compile all that it imports.
+# Bytecode is made on first import, which is quicker than making all of it on install. So it must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
 NEWEST_PYTHON ?= python3.15
 # Idle threads must not spin, since the test processes share the cores.
 QUIET_THREADS := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4
-PYTEST_FLAGS := -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+PYTEST_FLAGS := -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo machine-code test test-versions test-oldest test-newest lint benchmarks
 
@@ -46,7 +46,7 @@ benchmarks: .venv/.benchmarks
 
 .venv/.base: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m pip install --quiet --no-compile --editable .
 	touch $@
 
 .venv/.dev .venv/.benchmarks: .venv/.%: .venv/.base

@@ -1,6 +1,11 @@
 import pytest
 
 
+def pytest_collection_modifyitems(items):
+    """Start with the longest file, so that the other processes have work meanwhile."""
+    items.sort(key=lambda item: item.path.name != "test_machine_code.py")
+
+
 @pytest.fixture
 def in_scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

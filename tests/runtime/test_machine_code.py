@@ -59,6 +59,12 @@ def just_in_time(tmp_path_factory):
     return report["outputs"]
 
 
+def test_the_wheel_has_its_types_and_its_commands(installed, tmp_path):
+    site = Path(installed["PYTHONPATH"])
+    assert (site / "mercer" / "py.typed").is_file()
+    assert mercer.__version__ in python(site / "bin" / "mercer", "--version", cwd=tmp_path, env=installed)
+
+
 def test_the_wheel_names_its_platform(wheel):
     assert wheel.name.startswith(f"mercer-{mercer.__version__}-cp311-abi3-")
     assert wheel.name.endswith(("manylinux_2_17_x86_64.whl", "linux_x86_64.whl", "musllinux_1_2_x86_64.whl"))
