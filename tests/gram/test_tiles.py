@@ -69,7 +69,7 @@ def test_features_that_no_centre_has_count_in_other_metrics(kind):
 
 
 @pytest.mark.parametrize("n_categories", [0, 30])
-def test_only_negligible_values_are_skipped(n_categories):
+def test_only_negligible_values_are_skipped(n_categories, monkeypatch):
     rng = np.random.default_rng(0)
     X = np.c_[rng.uniform(0, 12, (4000, 2)), np.eye(n_categories + 1)[rng.integers(n_categories + 1, size=4000)]]
     gram = k.RBF(gamma=6.0)._gram(X, np.arange(4000)).as_float32()
@@ -79,7 +79,9 @@ def test_only_negligible_values_are_skipped(n_categories):
     is_computed = reach.is_near[:, reach.cells].T
     assert is_computed.mean() < 0.7
     assert K[order][~is_computed].max() < 1.01 * NEGLIGIBLE
-    for weights in (coef[:, 0].copy(), coef):
+    for weights in (coef[:, 0].copy(), coef, sp.csr_array(coef)):
+        if sp.issparse(weights):  # the columns now come in two lots
+            monkeypatch.setattr(computed, "_NEAR_BYTES", 350 * gram._cells.lows.shape[1])
         assert_allclose(gram.matmul(rows, columns, weights), K @ weights, atol=20 * gram.rounding)
     assert gram.as_float64()._cells is None
 

@@ -28,6 +28,8 @@ _NO_WEIGHTS = np.empty(0)
 _NO_TOTALS = np.empty((0, 0))
 #: Speed: negligible values are looked for in a product of this many values, of rows with at most this many features.
 _WORTH_SKIPPING, _CELL_FEATURES = 2**20, 128
+#: Memory: the pairs of a column and a cell that are tested at a time.
+_NEAR_BYTES = 2**22
 #: Squared distances to probe a formula at, as shares of the largest squared norm.
 _PROBES = np.append(2.0 ** np.arange(2, -80, -1), 0)
 #: The three probes at each: as it is, with its dot product off by this share, and with the distance off by that of
@@ -255,6 +257,10 @@ class ComputedGram(KernelGram):
             return self._through_weights(rows, columns, to_dense(coef).reshape(len(columns), -1)).reshape(
                 len(rows), *coef.shape[1:]
             )
+        cells = self._cells if len(rows) * len(columns) >= _WORTH_SKIPPING else None
+        if cells and len(columns) > (step := _NEAR_BYTES // cells.lows.shape[1] + 1):
+            parts = [slice(first, first + step) for first in range(0, len(columns), step)]
+            return sum(self.matmul(rows, columns[part], coef[part]) for part in parts)  # type: ignore[return-value]
         totals = np.zeros((len(rows), coef.shape[1] if coef.ndim == 2 else 1))
         if totals.shape[1] == 1:
             weights = np.array(coef.toarray() if sp.issparse(coef) else coef, np.float64).ravel()
@@ -268,7 +274,7 @@ class ComputedGram(KernelGram):
             return Sink(self._nothing, _NO_INDEX, 0, totals[some], indptr, outputs, weights)
 
         extra = 0.1 * len(outputs) / max(len(columns), 1)
-        if len(rows) * len(columns) >= _WORTH_SKIPPING and (cells := self._cells):
+        if cells:
             order, reach = cells.near(rows, self.right.arrays, columns, self.program.reach(NEGLIGIBLE))
             self._sweep(rows[order], columns, sink, extra, reach)
             totals[order] = totals.copy()
