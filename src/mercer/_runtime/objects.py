@@ -108,7 +108,7 @@ def _skip_loading() -> None:
     from numba.core.runtime import rtsys
 
     rtsys.initialize(cpu_target.target_context)
-    JITCodeLibrary._finalize_specific = lambda self: None  # type: ignore[method-assign]
+    JITCodeLibrary._finalize_specific = lambda self: None
 
 
 def main(level: str, *jobs: str) -> None:
