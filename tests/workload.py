@@ -41,6 +41,8 @@ def larger_models():
     for kernel in (mercer.kernels.Laplacian(gamma=0.01), mercer.kernels.ChiSquared(gamma=0.01)):
         for name, (X, y) in {"wide": wide, "sparse": sparse}.items():
             yield f"{name}-{kernel}", mercer.SVC(kernel=kernel, **tight), abs(X[:700]), y[:700]
+    stored = mercer.kernels.RBF()(narrow[0][:400])
+    yield "limited", mercer.SVC(kernel="precomputed", max_iter=10**7, **tight), stored, narrow[1][:400]
     yield "svr", mercer.SVR(**tight), narrow[0], np.sin(narrow[0][:, 0])
     yield "svc-linear", mercer.SVC(kernel="linear", **tight), *narrow
     yield "search", mercer.SVCCV(Cs=[1, 4], gammas=[0.1, 0.3], cv=3, **tight), *many

@@ -32,7 +32,7 @@ class _Tuning(NamedTuple):
     """One level's sizes, and its costs in nanoseconds for a float32 value."""
 
     wide_bytes: int  # eight registers of running sums keep both multiply-add units busy
-    strip_bytes: int  # six times this, and once more, fills the registers
+    strip_bytes: int  # whole vectors, for `pack`; six times this, and once more, fills the registers
     band: int  # the features of a sparse panel that fit the L1 cache
     sparse_term: float  # each non-zero of a sparse product
     dense_term: float  # each feature of a dense product
@@ -40,7 +40,7 @@ class _Tuning(NamedTuple):
 
 
 _TUNINGS = {
-    "portable": _Tuning(256, 32, 96, 0.16, 0.09, 0.12),
+    "portable": _Tuning(256, 64, 96, 0.16, 0.09, 0.12),
     "avx2": _Tuning(256, 64, 96, 0.05, 0.024, 0.04),
     "avx512": _Tuning(512, 256, 48, 0.028, 0.014, 0.025),
 }
