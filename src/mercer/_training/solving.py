@@ -62,6 +62,10 @@ class Solver:
         if not _IS_SHIPPED and len(problems) < _WORTH_COMPILING and not (gram.stored() and gram.shape[0] > WHOLE):
             return starts
         most = math.inf if gram.stored() else 0 if gram.costly or gram.cost.is_linear else _ONE_THREAD_ROWS
+        if (
+            not gram.stored() and len(problems) == 1 and len(problems[0].rows) <= WHOLE
+        ):  # the usual loop takes one round
+            return starts
         unsolved = {
             number: start
             for number, start in enumerate(starts)
