@@ -35,6 +35,8 @@ class Cost:
         The memory it holds for kernel values.
     is_linear : bool
         Whether `matmul` can go through a weight vector, and so needs no cache.
+    n_columns : int
+        The columns that it has room to keep, if it is a cache.
     """
 
     nanoseconds: float
@@ -42,6 +44,7 @@ class Cost:
     thread_safe: bool = True
     n_bytes: int = 0
     is_linear: bool = False
+    n_columns: int = 0
 
 
 class Gram(ABC):
@@ -101,6 +104,14 @@ class Gram(ABC):
     def as_float32(self) -> "Gram":
         """Return the same matrix in float32, if that is faster and keeps some digits."""
         return self
+
+    def as_int16(self) -> "Gram":
+        """Return the same matrix from rows rounded to 16 bits, if that is much faster, or else `as_float32`."""
+        return self.as_float32()
+
+    def finer(self) -> "Gram":
+        """Return the same matrix in the next higher precision, if there is one."""
+        return self.as_float64()
 
     def stored(self) -> tuple[Floats, Index] | None:
         """Return a symmetric array that has all the values, and each row's place in it, if there is one."""
@@ -226,6 +237,9 @@ class GramWrapper(Gram):
 
     def as_float64(self) -> Gram:
         return self if self.dtype == np.float64 else self._exact or self.source.as_float64()
+
+    def finer(self) -> Gram:
+        return finer if (finer := self.source.finer()).dtype == np.float32 else self.as_float64()
 
     def centering_terms(self) -> tuple[Floats, Floats] | None:
         """Return `KernelGram.centering_terms` of the source."""

@@ -1,52 +1,62 @@
 """A least-recently-used cache of kernel columns, within a fixed number of bytes."""
 
-from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
 
 from mercer._gram.base import Cost, Gram, GramWrapper
 from mercer._gram.stored import combine, read
+from mercer._runtime.aligned import empty_rows
+from mercer._runtime.compiler import compiled
+from mercer._runtime.signatures import Ints, Out, Reals2D
+from mercer._runtime.threads import for_slices
 from mercer._runtime.types import Floats, Index, Matrix
 
 _NEVER = np.iinfo(np.intp).max
 _LEAST_INNER = 64
+#: A square is read from the cache if that has this share of its columns. The rest follow this many at a time.
+_LEAST_HELD, _AT_ONCE = 0.1, 8
 
 
 class CachedGram(GramWrapper):
-    """Remembers columns of `source`, one part of the rows at a time.
+    """Remembers columns of `source`, for some sorted `rows` of it.
 
-    With a part for each class, what one pair of classes computes within a class serves the other
-    pairs. Once shrinking has left few active rows, an inner cache of just those takes over, in
-    memory lent by this one: its columns are cheaper to compute and to read, and more of them fit.
+    Once shrinking has left few active rows, an inner cache of just those takes over, in memory lent by this one: its
+    columns are cheaper to compute and to read, and more of them fit.
     """
 
-    def __init__(self, source: Gram, parts: list[Index], memory: Floats, outer: Gram | None = None) -> None:
-        super().__init__(source, Cost(source.cost.nanoseconds, thread_safe=False, n_bytes=memory.nbytes))
-        self._supplier = outer or source
+    def __init__(self, source: Gram, rows: Index, memory: Floats) -> None:
+        self._store = memory[: len(memory) // len(rows) * len(rows)].reshape(-1, len(rows))[: 2 * source.shape[1]]
+        super().__init__(source, Cost(source.cost.nanoseconds, 0.0, False, memory.nbytes, n_columns=len(self._store)))
+        self._rows, self._memory = rows, memory
         self._inner: CachedGram | None = None
-        self._parts = parts
-        self._part_of, self._place_of = np.full((2, self.shape[0]), -1, np.intp)
-        for number, part in enumerate(parts):
-            self._part_of[part], self._place_of[part] = number, np.arange(len(part))
-        length = max(map(len, parts))
-        self._store = memory[: len(memory) // length * length].reshape(-1, length)
-        self._slot_of = np.full((len(parts), self.shape[1]), -1, np.int32)
-        self._owner = np.full(len(self._store), -1, np.intp)  # a flat index into _slot_of
-        self._last_used = np.zeros(len(self._store), np.intp)
+        self._place_of = np.full(self.shape[0], -1, np.intp)
+        self._place_of[rows] = np.arange(len(rows))
+        self._line_of = np.full(self.shape[1], -1, np.intp)
+        self._owner = np.full(len(self._store), -1, np.intp)
+        self._last_used = np.zeros(len(self._owner), np.intp)
         self._is_active = np.zeros(self.shape[0], bool)
-        self._active_parts: Index = np.arange(0)
         self._expected: Index | None = None
-        self._clock = 0
+        self._clock = 1
 
     @classmethod
-    def within(cls, n_bytes: float, source: Gram, parts: list[Index]) -> Self:
-        """Make a cache of at most `n_bytes`. The system supplies that memory only as it is used."""
-        most = 2 * source.shape[1] * len(parts) * max(map(len, parts))
-        return cls(source, parts, np.empty(int(min(n_bytes / np.dtype(source.dtype).itemsize, most)), source.dtype))
+    def within(cls, n_bytes: float, source: Gram) -> Self:
+        """Make a cache of all rows, of at most `n_bytes`. The system supplies that memory only as it is used."""
+        most = 2 * source.shape[1] * source.shape[0]
+        memory = np.empty(int(min(n_bytes / np.dtype(source.dtype).itemsize, most)), source.dtype)
+        return cls(source, np.arange(source.shape[0]), memory)
+
+    def lend(self, count: int) -> list[Floats]:
+        """Forget everything, and return the memory in equal shares, for caches of fewer rows."""
+        self._end_inner()
+        self._evict(np.arange(len(self._owner)))
+        return np.array_split(self._memory, count)
 
     def _covers(self, rows: Index) -> bool:
-        return bool((self._part_of[rows] >= 0).all())
+        return bool((self._place_of[rows] >= 0).all())
+
+    def _end_inner(self) -> None:
+        self._inner, self._last_used[self._last_used == _NEVER] = None, 0
 
     def set_active_rows(self, rows: Index) -> None:
         self._is_active[:] = False
@@ -54,86 +64,85 @@ class CachedGram(GramWrapper):
         if self._inner and self._inner._covers(rows):
             self._inner.set_active_rows(rows)
             return
-        self._inner, self._last_used[self._last_used == _NEVER] = None, 0
-        parts = np.flatnonzero(np.bincount(self._part_of[rows]))
-        if len(self._parts) > 1 and not np.array_equal(parts, self._active_parts):
-            # Columns of one class against another served the last pair alone. Reusing their memory
-            # is faster than touching fresh memory.
-            part, column = np.divmod(self._owner, self.shape[1])
-            self._last_used[(self._owner >= 0) & (part != self._part_of[column])] = -1
-            self._active_parts = parts
-        if 2.5 * len(rows) <= sum(len(self._parts[part]) for part in parts) and len(rows) > _LEAST_INNER:
-            first = max(len(self._store) - len(rows) ** 2 // self._store.shape[1] - 1, 0)
-            lent = np.arange(first, len(self._store))
-            self._evict(lent)
+        self._end_inner()
+        if 2.5 * len(rows) <= len(self._rows) and len(rows) > _LEAST_INNER:
+            first = max(len(self._owner) - len(rows) ** 2 // self._store.shape[1] - 1, 0)
+            self._evict(lent := np.arange(first, len(self._owner)))
             self._last_used[lent] = _NEVER
-            self._inner = CachedGram(self.source, [np.unique(rows)], self._store[first:].ravel(), outer=self)
+            self._inner = CachedGram(self.source, np.unique(rows), self._store[first:].ravel())
             self._inner.set_active_rows(rows)
 
     def expect_again(self, columns: Index) -> None:
         self._expected = columns
-        if self._inner:
-            self._inner.expect_again(columns)
 
-    def _evict(self, slots: Index) -> None:
-        owners = self._owner[slots]
-        self._slot_of.flat[owners[owners >= 0]] = -1
-        self._owner[slots] = -1
+    def _evict(self, lines: Index) -> None:
+        owners = self._owner[lines]
+        self._line_of[owners[owners >= 0]] = -1
+        self._owner[lines] = -1
 
-    def _by_part(self, rows: Index) -> Iterator[tuple[int, slice]]:
-        """Yield each run of rows that share a part, which is -1 outside them all."""
-        parts = self._part_of[rows]
-        cuts = [0, *(np.flatnonzero(parts[1:] != parts[:-1]) + 1).tolist(), len(rows)]
-        for k in range(len(cuts) - 1 if len(rows) else 0):
-            yield int(parts[cuts[k]]), slice(cuts[k], cuts[k + 1])
-
-    def _slots(self, part: int, columns: Index) -> Index:
-        return self._slot_of[part, columns].astype(np.intp) if part >= 0 else np.full(len(columns), -1)
-
-    def _admit(self, part: int, columns: Index) -> None:
+    def _admit(self, columns: Index, outer: "CachedGram") -> None:
         """Compute and keep as many of these columns as fit beside those that this call uses."""
-        slots = np.argsort(self._last_used, kind="stable")[: len(columns)]
-        slots = slots[self._last_used[slots] < self._clock]
-        columns = columns[: len(slots)]
-        self._evict(slots)
-        self._supplier.fill(self._parts[part], columns, self._store, slots)
-        self._slot_of[part, columns], self._owner[slots] = slots, part * self.shape[1] + columns
-        self._last_used[slots] = self._clock
+        lines = np.argsort(self._last_used, kind="stable")[: len(columns)]
+        lines = lines[self._last_used[lines] < self._clock]
+        columns = columns[: len(lines)]
+        self._evict(lines)
+        (self.source if outer is self else outer).fill(self._rows, columns, self._store, lines)
+        self._line_of[columns], self._owner[lines], self._last_used[lines] = lines, columns, self._clock
+
+    def _serving(self, rows: Index) -> "CachedGram":
+        """Return the innermost cache that has these rows."""
+        return self._inner._serving(rows) if self._inner and self._inner._covers(rows) else self
 
     def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
         expected, self._expected = self._expected, None
-        if self._inner and self._inner._covers(rows):
-            return self._inner.matmul(rows, columns, coef)
-        is_expected = np.full(len(columns), True) if expected is None else np.isin(columns, expected, kind="table")
-        totals = np.empty((len(rows), *coef.shape[1:]))
+        if not self._covers(rows):
+            return self.source.matmul(rows, columns, coef)
+        return self._serving(rows)._multiply(rows, columns, coef, expected, self)
+
+    def _multiply(
+        self, rows: Index, columns: Index, coef: Matrix, expected: Index | None, outer: "CachedGram"
+    ) -> Floats:
+        is_wanted = np.full(len(columns), True) if expected is None else np.isin(columns, expected, kind="table")
         self._clock += 1
-        for part, run in self._by_part(rows):
-            slots = self._slots(part, columns)
-            self._last_used[slots[slots >= 0]] = self._clock
-            # Within its own class, a column serves the other pairs too.
-            is_wanted = is_expected | (self._part_of[columns] == part) if len(self._parts) > 1 else is_expected
-            if part >= 0 and (missing := is_wanted & (slots < 0)).any() and self._is_active[rows[run]].all():
-                self._admit(part, np.unique(columns[missing]))
-                slots = self._slots(part, columns)
-            held = slots >= 0
-            totals[run] = combine(self._store, slots[held], self._place_of[rows[run]], coef[held])
-            self._last_used[slots[held & ~is_wanted]] = -1  # reusing memory is faster than touching fresh memory
-            if not held.all():
-                totals[run] += self.source.matmul(rows[run], columns[~held], coef[~held])
-        return totals
+        lines = self._line_of[columns]
+        self._last_used[lines[lines >= 0]] = self._clock
+        if (missing := is_wanted & (lines < 0)).any() and self._is_active[rows].all():
+            self._admit(np.unique(columns[missing]), outer)
+            lines = self._line_of[columns]
+        held = lines >= 0
+        totals = combine(self._store, lines[held], self._place_of[rows], coef[held])
+        self._last_used[lines[held & ~is_wanted]] = 1  # the first to go, once there is no unused line
+        return totals if held.all() else totals + self.source.matmul(rows, columns[~held], coef[~held])
 
     def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
-        for part, run in self._by_part(rows):
-            slots = self._slots(part, columns)
-            held = slots >= 0
-            read(self._store, slots[held], self._place_of[rows[run]], out, lines[held], offset + run.start)
-            self._supplier.fill(rows[run], columns[~held], out, lines[~held], offset + run.start)
+        held = (own := self._line_of[columns]) >= (0 if self._covers(rows) else _NEVER)
+        read(self._store, own[held], self._place_of[rows], out, lines[held], offset)
+        self.source.fill(rows, columns[~held], out, lines[~held], offset)
 
     def square(self, rows: Index, out: Floats) -> None:
-        parts = self._part_of[rows]
-        if self._inner and self._inner._covers(rows):
-            self._inner.square(rows, out)
-        elif parts.min() >= 0 and (self._slot_of[parts, rows] >= 0).mean() > 0.6:
-            self.fill(rows, rows, out, np.arange(len(rows)))
-        else:
+        caches = [cache for cache in (self._serving(rows), self) if cache._covers(rows)]
+        cache = max(caches, key=lambda cache: np.count_nonzero(cache._line_of[rows] >= 0), default=self)
+        is_held = cache._line_of[rows] >= 0
+        if not caches or is_held.mean() < _LEAST_HELD:
             self.source.square(rows, out)
+            return
+        held, new = is_held.nonzero()[0], (~is_held).nonzero()[0]
+        read(cache._store, cache._line_of[rows[held]], cache._place_of[rows], out, held, 0)
+        self.source.square(rows[new], values := empty_rows(len(new), len(new) + 1, self.dtype))
+        for_slices(
+            lambda some: _complete(out, held, new, values, some.start, some.stop), len(new), len(new) * len(rows)
+        )
+
+
+@compiled
+def _complete(out: Out[Reals2D], held: Ints, new: Ints, values: Reals2D, first: int, last: int) -> None:
+    """Write some of the `new` rows of a symmetric matrix, given its `held` rows and the `values` among the new."""
+    for start in range(first, last, _AT_ONCE):
+        some = new[start : min(start + _AT_ONCE, last)]
+        for i in held:
+            for j in some:
+                out[np.uint64(j), np.uint64(i)] = out[np.uint64(i), np.uint64(j)]
+        for k, j in enumerate(some):
+            line, source = out[j], values[start + k]
+            for place in range(len(new)):
+                line[np.uint64(new[place])] = source[place]

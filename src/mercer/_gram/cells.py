@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mercer._gram.tiles.arguments import Reach
-from mercer._points.points import Arrays
+from mercer._points.arrays import Arrays
 from mercer._points.statistics import spread_out
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled
@@ -83,7 +83,7 @@ def _mark_near(
     squares: Out[Singles],
     is_near: Out[Bools2D],
 ) -> None:
-    (n_features, count), (indptr, indices, values, _, _) = lows.shape, points
+    (n_features, count), (indptr, indices, values) = lows.shape, (points.indptr, points.indices, points.values)
     for j, column in enumerate(columns):
         for first in range(0, count, v.lanes(lows) * WIDE_BYTES // BYTES):
             total, entry = v.full_like(v.load_wide(lows, 0), 0), indptr[column]

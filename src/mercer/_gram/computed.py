@@ -12,12 +12,14 @@ from mercer._gram.base import Cost, Gram, KernelGram
 from mercer._gram.cells import NEGLIGIBLE, Cells
 from mercer._gram.tiles.arguments import EVERYWHERE, Formula, Reach, Scratch, Sink
 from mercer._gram.tiles.sweep import sweep
+from mercer._points import int16
+from mercer._points.arrays import Arrays
 from mercer._points.design import Design
-from mercer._points.metrics import CANCELLATION, CHI_SQUARED, EUCLIDEAN
-from mercer._points.points import Arrays, PointLayout, Points
+from mercer._points.metrics import CANCELLATION, CHI_SQUARED, EUCLIDEAN, INT16
+from mercer._points.points import PointLayout, Points
 from mercer._points.statistics import spread_out
 from mercer._points.validation import to_dense
-from mercer._runtime.cpu import WIDE_BYTES
+from mercer._runtime.cpu import DENSE_TERM_NS, WIDE_BYTES
 from mercer._runtime.deferred import sp
 from mercer._runtime.lazy import cached_property
 from mercer._runtime.threads import for_each, for_slices
@@ -28,6 +30,11 @@ _NO_WEIGHTS = np.empty(0)
 _NO_TOTALS = np.empty((0, 0))
 #: Speed: negligible values are looked for in a product of this many values, of rows with at most this many features.
 _WORTH_SKIPPING, _CELL_FEATURES = 2**20, 128
+#: Speed: int16 is for products of more than these nanoseconds, if it takes under this share of them.
+_WIDE_NS, _INT16_SHARE = 100 * DENSE_TERM_NS, 0.75
+#: Speed: under a formula that magnifies a usual row's errors more than this, int16 leaves too much to be checked.
+_MOST_AMPLIFIED = 20
+_FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
 #: Memory: the pairs of a column and a cell that are tested at a time.
 _NEAR_BYTES = 2**22
 #: Squared distances to probe a formula at, as shares of the largest squared norm.
@@ -60,7 +67,8 @@ class ComputedGram(KernelGram):
         self._nothing = np.empty((0, 0), self.dtype)
         self.arrays = (own := self._paired(left)), own if right is left else self._paired(right)
         layout, code = left.layout, (program.code, program.constants, program.n_slots, program.keeps_products)
-        self.formula = Formula(*code, layout.metric, layout.dense, len(layout.origin), layout.band)
+        metric = INT16 if layout.is_int16 else layout.metric
+        self.formula = Formula(*code, metric, layout.dense, layout.width, layout.band)
 
     def scratch(self, n_outputs: int) -> Scratch:
         """Return memory for one thread's sweeps."""
@@ -71,10 +79,10 @@ class ComputedGram(KernelGram):
             return points.arrays
         origin_dots = points.arrays.origin_dots
         if self.centred:
-            return Arrays(*points.arrays[:4], np.zeros(len(points), self.dtype))
+            return points.arrays._replace(origin_dots=np.zeros(len(points), self.dtype))
         half_square = np.vdot(points.layout.origin, points.layout.origin) / 2
         with np.errstate(over="ignore"):
-            return Arrays(*points.arrays[:4], (origin_dots + half_square).astype(self.dtype))
+            return points.arrays._replace(origin_dots=(origin_dots + half_square).astype(self.dtype))
 
     @classmethod
     def over(
@@ -177,10 +185,26 @@ class ComputedGram(KernelGram):
         return self._exact or self
 
     def as_float32(self) -> "ComputedGram":
-        sizes = np.array([self.scale.max() ** 2, self._largest_norm, self._largest_dot])
-        if not (sizes.min() > 1e-12 and sizes.max() < 1e12 and self._sensitivity < 1e4):
+        if self._exact or not self._suits_float32:
             return self
         return ComputedGram(self.program, self.left.single, self.right.single, self.centred, exact=self)
+
+    def as_int16(self) -> "ComputedGram":
+        right, layout = self.right, self.right.layout
+        is_wide = layout.metric == EUCLIDEAN and layout.nanoseconds > _WIDE_NS and layout.width <= int16.MOST_FEATURES
+        if self._exact or not (is_wide and right.int16_nanoseconds < _INT16_SHARE * layout.nanoseconds):
+            return self.as_float32()
+        if not (self._suits_float32 and self._amplification * self._usual_share < _MOST_AMPLIFIED):
+            return self.as_float32()
+        return ComputedGram(self.program, self.left.in_int16, right.in_int16, self.centred, exact=self)
+
+    def finer(self) -> Gram:
+        return self._exact.as_float32() if self._exact and self.formula.metric == INT16 else self.as_float64()
+
+    @property
+    def _suits_float32(self) -> bool:
+        sizes = self.scale.max() ** 2, self._largest_norm, self._largest_dot
+        return bool(min(sizes) > 1e-12 and max(sizes) < 1e12 and self._sensitivity < 1e4)
 
     @cached_property
     def rounding(self) -> float:
@@ -195,6 +219,8 @@ class ComputedGram(KernelGram):
     @property
     def _summing(self) -> float:
         """The units of rounding in one dot product."""
+        if self.formula.metric == INT16:
+            return int16.PRODUCT_ERROR / _FLOAT32_EPSILON
         return 1 + (self.right.arrays.indptr[-1] / len(self.right)) ** 0.5 / 4
 
     @cached_property
@@ -206,6 +232,11 @@ class ComputedGram(KernelGram):
     @cached_property
     def _largest_norm(self) -> float:
         return float(max(self.left.largest_norm, self.right.largest_norm))
+
+    @property
+    def _usual_share(self) -> float:
+        """The mean squared norm, as a share of the largest."""
+        return float(self.arrays[0].norms.mean()) / self._largest_norm
 
     @cached_property
     def _probed(self) -> Floats:
@@ -220,14 +251,19 @@ class ComputedGram(KernelGram):
             )
 
     @cached_property
-    def _sensitivity(self) -> float:
+    def _amplification(self) -> float:
         """How many units of rounding in the largest kernel value one unit in the products causes."""
         if self._exact is not None:
-            return self._exact._sensitivity
+            return self._exact._amplification
         values = self._probed
         with np.errstate(all="ignore"):
             change = float(abs(values[1:] - values[0]).sum(axis=0).max() / abs(values[0]).max()) / _NUDGE
-        return 1 + (0.0 if math.isnan(change) else min(change, sys.float_info.max)) * self._summing
+        return 0.0 if math.isnan(change) else min(change, sys.float_info.max)
+
+    @property
+    def _sensitivity(self) -> float:
+        """The units of rounding in the least accurate values."""
+        return 1 + self._amplification * self._summing
 
     def _is_lopsided(self, n_rows: int, n_columns: int) -> bool:
         """Return whether one panel of the columns beats many of the rows, which are slow to pack if wide and sparse."""
@@ -286,7 +322,7 @@ class ComputedGram(KernelGram):
     def _cells(self) -> Cells | None:
         """The cells of a square float32 matrix, if they would rule out most of its values."""
         points, reach = self.left, self.program.reach(NEGLIGIBLE)
-        is_narrow = len(points.layout.origin) <= _CELL_FEATURES and points.layout.metric == EUCLIDEAN
+        is_narrow = len(points.layout.origin) <= _CELL_FEATURES and self.formula.metric == EUCLIDEAN
         if not (self._exact and points is self.right and is_narrow and 4 * points.largest_norm > reach**2):
             return None
         sample = points.dense_rows(spread_out(len(points), 48))

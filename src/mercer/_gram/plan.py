@@ -6,6 +6,8 @@ from mercer._gram.base import Gram
 from mercer._gram.cached import CachedGram
 from mercer._gram.shared import GramPool
 from mercer._gram.stored import StoredGram
+from mercer._gram.within_classes import WithinClasses
+from mercer._runtime.threads import free_threads
 from mercer._runtime.types import Index
 
 #: A problem with at most this many variables is solved as one block.
@@ -14,16 +16,25 @@ WHOLE = 1280
 _SMALL = 640
 #: Under this tolerance, float32's rounding hides too much of the KKT gap to be of use. It affects only speed.
 LEAST_FLOAT32_TOL = 1e-5
+#: The share for values within classes, of the memory that the pairs are not expected to need. It affects only speed.
+_WITHIN_SHARE = 0.8
 
 
-def plan_gram(gram: Gram, sizes: list[int], parts: list[Index], cache_bytes: float, tol: float) -> Gram:
+def values_on_demand(size: int) -> float:
+    """Return how many values a problem of this many rows needs, going by typical data."""
+    return size * (size / 2 if size <= WHOLE else 500 + 0.15 * size)
+
+
+def plan_gram(
+    gram: Gram, sizes: list[int], parts: list[Index], cache_bytes: float, tol: float, takes_int16: bool = False
+) -> Gram:
     """Return `gram` as problems with these numbers of rows should use it.
 
     Each problem's rows are a union of `parts`, or a large share of one. A `tol` of 0 asks for float64.
     """
     # Many small problems on cheap values go to the batch solver, which computes them in float32 as it needs them.
     if (max(sizes) > _SMALL or (gram.shape[0] > WHOLE and not gram.costly)) and tol >= LEAST_FLOAT32_TOL:
-        gram = gram.as_float32()
+        gram = gram.as_int16() if takes_int16 and max(sizes) > WHOLE else gram.as_float32()
     if remote := gram.with_own_cache(cache_bytes):
         return remote
     n_rows = gram.shape[0]
@@ -32,11 +43,14 @@ def plan_gram(gram: Gram, sizes: list[int], parts: list[Index], cache_bytes: flo
         return StoredGram.of(gram)
     if not gram.costly or (gram.cost.is_linear and max(sizes) > WHOLE and gram.dtype == np.float64):
         return gram
-    # Values on demand: the rows times the columns that move, going by typical data.
-    on_demand = sum(size * (size / 2 if size <= WHOLE else 500 + 0.15 * size) for size in sizes)
-    if fits and n_rows**2 / 2 <= on_demand:
+    if fits and n_rows**2 / 2 <= sum(map(values_on_demand, sizes)):
         return StoredGram.of(gram)
-    return gram if max(sizes) <= WHOLE else CachedGram.within(cache_bytes, gram, parts)
+    if max(sizes) <= WHOLE:
+        return gram
+    spare_bytes = cache_bytes - free_threads() * values_on_demand(max(sizes)) * np.dtype(gram.dtype).itemsize
+    if len(parts) > 2 and spare_bytes > 0:
+        gram = WithinClasses(gram, parts, _WITHIN_SHARE * spare_bytes)
+    return CachedGram.within(cache_bytes - gram.cost.n_bytes, gram)
 
 
 def plan_shared_gram(gram: Gram, pool: GramPool, cache_bytes: float, tol: float) -> Gram | None:

@@ -61,7 +61,7 @@ class Stages:
             groups[-1].append(part)
             room -= len(part)
         is_heavy = np.mean([len(part) for part in small]) ** 2 * gram.cost.nanoseconds / 2 > _WORTH_FLOAT32
-        stages = cls(gram.as_float32() if may_be_float32 and is_heavy else gram, groups)
+        stages = cls(gram.as_int16() if may_be_float32 and is_heavy else gram, groups)
         return stages if stages.n_bytes <= cache_bytes else None
 
     @property

@@ -8,9 +8,10 @@ from typing import Self
 
 import numpy as np
 
+from mercer._points.arrays import Arrays
 from mercer._points.blocks import Blocks, in_block
 from mercer._points.design import Design
-from mercer._points.points import Arrays, PointLayout, Points
+from mercer._points.points import PointLayout, Points
 from mercer._points.statistics import spread_out
 from mercer._points.validation import check_rows
 from mercer._runtime.deferred import sp
@@ -82,7 +83,7 @@ def _points(layout: PointLayout, block: Matrix) -> Points:
     if layout.dense and not layout.origin.any():
         values, nothing = np.ascontiguousarray(block, np.float64).ravel(), np.zeros(len(block))
         indptr = np.arange(len(block) + 1) * len(layout.origin)
-        return Points(layout, Arrays(indptr, np.empty(0, np.uint32), values, nothing, nothing))
+        return Points(layout, Arrays(indptr, np.empty(0, np.uint32), values, nothing, nothing, nothing))
     block = check_rows(block, allow_empty=True)
     return layout.place(block, np.arange(block.shape[0]))
 

@@ -6,8 +6,8 @@ serves several multiply-adds. Every sum runs through the features in order, what
 
 import numpy as np
 
-from mercer._points.metrics import CHI_SQUARED, EUCLIDEAN, MANHATTAN, add_product
-from mercer._points.points import Arrays
+from mercer._points.arrays import Arrays
+from mercer._points.metrics import CHI_SQUARED, EUCLIDEAN, INT16, MANHATTAN, add_product
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import helper, inlined
 from mercer._runtime.cpu import BYTES, DENSE_BAND, STRIP_BYTES, WIDE_BYTES
@@ -54,6 +54,8 @@ def multiply(
                 lines, out = panel[lane * n_features :], tile[j * width + lane :]
                 if metric == EUCLIDEAN:  # each constant gives a loop of its own
                     _add_group(EUCLIDEAN, points.values, columns[j:], n_features, low, high, lines, out)
+                elif metric == INT16:
+                    _add_group(INT16, points.values, columns[j:], n_features, low, high, lines, out)
                 elif metric == MANHATTAN:
                     _add_group(MANHATTAN, points.values, columns[j:], n_features, low, high, lines, out)
                 else:
@@ -75,7 +77,10 @@ def _add_group(
         a, b = add_product(metric, a, x, z0[feature]), add_product(metric, b, x, z1[feature])
         c, d = add_product(metric, c, x, z2[feature]), add_product(metric, d, x, z3[feature])
         e, f = add_product(metric, e, x, z4[feature]), add_product(metric, f, x, z5[feature])
-    if low:
+    if metric == INT16:
+        a, b, c = v.from_integers(a), v.from_integers(b), v.from_integers(c)
+        d, e, f = v.from_integers(d), v.from_integers(e), v.from_integers(f)
+    if low:  # adding these last, and not starting from them, keeps LLVM from spilling a sum
         a, b, c = a + v.load_strip(out, 0), b + v.load_strip(out, width), c + v.load_strip(out, 2 * width)
         d, e, f = d + v.load_strip(out, 3 * width), e + v.load_strip(out, 4 * width), f + v.load_strip(out, 5 * width)
     v.store(out, 0, a)

@@ -58,7 +58,7 @@ class Design:
     @property
     def arrays(self) -> Rows:
         """The rows, for compiled code."""
-        indptr, indices, values, _, _ = self.points.arrays
+        indptr, indices, values = self.points.arrays[:3]
         return Rows(indptr, indices, values, float(self.bias))
 
     @property

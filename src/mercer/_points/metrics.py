@@ -18,6 +18,8 @@ from mercer._runtime.compiler import helper, inlined
 from mercer._runtime.types import Matrix
 
 EUCLIDEAN, MANHATTAN, CHI_SQUARED = range(3)
+#: Stands for the Euclidean metric in compiled code, if the values are the words of `int16`.
+INT16 = 3
 #: What a term of each product costs, beside a multiply-add. It affects only speed.
 TERM_COSTS = 1.0, 2.0, 12.0
 #: A distance is recomputed from differences when it is this small a share of the norms.
@@ -29,6 +31,8 @@ def add_product(metric: int, total: Any, x: Any, z: float) -> Any:
     """Add a term of the product to a vector of sums, for a vector `x`. That of Manhattan is only min(x, z)."""
     if metric == EUCLIDEAN:
         return total + x * z
+    if metric == INT16:
+        return v.add_words(total, x, z)
     if metric == MANHATTAN:
         return total + v.minimum(x, z)
     return total + v.where(0 < x, x * ((z + z) / (x + z)), 0)  # noqa: SIM300  vectors have only `<`

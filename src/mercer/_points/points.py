@@ -7,10 +7,12 @@ user stored the data: CSR for `products`, or dense for `dense_products`.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
+from mercer._points import int16
+from mercer._points.arrays import Arrays
 from mercer._points.metrics import EUCLIDEAN, TERM_COSTS
 from mercer._points.statistics import column_medians, sample_rows
 from mercer._points.validation import to_dense
@@ -19,7 +21,7 @@ from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled
 from mercer._runtime.deferred import sp
 from mercer._runtime.lazy import cached_property
-from mercer._runtime.signatures import Doubles, Doubles2D, Ints, Out, Reals, UInt32s
+from mercer._runtime.signatures import Doubles, Doubles2D, Ints, Out, UInt32s
 from mercer._runtime.threads import for_each
 from mercer._runtime.types import Floats, Index, Matrix
 
@@ -28,16 +30,7 @@ _CHUNK_ENTRIES = 2**16
 _FEW_BANDS = 3
 #: Beyond this many sparse columns, only those in use get a number.
 _MOST_COLUMNS = 2**18
-
-
-class Arrays(NamedTuple):
-    """Points as compiled code sees them. In the dense layout `indices` is empty."""
-
-    indptr: Ints
-    indices: UInt32s
-    values: Reals
-    norms: Reals  # |x - origin|^2, or another metric's norm
-    origin_dots: Reals  # origin'(x - origin), or for another metric the sum of max(origin - x, 0)
+_NO_UNITS = np.empty(0)
 
 
 @dataclass(frozen=True)
@@ -50,6 +43,12 @@ class PointLayout:
     nanoseconds: float  # for one float32 dot product
     band: int  # how many columns the panel product takes at a time
     metric: int
+    is_int16: bool = False
+
+    @property
+    def width(self) -> int:
+        """The values, or the words, in a whole row."""
+        return -(-len(self.origin) // 2) if self.is_int16 else len(self.origin)
 
     @classmethod
     def around(cls, X: Matrix, rows: Index, shift: bool, metric: int = EUCLIDEAN) -> Self:
@@ -63,11 +62,7 @@ class PointLayout:
             shifted = shift_sparse(sample, origin).data if sp.issparse(sample) else sample - origin
         filled = np.count_nonzero(shifted) / max(sample.shape[0], 1)
         sparse, dense = filled * cpu.SPARSE_TERM_NS, len(origin) * cpu.DENSE_TERM_NS
-        band = (
-            cpu.PANEL_BAND
-            if filled * cpu.PANEL_BAND >= 6 * len(origin) > 6 * _FEW_BANDS * cpu.PANEL_BAND
-            else len(origin)
-        )
+        band = _band(filled, len(origin))
         return cls(origin, columns, dense < sparse, min(sparse, dense) * TERM_COSTS[metric], band, metric)
 
     def place(self, X: Matrix, rows: Index) -> "Points":
@@ -82,7 +77,7 @@ class PointLayout:
             indptr, indices, values = np.arange(len(rows) + 1) * width, np.empty(0), self._densely(X, rows)
         else:
             indptr, indices, values = self._compressed(X, rows)
-        arrays = Arrays(indptr, indices.astype(np.uint32, copy=False), values, *np.empty((2, len(rows))))
+        arrays = Arrays(indptr, indices.astype(np.uint32, copy=False), values, *np.empty((2, len(rows))), _NO_UNITS)
         _measure(self.metric, indptr, arrays.indices, values, self.origin, arrays.norms, arrays.origin_dots)
         return Points(self, arrays)
 
@@ -96,7 +91,7 @@ class PointLayout:
             counts[1:][some], norms[some], origin_dots[some] = np.diff(arrays.indptr), arrays.norms, arrays.origin_dots
 
         for_each(measure, len(chunks))
-        return Points(self, Arrays(counts.cumsum(), np.empty(0, np.uint32), np.empty(0), norms, origin_dots))
+        return Points(self, Arrays(counts.cumsum(), np.empty(0, np.uint32), np.empty(0), norms, origin_dots, _NO_UNITS))
 
     def _chunks(self, rows: Index) -> list[slice]:
         step = _CHUNK_ENTRIES // len(self.origin) + 1
@@ -140,7 +135,7 @@ class Points:
     @cached_property
     def longest_row(self) -> int:
         """The most values in a row."""
-        return len(self.layout.origin) if self.layout.dense else int(np.diff(self.arrays.indptr).max(initial=0))
+        return self.layout.width if self.layout.dense else int(np.diff(self.arrays.indptr).max(initial=0))
 
     @cached_property
     def largest_norm(self) -> float:
@@ -150,24 +145,24 @@ class Points:
     @cached_property
     def matrix(self) -> Matrix:
         """The rows less the origin."""
-        indptr, indices, values, _, _ = self.arrays
+        indptr, indices, values = self.arrays[:3]
         shape = len(self), len(self.layout.origin)
         return values.reshape(shape) if self.layout.dense else sp.csr_array((values, indices, indptr), shape)
 
     def take(self, rows: Index) -> Self:
         """Copy some of the rows."""
-        taken, (_, indices, _, norms, origin_dots) = self.matrix[rows], self.arrays
+        taken, (_, indices, _, norms, origin_dots, units) = self.matrix[rows], self.arrays
         if self.layout.dense:
             entries = np.arange(len(rows) + 1) * taken.shape[1], indices, taken.ravel()
         else:
             entries = taken.indptr.astype(np.intp), taken.indices.astype(np.uint32), taken.data
-        return type(self)(self.layout, Arrays(*entries, norms[rows], origin_dots[rows]))
+        return type(self)(self.layout, Arrays(*entries, norms[rows], origin_dots[rows], units))
 
     def dense_rows(self, rows: Index) -> Floats:
         """Return some rows of `matrix`, as an array."""
         if self.layout.dense:
             return self.matrix[rows]
-        indptr, indices, values, _, _ = self.arrays
+        indptr, indices, values = self.arrays[:3]
         counts, result = indptr[rows + 1] - indptr[rows], np.zeros((len(rows), len(self.layout.origin)), values.dtype)
         entries = np.arange(counts.sum()) + np.repeat(indptr[rows] - counts.cumsum() + counts, counts)
         result[np.repeat(np.arange(len(rows)), counts), indices[entries]] = values[entries]
@@ -184,10 +179,29 @@ class Points:
         return sp.csr_array((total.data, self.layout.columns[total.indices], total.indptr), (len(sums), n_columns))
 
     @cached_property
+    def int16_nanoseconds(self) -> float:
+        """What one product of `in_int16` costs."""
+        if self.layout.dense:
+            return self.layout.width / 2 * cpu.DENSE_WORD_NS
+        return int16.words_per_row(self.arrays) * cpu.SPARSE_TERM_NS
+
+    @cached_property
+    def in_int16(self) -> Self:
+        """A copy that is rounded to 16 bits."""
+        layout = replace(self.layout, nanoseconds=self.int16_nanoseconds, is_int16=True)
+        arrays = int16.rounded(self.arrays, layout.width if layout.dense else None)
+        return type(self)(replace(layout, band=_band(len(arrays.values) / len(self), layout.width)), arrays)
+
+    @cached_property
     def single(self) -> Self:
         """A float32 copy."""
         indptr, indices, *floats = self.arrays
         return replace(self, arrays=Arrays(indptr, indices, *(part.astype(np.float32) for part in floats)))
+
+
+def _band(filled: float, width: int) -> int:
+    """Return how many columns a product of sparse rows, with this many values each, should take at a time."""
+    return cpu.PANEL_BAND if filled * cpu.PANEL_BAND >= 6 * width > 6 * _FEW_BANDS * cpu.PANEL_BAND else width
 
 
 def shift_sparse(X: Matrix, origin: Floats) -> Matrix:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from mercer._points.metrics import CHI_SQUARED, EUCLIDEAN, MANHATTAN, add_product, compiled_distance_term
-from mercer._points.points import Arrays
+from mercer._points.arrays import Arrays
+from mercer._points.metrics import CHI_SQUARED, EUCLIDEAN, INT16, MANHATTAN, add_product, compiled_distance_term
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import helper, inlined
 from mercer._runtime.cpu import BYTES, WIDE_BYTES
@@ -24,7 +24,7 @@ _AHEAD = 8
 @helper
 def pack(points: Arrays, rows: Index, count: int, slots: Index, panel: Floats) -> None:
     """Transpose the first `count` rows into a panel. Feature f lies at `slots[f]`, and absent ones share 0."""
-    indptr, indices, values, _, _ = points
+    indptr, indices, values = points.indptr, points.indices, points.values
     width = v.lanes(panel) * VECTORS_PER_PANEL
     zero = v.full_like(v.load_wide(panel, 0), 0)
     v.store(panel, 0, zero)
@@ -58,7 +58,7 @@ def unpack(points: Arrays, rows: Index, slots: Index) -> None:
 @inlined
 def dots(points: Arrays, column: int, slots: Index, panel: Floats) -> Any:
     """Return the dot products of a panel and one point."""
-    indptr, indices, values, _, _ = points
+    indptr, indices, values = points.indptr, points.indices, points.values
     total = v.full_like(v.load_wide(panel, 0), 0)
     for entry in range(np.uint64(indptr[column]), np.uint64(indptr[column + np.uint64(1)])):
         total = total + values[entry] * v.load_wide(panel, slots[indices[entry]])
@@ -81,6 +81,8 @@ def multiply(
     for limit in range(band, len(slots) + band, band):
         if metric == EUCLIDEAN:  # each constant gives a loop of its own
             _add_band(EUCLIDEAN, points, columns, slots, panel, limit, cursors, tile)
+        elif metric == INT16:
+            _add_band(INT16, points, columns, slots, panel, limit, cursors, tile)
         elif metric == MANHATTAN:
             _add_band(MANHATTAN, points, columns, slots, panel, limit, cursors, tile)
         else:
@@ -91,10 +93,12 @@ def multiply(
 def _add_band(
     metric: int, points: Arrays, columns: Index, slots: Index, panel: Floats, limit: int, cursors: Index, tile: Floats
 ) -> None:
-    indptr, indices, values, _, _ = points
+    indptr, indices, values = points.indptr, points.indices, points.values
     width = v.lanes(panel) * VECTORS_PER_PANEL
     for j in range(len(columns)):
         total = v.load_wide(tile, j * width)
+        if metric == INT16:
+            total = v.full_like(total, 0)
         cursor, end = np.uint64(cursors[j]), np.uint64(indptr[columns[j] + 1])
         v.prefetch(indices, cursor + np.uint64(32))
         v.prefetch(values, cursor + np.uint64(32))
@@ -108,7 +112,7 @@ def _add_band(
                 total = total - v.maximum(v.minimum(x, 0), z)
             cursor += np.uint64(1)
         cursors[j] = cursor
-        v.store(tile, j * width, total)
+        v.store(tile, j * width, v.from_integers(total) + v.load_wide(tile, j * width) if metric == INT16 else total)
 
 
 @helper

@@ -36,12 +36,13 @@ class _Tuning(NamedTuple):
     band: int  # the features of a sparse panel that fit the L1 cache
     sparse_term: float  # each non-zero of a sparse product
     dense_term: float  # each feature of a dense product
+    dense_word: float  # each two features of a dense product in int16
     operation: float  # one addition or multiplication in a formula
 
 
 _TUNINGS = {
-    "portable": _Tuning(256, 64, 96, 0.16, 0.09, 0.12),
-    "avx2": _Tuning(256, 64, 96, 0.05, 0.024, 0.04),
-    "avx512": _Tuning(512, 256, 48, 0.028, 0.014, 0.025),
+    "portable": _Tuning(256, 64, 96, 0.16, 0.09, 0.09, 0.12),
+    "avx2": _Tuning(256, 64, 96, 0.05, 0.024, 0.026, 0.04),
+    "avx512": _Tuning(512, 256, 48, 0.028, 0.014, 0.018, 0.025),
 }
-WIDE_BYTES, STRIP_BYTES, PANEL_BAND, SPARSE_TERM_NS, DENSE_TERM_NS, OPERATION_NS = _TUNINGS[LEVEL]
+WIDE_BYTES, STRIP_BYTES, PANEL_BAND, SPARSE_TERM_NS, DENSE_TERM_NS, DENSE_WORD_NS, OPERATION_NS = _TUNINGS[LEVEL]

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import platform
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -14,6 +15,7 @@ from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from mercer._runtime.cpu import BYTES, LEVEL, STRIP_BYTES, WIDE_BYTES
+from mercer._runtime.levels import LEVELS
 
 #: What defines an intrinsic for given argument types: its signature and its code generator.
 _Definition: TypeAlias = tuple[Signature, Callable[..., "ir.Value | None"]]
@@ -21,9 +23,16 @@ _Definition: TypeAlias = tuple[Signature, Callable[..., "ir.Value | None"]]
 _FUSE = ("contract",)
 _INT32 = ir.IntType(32)
 #: Numba may have been told to compile for an older processor.
-_HAS_AVX512 = (
-    LEVEL == "avx512" and config.CPU_NAME in (None, "x86-64-v4") and not config.CPU_FEATURES and config.ENABLE_AVX
-)
+_IS_AT_LEVEL = config.CPU_NAME in (None, LEVELS[LEVEL][0]) and not config.CPU_FEATURES and config.ENABLE_AVX
+_HAS_AVX512 = LEVEL == "avx512" and _IS_AT_LEVEL
+#: The instruction that multiplies and adds the halves of words, and the words that it takes.
+_WORD_INSTRUCTIONS = {
+    "portable": ("llvm.x86.sse2.pmadd.wd", 4),
+    "avx2": ("llvm.x86.avx2.pmadd.wd", 8),
+    "avx512": ("llvm.x86.avx512.pmaddw.d.512", 16),
+}
+_IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+_WORD_INSTRUCTION, _WORD_LANES = _WORD_INSTRUCTIONS[LEVEL] if _IS_X86 and _IS_AT_LEVEL else (None, 4)
 
 
 class _Vector(types.Type):
@@ -373,15 +382,47 @@ def exp(typing: Context, vector: _Vector, scale: types.Type, shift: types.Type) 
 
     def emit(builder: ir.IRBuilder, x: ir.Value, *factors: ir.Value) -> ir.Value:
         factors = tuple(_lanes_of(builder, factor, 0, step) for factor in factors)
-        parts = [
-            _exp_of_vector(builder, _lanes_of(builder, x, at, step), *factors) for at in range(0, vector.count, step)
-        ]
-        while len(parts) > 1:
-            both = ir.Constant(ir.VectorType(_INT32, count := 2 * parts[0].type.count), list(range(count)))
-            parts = [builder.shuffle_vector(a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
-        return parts[0]
+        parts = (_lanes_of(builder, x, at, step) for at in range(0, vector.count, step))
+        return _joined(builder, [_exp_of_vector(builder, part, *factors) for part in parts])
 
     return vector(vector, scale, shift), _lowering(emit)
+
+
+def _joined(builder: ir.IRBuilder, parts: list[ir.Value]) -> ir.Value:
+    while len(parts) > 1:
+        both = ir.Constant(ir.VectorType(_INT32, count := 2 * parts[0].type.count), list(range(count)))
+        parts = [builder.shuffle_vector(a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
+def _multiply_words(builder: ir.IRBuilder, x: ir.Value, z: ir.Value) -> ir.Value:
+    """Multiply the int16 halves of one register's words, and add each word's two products."""
+    count = x.type.count
+    halves = [builder.bitcast(side, ir.VectorType(ir.IntType(16), 2 * count)) for side in (x, z)]
+    if _WORD_INSTRUCTION:  # LLVM does not find it in the arithmetic below once a side is a broadcast
+        signature = ir.FunctionType(ir.VectorType(_INT32, count), [side.type for side in halves])
+        return builder.call(cgutils.get_or_insert_function(builder.module, signature, _WORD_INSTRUCTION), halves)
+    terms = builder.mul(*(builder.sext(side, ir.VectorType(_INT32, 2 * count)) for side in halves))
+    picks = (ir.Constant(ir.VectorType(_INT32, count), list(range(first, 2 * count, 2))) for first in (0, 1))
+    return builder.add(*(builder.shuffle_vector(terms, terms, pick) for pick in picks))
+
+
+@intrinsic
+def add_words(typing: Context, sums: _Vector, vector: _Vector, word: types.Type) -> _Definition:
+    def emit(builder: ir.IRBuilder, total: ir.Value, x: ir.Value, z: ir.Value) -> ir.Value:
+        if sums.dtype != types.float32:  # the same source serves float64, which has no words
+            return total
+        z, parts = _lanes_of(builder, z, 0, _WORD_LANES), range(0, sums.count, _WORD_LANES)
+        terms = _joined(builder, [_multiply_words(builder, _lanes_of(builder, x, at, _WORD_LANES), z) for at in parts])
+        return builder.bitcast(builder.add(builder.bitcast(total, terms.type), terms), total.type)
+
+    return sums(sums, vector, word), _lowering(emit)
+
+
+@intrinsic
+def from_integers(typing: Context, sums: _Vector) -> _Definition:
+    integers = ir.VectorType(ir.IntType(sums.dtype.bitwidth), sums.count)
+    return sums(sums), _lowering(lambda builder, x: builder.sitofp(builder.bitcast(x, integers), x.type))
 
 
 maximum = _pairwise(_larger)

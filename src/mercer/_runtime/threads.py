@@ -5,6 +5,8 @@ limit on BLAS, whose own threads would compete with ours.
 """
 
 import functools
+import math
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
@@ -53,8 +55,8 @@ class ThreadPool:
     def executor(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(self.size - 1, thread_name_prefix="mercer", initializer=blas.hold_own_thread)
 
-    def run(self, work: Callable[[int], object], count: int) -> None:
-        """Call `work(0)` ... `work(count - 1)` on all the threads. The first error cancels the rest."""
+    def run(self, work: Callable[[int], object], count: int, n_threads: int) -> None:
+        """Call `work(0)` ... `work(count - 1)` on this many threads. The first error cancels the rest."""
         tasks, turn = iter(range(count)), Lock()
         errors: list[BaseException] = []
 
@@ -74,7 +76,7 @@ class ThreadPool:
 
         self.is_busy = True
         try:
-            futures = [self.executor.submit(drain) for _ in range(min(self.size, count) - 1)]
+            futures = [self.executor.submit(drain) for _ in range(n_threads - 1)]
             drain()
             wait([future for future in futures if not future.cancel()])
         except BaseException:
@@ -158,11 +160,13 @@ def check_cancelled() -> None:
         raise CancelledError
 
 
-def for_each(work: Callable[[int], object], count: int, nanoseconds: float = float("inf")) -> None:
+def for_each(
+    work: Callable[[int], object], count: int, nanoseconds: float = math.inf, most_threads: int = sys.maxsize
+) -> None:
     """Call `work(0)` ... `work(count - 1)`, on the thread pool if it is idle and the total time repays it."""
     pool = _current.pool
-    if pool is not None and count > 1 and nanoseconds > _LEAST_SHARED_NS and free_threads() > 1:
-        pool.run(work, count)
+    if pool is not None and count > 1 and nanoseconds > _LEAST_SHARED_NS and min(free_threads(), most_threads) > 1:
+        pool.run(work, count, min(pool.size, count, most_threads))
         return
     for task in range(count):
         check_cancelled()

@@ -49,6 +49,10 @@ sqrt = Intrinsic("sqrt")
 absolute = Intrinsic("absolute")
 #: `(vector, scale, shift)`. exp(scale * vector + shift).
 exp = Intrinsic("exp")
+#: `(sums, vector, word)`. Take each float32's bits as two int16s, and add their dot product to `sums`, taken as int32s.
+add_words = Intrinsic("add_words")
+#: `(sums)`. The values of such sums.
+from_integers = Intrinsic("from_integers")
 #: `(vector, limit)`. Whether any lane is less than a scalar.
 any_below = Intrinsic("any_below")
 #: `(vector)`. Reduce the lanes to a scalar.

@@ -142,8 +142,7 @@ class PathSearch(ABC):
             return None
         if gram.cost.is_linear and len(self._order) >= _LINEAR_ROWS:
             return None
-        tol = options.tol if formulation.solver.takes_float32 else 0.0
-        stored = plan_shared_gram(to_device(gram, options.device), pool, n_bytes, tol)
+        stored = plan_shared_gram(to_device(gram, options.device), pool, n_bytes, options.tol)
         return SharedGram(gram, stored, np.argsort(self._order)) if stored else None
 
     def _run_together(self, numbers: list[int], pool: GramPool, n_bytes: float) -> None:

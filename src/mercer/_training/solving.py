@@ -9,7 +9,8 @@ import numpy as np
 
 from mercer._devices import to_device
 from mercer._gram.base import Gram, TrainingGram
-from mercer._gram.plan import LEAST_FLOAT32_TOL, WHOLE, plan_gram
+from mercer._gram.cached import CachedGram
+from mercer._gram.plan import LEAST_FLOAT32_TOL, WHOLE, plan_gram, values_on_demand
 from mercer._gram.staged import Stages
 from mercer._runtime import cpu, levels
 from mercer._runtime.threads import for_each, free_threads
@@ -35,6 +36,8 @@ _IS_SHIPPED, _WORTH_COMPILING = cpu.MAY_USE_SHIPPED and levels.is_supported_plat
 _ONE_THREAD_ROWS = 4000
 #: Nanoseconds for a problem's kernel values. Under it the time goes to Python, where threads only take turns.
 _WORTH_A_THREAD = 1e5
+#: If a cache has room for fewer problems than this, and than there are threads, they do better in turn.
+_LEAST_SHARES = 3
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,8 @@ class SharedGram:
 class Solver:
     """The way to solve one kind of dual. This is that of the one dual of `_solvers.dual`."""
 
-    takes_float32 = True
+    #: Whether it checks only the residuals that need it, without which int16 saves nothing.
+    takes_int16 = True
 
     def solve(self, training: "Training", problem: Problem, start: Start | None, callback: Callback | None) -> Solution:
         """Solve one problem."""
@@ -105,11 +109,11 @@ class Training(TrainingRows):
         polish, cache_bytes = sum(sizes) <= (_POLISHED_IN_SEARCH if stored else _POLISHED_ROWS), options.cache_bytes
         if working is None:
             is_linear = isinstance(rows.kernel, Linear) and max(sizes) >= LEAST_ROWS  # and so cheap in float64 too
-            tol = options.tol if solver.takes_float32 and not (polish or is_linear) else 0.0
+            tol = 0.0 if polish or is_linear else options.tol
             gram = to_device(rows.gram, options.device)
             if not polish and (stages := Stages.plan(gram, parts, cache_bytes, tol >= LEAST_FLOAT32_TOL)):
                 cache_bytes, sizes = cache_bytes - stages.n_bytes, stages.other_sizes(parts)
-            working = plan_gram(gram, sizes, parts, cache_bytes, tol) if sizes else gram
+            working = plan_gram(gram, sizes, parts, cache_bytes, tol, solver.takes_int16) if sizes else gram
         spare_bytes = (cache_bytes - working.cost.n_bytes) / (free_threads() if len(sizes) != 1 else 1)
         limits = replace(options.limits, spare_bytes=spare_bytes, polish=polish)
         return cls(rows.X, rows.order, rows.kernel, rows.gram, options, solver, working, limits, stages)
@@ -123,17 +127,27 @@ class Training(TrainingRows):
         if others:
             work(self, others)
 
-    def each(self, work: Callable[[int], object], sizes: dict[int, int], in_order: bool = False) -> None:
-        """Call `work` for each problem in `sizes`: side by side, or in turn with the threads inside each."""
-        numbers, is_parallel = list(sizes), len(sizes) > 1 and self.working.cost.thread_safe and not in_order
+    def each(self, work: Callable[[Self, int], object], rows: dict[int, Index], in_order: bool = False) -> None:
+        """Call `work` for the problems that have these rows: side by side, or in turn with the threads inside each."""
+        gram, sizes = self.working, [len(own) for own in rows.values()]
+        waiting = list(rows) if in_order else sorted(rows, key=lambda number: -len(rows[number]))
+        if isinstance(gram, CachedGram) and sizes and min(sizes) < gram.shape[0]:
+            room = int(gram.cost.n_bytes / (np.dtype(gram.dtype).itemsize * values_on_demand(max(sizes))))
+            count = 1 if in_order or not gram.source.cost.thread_safe else min(room, len(sizes), free_threads())
+            shares = gram.lend(count if count >= min(free_threads(), _LEAST_SHARES) else 1)
+
+            def with_share(task: int) -> None:
+                share, number = shares.pop(), waiting[task]
+                work(replace(self, working=CachedGram(gram.source, rows[number], share)), number)
+                shares.append(share)
+
+            for_each(with_share, len(waiting), most_threads=len(shares))
+            return
+        is_parallel = len(sizes) > 1 and gram.cost.thread_safe and not in_order
         if is_parallel:
-            many = max(sizes.values()) <= _ONE_THREAD_ROWS or len(sizes) >= 2 * free_threads()
-            is_parallel = (
-                many and (sum(sizes.values()) / len(sizes)) ** 2 * self.working.cost.nanoseconds > _WORTH_A_THREAD
-            )
-        if is_parallel:
-            numbers.sort(key=lambda number: -sizes[number])
-        for_each(lambda task: work(numbers[task]), len(numbers), np.inf if is_parallel else 0)
+            many = max(sizes) <= _ONE_THREAD_ROWS or len(sizes) >= 2 * free_threads()
+            is_parallel = many and (sum(sizes) / len(sizes)) ** 2 * gram.cost.nanoseconds > _WORTH_A_THREAD
+        for_each(lambda task: work(self, waiting[task]), len(waiting), np.inf if is_parallel else 0)
 
     def solve(self, problem: Problem, start: Floats) -> Solution:
         """Solve a further problem on the same rows, from near these coefficients."""
@@ -162,14 +176,14 @@ class Training(TrainingRows):
                 else:
                     left[number] = start
 
-            def work(number: int) -> None:
+            def work(training: Self, number: int) -> None:
                 callback = callbacks.callback(number) if callbacks else None
                 try:
                     keep(number, self.solver.solve(training, problems[number], left[number], callback))
                 except NoMarginError:
                     raise NoMarginError(number) from None
 
-            training.each(work, {number: len(problems[number].rows) for number in left}, in_order)
+            training.each(work, {number: problems[number].rows for number in left}, in_order)
 
         if in_order:
             solve_some(self, list(range(len(problems))))

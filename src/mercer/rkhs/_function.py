@@ -11,6 +11,7 @@ from mercer._gram.base import Gram, KernelGram
 from mercer._gram.called import KernelFunction
 from mercer._gram.computed import ComputedGram
 from mercer._points.entries import Entries
+from mercer._points.statistics import spread_out
 from mercer._points.validation import check_rows, count_rows, distinct_rows, stack_rows, take_rows, to_dense, widened
 from mercer._runtime.deferred import sp
 from mercer._runtime.lazy import cached_property
@@ -18,12 +19,15 @@ from mercer._runtime.parameters import integer
 from mercer._runtime.pickles import with_version, without_version
 from mercer._runtime.threads import for_each, free_threads, thread_limit
 from mercer._runtime.types import Array, ArrayLike, Flags, Floats, Index, Matrix, Samples
+from mercer._solvers.limits import TINY
 from mercer.kernels._base import Kernel
 from mercer.kernels._external import as_kernel
 from mercer.rkhs._approximation import greedy_span
 
 #: Outputs that one batch of rows may hold.
 _BATCH_VALUES = 2**20
+#: Correctness: the rows of a batch that always test its error bound, which must be this many times the errors found.
+_SAMPLE, _HEADROOM = 16, 4
 #: From values and bounds on their errors, flags the rows whose outcome an error could change.
 AmbiguityTest = Callable[[Floats, Floats], Flags]
 
@@ -319,7 +323,7 @@ class Function:
     def _map(self, X: Samples, finish: Callable[[Floats], Array], is_ambiguous: AmbiguityTest | None = None) -> Array:
         """Evaluate checked rows in batches, and keep only what `finish` makes of each batch.
 
-        With `is_ambiguous`, values may be float32 in the rows where it finds that this changes nothing.
+        With `is_ambiguous`, values may be rough in the rows where it finds that this changes nothing.
         """
         if not self._coef.shape[0]:
             return finish(np.zeros((count_rows(X), *self._coef.shape[1:])))
@@ -336,18 +340,27 @@ class Function:
             if (
                 is_ambiguous is None
                 or np.prod(gram.shape) * gram.cost.nanoseconds < 2e6
-                or (single := gram.as_float32()) is gram
+                or (rough := gram.as_int16()) is gram
             ):
                 return finish(self._product(gram, rows) + offset)
-            values, error_bound = self._product(single, rows), self._error_bound(single)
-            close = np.union1d(np.flatnonzero(is_ambiguous(values + offset, error_bound)), rows[:1])
-            exact = self._product(gram, close)
-            if (np.abs(exact - values[close]) > error_bound[close] / 2).any():  # the bound is in question
-                return finish(self._product(gram, rows) + offset)
-            values[close] = exact
-            return finish(values + offset)
+            return finish(self._settled_values(gram, rough, offset, is_ambiguous))
 
         return self._in_batches(X, evaluate)
+
+    def _settled_values(self, gram: Gram, rough: Gram, offset: Floats | float, is_ambiguous: AmbiguityTest) -> Floats:
+        """Return rough values, but exact ones in the ambiguous rows. Those and a few others test the error bound."""
+        rows, is_exact = np.arange(gram.shape[0]), np.zeros(gram.shape[0], bool)
+        values, error_bound = self._product(rough, rows), self._error_bound(rough)
+        close = np.union1d(np.flatnonzero(is_ambiguous(values + offset, error_bound)), spread_out(len(rows), _SAMPLE))
+        while len(close):
+            exact = self._product(gram, close)
+            excess = _HEADROOM * (np.abs(exact - values[close]) / (error_bound[close] + TINY)).max()
+            values[close], is_exact[close] = exact, True
+            if excess <= 1:
+                break
+            error_bound *= excess
+            close = np.flatnonzero(is_ambiguous(values + offset, error_bound) & ~is_exact)
+        return values + offset
 
     @cached_property
     def _for_one_row(self) -> tuple[Matrix, Floats | float]:
@@ -369,11 +382,11 @@ class Function:
         scaled, count = np.abs(coef) * self._gram.scale[rows], len(self._sums)
         return np.sqrt(np.bincount(outputs, scaled**2, count)), np.bincount(outputs, scaled, count)
 
-    def _error_bound(self, single: Gram) -> Floats:
-        """Bound each value's float32 error, with one term for scattered errors and one for a shared bias."""
+    def _error_bound(self, rough: Gram) -> Floats:
+        """Bound each rough value's error, with one term for scattered errors and one for a shared bias."""
         scattered, shared = (lengths.reshape(self._coef.shape[1:]) for lengths in self._lengths)
-        bias = np.finfo(np.float32).eps * single.scale
-        return np.multiply.outer(3 * single.errors, scattered) + np.multiply.outer(bias, shared)
+        bias = np.finfo(np.float32).eps * rough.scale
+        return np.multiply.outer(3 * rough.errors, scattered) + np.multiply.outer(bias, shared)
 
     def _in_batches(self, X: Samples, evaluate: Callable[[KernelGram], Array]) -> Array:
         """Call `evaluate` with the kernel matrix of each batch of rows, and join the results."""

@@ -87,7 +87,7 @@ class _Shard:
             has_cache = view[1] and source.costly
             self._views[view] = (
                 source,
-                CachedGram.within(view[1], source, [np.arange(source.shape[0])]) if has_cache else source,
+                CachedGram.within(view[1], source) if has_cache else source,
             )
         source, gram = self._views[view]
         if rows is None and len(self._active):

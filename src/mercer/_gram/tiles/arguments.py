@@ -7,9 +7,9 @@ import numpy as np
 from mercer._runtime.cpu import BYTES, TILE_DEPTH, WIDE_BYTES
 from mercer._runtime.signatures import Bools2D, Doubles, Doubles2D, Ints, Ints2D, Out, Reals, Reals2D, UInt32s
 
-#: The wide vectors at the start of `Scratch.floats`: for each row of a panel its norm, its product with the origin and
-#: its weighted sum so far; one to spare; and the formula's slots.
-NORMS, ORIGIN_DOTS, PARTIAL, SPARE, SLOTS = range(5)
+#: The wide vectors at the start of `Scratch.floats`: for each row of a panel its norm, its product with the origin, its
+#: unit and its weighted sum so far; one to spare; and the formula's slots.
+NORMS, ORIGIN_DOTS, UNITS, PARTIAL, SPARE, SLOTS = range(6)
 
 
 class Formula(NamedTuple):

@@ -6,10 +6,10 @@ import numpy as np
 
 from mercer._formula import interpreter
 from mercer._formula.interpreter import IN_REGISTERS
-from mercer._gram.tiles.arguments import NORMS, ORIGIN_DOTS, PARTIAL, SLOTS, SPARE, Formula, Reach, Scratch, Sink
+from mercer._gram.tiles.arguments import NORMS, ORIGIN_DOTS, PARTIAL, SLOTS, SPARE, UNITS, Formula, Reach, Scratch, Sink
 from mercer._points import dense_products, products
-from mercer._points.metrics import CANCELLATION, EUCLIDEAN, MANHATTAN
-from mercer._points.points import Arrays
+from mercer._points.arrays import Arrays
+from mercer._points.metrics import CANCELLATION, EUCLIDEAN, INT16, MANHATTAN
 from mercer._points.products import VECTORS_PER_PANEL
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled, helper, inlined
@@ -54,6 +54,7 @@ def sweep(
         for lane in range(width):  # spare lanes get the origin, which is cheap to pair with
             own[NORMS * width + lane] = left.norms[some_rows[lane]] if lane < count else 0
             own[ORIGIN_DOTS * width + lane] = left.origin_dots[some_rows[lane]] if lane < count else 0
+            own[UNITS * width + lane] = left.units[some_rows[lane]] if lane < count and metric == INT16 else 0
         v.store(own, PARTIAL * width, zero)
         if is_sparse:
             products.pack(left, rows[start:], count, scratch.places, panel)
@@ -128,6 +129,8 @@ def _evaluate(x: Any, left: Arrays, rows: Index, right: Arrays, column: int, for
     width, code = v.lanes(own) * VECTORS_PER_PANEL, formula.code
     if formula.metric == MANHATTAN and formula.is_dense:
         x = x + (v.load_wide(own, ORIGIN_DOTS * width) + right.origin_dots[column])
+    elif formula.metric == INT16:
+        x = x * (v.load_wide(own, UNITS * width) * right.units[column])
     if formula.keeps_products:
         v.store(own, SLOTS * width, x)
     for k in range(len(code)):
@@ -137,7 +140,9 @@ def _evaluate(x: Any, left: Arrays, rows: Index, right: Arrays, column: int, for
         if operation == interpreter.DISTANCE:
             norm = right.norms[column]
             x = (v.load_wide(own, NORMS * width) + norm) - 2 * x
-            if v.any_below(x, 2 * CANCELLATION * norm):
+            if formula.metric == INT16:  # whose rounding is far coarser than any cancellation
+                x = v.maximum(x, 0)
+            elif v.any_below(x, 2 * CANCELLATION * norm):
                 v.store(own, SPARE * width, x)
                 _recompute_close(formula.metric, left, rows, right, _signed(column), own[SPARE * width :])
                 x = v.load_wide(own, SPARE * width)

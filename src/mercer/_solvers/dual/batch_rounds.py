@@ -14,7 +14,7 @@ from mercer._gram.computed import ComputedGram
 from mercer._gram.stored import combine_lines, read_lines
 from mercer._gram.tiles.arguments import EVERYWHERE, Formula, Reach, Scratch, Sink
 from mercer._gram.tiles.sweep import sweep
-from mercer._points.points import Arrays
+from mercer._points.arrays import Arrays
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import helper
 from mercer._runtime.signatures import Doubles2D, InFloat32, InFloat64
@@ -96,7 +96,11 @@ def stored_round(
 ) -> tuple[int, int, bool]:
     """Improve the coefficients of one working set."""
     marked, small = np.zeros(len(places), np.bool_), len(places) <= selection.SMALL
-    size = len(places) if small else selection.mark_free_and_near(everything, state, extremes, gap, marked)
+    size = (
+        len(places)
+        if small
+        else selection.mark_free_and_near(everything, state, extremes, gap, selection.MOST_FREE, selection.NEAR, marked)
+    )
     if not size:
         return 0, 0, False
     working_set, sources, count = np.empty(size, np.intp), np.empty(size, np.intp), 0

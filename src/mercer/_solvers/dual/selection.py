@@ -19,9 +19,9 @@ POLISHED = 1e3
 #: A problem of at most this many variables is best taken whole.
 SMALL = 250
 #: Beyond this many free variables, SMO on all of them waits for memory, and smaller working sets win.
-_MOST_FREE = 1000
+MOST_FREE = 1000
 #: Variables at a bound that join them, lest they need another round: this many, and one for every few free ones.
-_NEAR, _FREE_PER_NEAR = 100, 3
+NEAR, _FREE_PER_NEAR = 100, 3
 
 
 @compiled(nogil=False)
@@ -129,17 +129,19 @@ def mark_contenders(active: Ints, state: State, extremes: Doubles2D, contends: O
 
 
 @compiled(nogil=False)
-def mark_free_and_near(active: Ints, state: State, extremes: Doubles2D, gap: float, marked: Out[Bools]) -> int:
+def mark_free_and_near(
+    active: Ints, state: State, extremes: Doubles2D, reach: float, most_free: int, near: int, marked: Out[Bools]
+) -> int:
     """Mark all free variables, and the others that violate most or soon may. Return how many, or 0 if too many."""
     count = 0
     for signed in active:
         i = np.uint64(signed)
         marked[i] = (state.lower[i] < state.coef[i]) & (state.coef[i] < state.upper[i])
         count += marked[i]
-    if count > _MOST_FREE:
+    if count > most_free:
         return 0
-    size = (_NEAR + count // _FREE_PER_NEAR) // (2 * len(extremes))
-    return count + mark_worst(active, state, extremes, gap, marked, np.empty(size), np.empty(size, np.intp))
+    size = (near + count // _FREE_PER_NEAR) // (2 * len(extremes))
+    return count + mark_worst(active, state, extremes, reach, marked, np.empty(size), np.empty(size, np.intp))
 
 
 @compiled(nogil=False)

@@ -19,8 +19,9 @@ from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual.active_set import ActiveSet
 from mercer._solvers.dual.newton import free_places, newton
 from mercer._solvers.dual.problem import NoMarginError, Problem, Solution, feasible_point
-from mercer._solvers.dual.selection import DEPTH, POLISHED, WHOLE_GOAL
+from mercer._solvers.dual.selection import POLISHED, WHOLE_GOAL
 from mercer._solvers.dual.smo import empty_block, smo
+from mercer._solvers.dual.verification import Verifier
 from mercer._solvers.dual.working_set import WorkingSetSelector
 from mercer._solvers.limits import Limits
 from mercer._solvers.stopping import RoundCallback, Stopping, final_reason
@@ -44,8 +45,6 @@ _LEAST_GAIN = 1e-15
 _LEAST_CURVATURE = 1e-30
 
 # Speed: when to leave float32.
-#: float32 rounds aim for this share of the tolerance, so that the float64 check usually passes.
-_FLOAT32_GOAL = 0.85
 #: The estimate of float32's rounding error is cautious: gaps this many times smaller can still be reached.
 _NOISE_MARGIN = 30
 #: Failed float64 checks of the gap after which the rounds are in float64 too.
@@ -104,6 +103,7 @@ class _Solver:
         self.active, self.limits, self.stopping = active, limits, Stopping(limits, callback)
         self.problem, self.state = active.problem, active.state
         self.selector = WorkingSetSelector(active)
+        self.verifier = Verifier(active)
         self.earlier_steps = earlier_steps
         self.steps = 0  # this solver's own, so 0 until its first round
         self.failed_checks = 0
@@ -126,13 +126,19 @@ class _Solver:
         while True:
             self._measure()
             # In float32, leave room for rounding, and at first do not chase what it hides.
-            goal = max(_FLOAT32_GOAL * self.tolerance, self.working_noise / _NOISE_MARGIN * (not self.failed_checks))
+            goal = max(
+                self.verifier.goal * self.tolerance, self.working_noise / _NOISE_MARGIN * (not self.failed_checks)
+            )
             goal = max(goal if self.is_float32 else self.tolerance, self.noise)
             if self.gap > (goal if self.steps else max(self.tolerance, self.noise)) and not stop:
                 stop = self.stopping.by_limits(self.steps) or (self._review_progress() if self.steps else None)
                 if not stop:
                     self._round(goal)
                     stop = self._report()
+                continue
+            if self.verifier.is_coarse and not (stop or self.failed_checks) and self.active.is_shrunk:
+                self.verifier.check(self.tolerance)  # its corrections would otherwise need a second restoring
+                self.failed_checks += 1
                 continue
             if self.active.restore():
                 continue
@@ -142,7 +148,7 @@ class _Solver:
                 continue
             if not is_settled and self.gap <= self.tolerance and (is_settled := self.active.settle(self.tolerance)):
                 continue
-            if (stop is None or self.gap <= self.tolerance) and self.active.verify(self.tolerance):
+            if (stop is None or self.gap <= self.tolerance) and self.verifier.check(self.tolerance):
                 self._measure()
             if reason := final_reason(self.gap, self.noise, self.tolerance, stop):
                 return self._solution(reason)
@@ -150,7 +156,7 @@ class _Solver:
             if self.gap <= self.noise or self.failed_checks > _MOST_CHECKS:
                 return self._solution("precision")
             if self.is_float32 and self.failed_checks > _FLOAT32_CHECKS:
-                self.active.use_float64()
+                self._refine()
 
     def _measure(self) -> None:
         self.gap = self.active.gap()
@@ -170,10 +176,16 @@ class _Solver:
                     raise NoMarginError
                 self._measure()
         if self.is_float32 and self.working_noise > _NOISE_MARGIN * max(self.unit, self.gap):
-            self.active.use_float64()
+            self._refine()
             self._measure()
         elif self.noise > _LOST_MARGIN * self.unit and np.isinf(self.problem.upper.max() - self.problem.lower.min()):
             raise NoMarginError
+
+    def _refine(self) -> None:
+        self.active.refine()
+        self.verifier = Verifier(self.active)
+        if self.is_float32:
+            self.failed_checks = min(self.failed_checks, 1)
 
     def _block(self, working_set: Index) -> Floats:
         block = empty_block(len(working_set), self.active.gram.dtype)
@@ -183,13 +195,13 @@ class _Solver:
     def _round(self, goal: float) -> None:
         check_cancelled()
         many = len(self.active.members) > (_WARM_WHOLE if self.active.is_warm and not self.steps else WHOLE)
-        if many and self.limits.shrinking and not self.selector.takes_all_free:
+        if many and self.limits.shrinking and self.selector.wants_shrinking:
             self.active.shrink()
         working_set, steps = self.selector.choose(self.gap), self.steps
         coef, residual = self.state.coef[working_set], self.state.residual[working_set]
         whole = len(working_set) == len(self.active.members)
         if whole or self.selector.takes_all_free:
-            goal = WHOLE_GOAL * goal if whole else max(_ALL_FREE_GOAL * goal, DEPTH * self.gap)
+            goal = WHOLE_GOAL * goal if whole else max(_ALL_FREE_GOAL * goal, self.selector.depth * self.gap)
         else:
             depth = _NEIGHBORHOOD_DEPTH if self.selector.use_neighborhood else _VIOLATOR_DEPTH
             goal = max(_PARTIAL_GOAL * goal, depth * self.gap)
@@ -201,7 +213,7 @@ class _Solver:
             self.selector.score(gain, int(np.count_nonzero(change)), self.steps - steps)
         self.active.record(working_set, change, residual)
         if stuck and self.is_float32:
-            self.active.use_float64()
+            self._refine()
 
     def _improve(self, working_set: Index, goal: float) -> bool:
         """Alternate SMO and Newton steps, with about equal time for each. Return False if the budget ran out."""
@@ -237,8 +249,8 @@ class _Solver:
         return self.stopping.by_callback(self.gap / self.unit, self._solution)
 
     def _polish(self) -> None:
-        if self.is_float32:
-            self.active.use_float64()
+        while self.is_float32:
+            self._refine()
         working_set = free_places(self.active.everything, self.state)
         if 0 < len(working_set) <= WHOLE:
             coef, residual = self.state.coef[working_set], self.state.residual[working_set]
@@ -258,7 +270,7 @@ class _Solver:
         if self.selector.size < min(largest, len(self.active.members)):
             self.selector.size = min(2 * self.selector.size, largest)
         elif self.is_float32:
-            self.active.use_float64()
+            self._refine()
         elif self.gained - gained <= _LEAST_GAIN * abs(self.gained):
             return "precision"
         return None

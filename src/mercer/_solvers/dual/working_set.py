@@ -5,9 +5,11 @@ undo each other's steps unless they move together, and a set that is one neighbo
 most of the rounds. Which of the two pays shows only in use, so both are tried and scored by the
 fall in the objective for the work done. Work is counted, not timed, so that fits repeat.
 
-Where the whole matrix is stored, updates are cheap and the cost is in gathering blocks. A few small
-working sets then do best: all the free variables, and the others that are nearest to moving.
+Where the whole matrix is stored, or the free variables' columns are cached, updates are cheap and the cost is in
+gathering blocks. A few working sets then do best: all the free variables, and the others that are nearest to moving.
 """
+
+import math
 
 import numpy as np
 
@@ -39,6 +41,9 @@ _LEAST_CLOSENESS = 1e-6
 _PER_SEED = 256
 #: Most of the variables that shrinking leaves will move, so a larger square of them pays, in float32.
 _WHOLE_SHRUNK = 2600
+#: With a cache: the most free variables in a set, the others for each root of all variables, and the share of the gap
+#: to solve to. Those others cost their square, and going deeper computes columns that are not needed in the end.
+_CACHED_FREE, _CACHED_NEAR, _CACHED_DEPTH = 2000, 3, 0.1
 
 
 class WorkingSetSelector:
@@ -48,8 +53,11 @@ class WorkingSetSelector:
         self.active = active
         small, large = _COSTLY_SIZES if active.gram.costly else _DEVICE_SIZES if active.gram.cost.latency else _SIZES
         self.size = small if len(active.everything) < _LARGE else large
+        least = WHOLE if active.gram.cost.n_columns else selection.SMALL if active.gram.stored() else math.inf
         #: Whether working sets take all the free variables. Once there are too many, they never do again.
-        self.takes_all_free = bool(active.gram.stored()) and len(active.everything) > selection.SMALL
+        self.takes_all_free = len(active.everything) > least
+        #: The share of the gap that such a set is solved to.
+        self.depth = _CACHED_DEPTH if active.gram.cost.n_columns else selection.DEPTH
         self.rounds = 0
         self.use_neighborhood = self._prefers_neighborhood = False
         self._last: Index = active.everything[:0]
@@ -58,16 +66,22 @@ class WorkingSetSelector:
         self._next_trial = -1 if active.gram.costly else _FIRST_TRIAL
         self._pause, self._rate = _FIRST_PAUSE, 0.0
 
+    @property
+    def wants_shrinking(self) -> bool:
+        """Whether it would save anything. While a cache holds all the free columns, it only risks a second solve."""
+        active, room = self.active, self.active.gram.cost.n_columns
+        return not self.takes_all_free and not (room and len(free_places(active.members, active.state)) < room)
+
     def choose(self, gap: float) -> Index:
         """Return the sorted variables of the next working set."""
         self.rounds += 1
         active, marked = self.active, np.zeros(len(self._entered), bool)
         if self.takes_all_free:
-            if selection.mark_free_and_near(active.members, active.state, active.extremes, gap, marked):
+            if self._mark_free_and_near(gap, marked):
                 return marked.nonzero()[0]
             self.takes_all_free, marked[:] = False, False
             self._next_trial += self.rounds * (self._next_trial > 0)
-        is_cheap = active.members is not active.everything and active.gram.dtype == np.float32
+        is_cheap = active.is_shrunk and active.gram.dtype == np.float32
         if len(active.members) <= max(_WHOLE_SHRUNK if is_cheap else WHOLE, self.size):
             return active.members
         self.use_neighborhood = self._prefers_neighborhood != (self.rounds == self._next_trial)
@@ -99,6 +113,12 @@ class WorkingSetSelector:
         else:
             self._pause = min(2 * self._pause, _LONGEST_PAUSE)
         self._next_trial += self._pause
+
+    def _mark_free_and_near(self, gap: float, marked: Flags) -> int:
+        active, rule = self.active, (gap, selection.MOST_FREE, selection.NEAR)
+        if room := active.gram.cost.n_columns:
+            rule = 0.0, min(_CACHED_FREE, room // 2), int(_CACHED_NEAR * len(active.everything) ** 0.5)
+        return selection.mark_free_and_near(active.members, active.state, active.extremes, *rule, marked)
 
     def _mark_last(self, marked: Flags) -> int:
         """Keep the newest of the last working set's free variables. Return the room that is left."""

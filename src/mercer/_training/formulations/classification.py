@@ -98,13 +98,13 @@ class _BySplits(Classification):
         splits, scores = list(self.rows.splits.values()), dict[int, Floats]()
 
         def score_some(training: Training, numbers: list[int]) -> None:
-            def work(number: int) -> None:
+            def work(training: Training, number: int) -> None:
                 whole = solutions[number]
                 scores[number] = calibration.held_out_scores(
                     training, *splits[number], whole, folds, self.problem, self.read
                 )
 
-            training.each(work, {number: len(splits[number][0]) for number in numbers})
+            training.each(work, {number: splits[number][0] for number in numbers})
 
         training.in_stages([rows for rows, _ in splits], score_some)
         return [scores[number] for number in range(len(splits))]

@@ -20,6 +20,8 @@ from mercer._training.solving import Solver, Starts, Training, TrainingRows
 
 
 class _JointSolver(Solver):
+    takes_int16 = False
+
     def solve(self, training: Training, problem: Problem, start: Start | None, callback: Callback | None) -> Solution:
         assert isinstance(problem, JointProblem)
         coef = start.coef if start else linear_warm_start(training.gram, problem, problem.constant, training.limits)

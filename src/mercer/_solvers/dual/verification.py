@@ -1,0 +1,85 @@
+"""Make sure of the KKT gap, whatever the precision of the rounds was.
+
+Each residual has a generous bound on its error, which is widened if the errors found come close to it. A residual is
+computed again, at last in float64, if within its bound it could break the tolerance, or if it is likely to set the gap.
+"""
+
+import math
+
+import numpy as np
+
+from mercer._gram.base import Gram
+from mercer._points.statistics import spread_out
+from mercer._runtime.types import Floats, Index
+from mercer._solvers.dual import selection
+from mercer._solvers.dual.active_set import ActiveSet
+from mercer._solvers.dual.problem import is_accurate
+from mercer._solvers.limits import TINY
+
+#: Correctness: a residual's error bound is this many times its estimate, since the errors are not independent.
+_BOUND_FACTOR = 2
+#: Correctness: the bound is widened until it is this many times the largest error that was found.
+_HEADROOM = 4
+#: Correctness: a row's rounding to int16 shifts all its values together, so this many rows always test the bound.
+_SAMPLE = 16
+#: Speed: float32 corrects the errors of int16 if its own bounds are under this share of the tolerance.
+_FLOAT32_BOUND = 0.3
+#: Speed: float32 rounds aim for this share of the tolerance, so that the float64 check usually passes.
+_FLOAT32_GOAL = 0.85
+
+
+class Verifier:
+    """The bounds on the errors of an active set's residuals, while it has one matrix."""
+
+    def __init__(self, active: ActiveSet) -> None:
+        self.active, self.gram = active, active.gram
+        #: The bounds as they were at the last check, and the coefficients and the travel then.
+        self._bounds: Floats | float = 0.0
+        self._coef: Floats | float = 0.0
+        self._travel = 0.0
+        #: The share of the tolerance that rounds should aim for, if a check is to pass with little to recompute.
+        self.goal = _FLOAT32_GOAL
+        #: Whether the rounds are in int16, whose errors are sure to fail a first check.
+        self.is_coarse = self.gram.dtype == np.float32 and self.gram.finer().dtype == np.float32
+
+    def _drift(self, change: Floats, travel: float) -> float:
+        """Return the factor from the errors of kernel values to bounds on those of residuals."""
+        scaled = change * self.active.scale
+        return _BOUND_FACTOR * math.sqrt(np.vdot(scaled, scaled) + travel)
+
+    def check(self, tolerance: float) -> bool:
+        """Recompute the active residuals that need it. Return False if all were accurate enough already."""
+        active, coef, rows = self.active, self.active.state.coef, self.active.problem.rows
+        if self.gram.dtype == np.float64:
+            error = self.gram.rounding * self._drift(coef, active.travel) / _BOUND_FACTOR * active.largest_scale
+            if is_accurate(error, float(tolerance)):
+                return False
+        drift = self._drift(coef - self._coef, active.travel - self._travel)
+        bounds, is_first = self._bounds + drift * self.gram.errors[rows], not self._travel
+        self._bounds, self._coef, self._travel = bounds, coef.copy(), active.travel
+        sample = active.members[spread_out(len(active.members), _SAMPLE)] if self.is_coarse and is_first else rows[:0]
+        if self.is_coarse:
+            floors = self._drift(coef, 0.0) * (single := self.gram.finer()).errors[rows]
+            if (share := float(floors.mean()) / tolerance) < _FLOAT32_BOUND:
+                self._correct(single, bounds, floors, tolerance, sample)
+                self.goal, sample = _FLOAT32_GOAL * (1 - 2 * share), sample[:0]
+        self._correct(self.gram.as_float64(), bounds, np.zeros(len(rows)), tolerance, sample)
+        return True
+
+    def _correct(self, gram: Gram, bounds: Floats, floors: Floats, tolerance: float, sample: Index) -> None:
+        """Recompute uncertain residuals from `gram`, which brings their bounds down to `floors`."""
+        active, found = self.active, np.empty(len(bounds), np.intp)
+        is_done, noise, worst = np.ones(len(bounds), bool), active.noise()[0], 0.0
+        is_done[active.members] = (bounds <= 2 * floors)[active.members]
+        while True:
+            slack = max(tolerance - active.gap(), 0.0) / 2
+            reach = np.maximum(bounds - slack, min(_HEADROOM * worst, 1.0) * bounds)
+            count = selection.find_uncertain(active.state, active.extremes, reach, is_done, found)
+            if not len(variables := np.union1d(found[:count], sample)):
+                return
+            errors, is_done[sample], sample = active.recompute(variables, gram) - noise, True, sample[:0]
+            worst = max(worst, float((errors / (bounds[variables] + TINY)).max()))
+            if (excess := _HEADROOM * worst) > 1:
+                bounds *= excess
+                worst /= excess
+            bounds[variables] = floors[variables]
