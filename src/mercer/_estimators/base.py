@@ -5,6 +5,7 @@ estimator's dicts has a whole model, which nothing will change.
 """
 
 import functools
+import inspect
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -75,8 +76,9 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
         return self._settled()
 
     def _check_parameters(self) -> None:
+        defaults = _defaults(self.__class__.__init__)
         for name, value in vars(self).items():
-            if name in self._rules:
+            if name in self._rules and value is not defaults.get(name, self):
                 self._rules[name].check(type(self).__name__, name, value)
 
     def _check_fitted(self) -> None:
@@ -92,6 +94,13 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
         deadline = started + (own.get("max_time") or math.inf)
         names = own.get("feature_names_in_")
         return Options(type(self).__name__, **given, started=started, deadline=deadline, feature_names=names)
+
+
+@functools.cache
+def _defaults(constructor: Callable[..., None]) -> Attributes:
+    """Return the defaults of one of our own constructors, which need no check."""
+    parameters = inspect.signature(constructor).parameters if constructor.__module__.startswith("mercer.") else {}
+    return {name: parameter.default for name, parameter in parameters.items()}
 
 
 E = TypeVar("E", bound=Estimator)

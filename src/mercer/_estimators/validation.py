@@ -113,7 +113,9 @@ def _is_missing(label: object) -> bool:
 
 def encode_labels(y: Array, sample_weight: Floats, class_weight: ClassWeight) -> Labels:
     """Check a column of labels, and apply an estimator's `class_weight`."""
-    classes, codes = np.unique(check_labels(y), return_inverse=True)
+    ordered = np.sort(check_labels(y))
+    classes = ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
+    codes = classes.searchsorted(y)
     factors: Floats | Literal["balanced"] | None = "balanced" if class_weight == "balanced" else None
     if isinstance(class_weight, dict) and len(classes) > 1:
         factors = compute_class_weight(class_weight, classes=classes, y=y)

@@ -10,6 +10,7 @@ import numpy as np
 from mercer._formula import interpreter as op
 from mercer._formula.trace import NAMESPACE, OPERATIONS, Node, Pairs, Value, as_value
 from mercer._runtime.cpu import OPERATION_NS
+from mercer._runtime.lazy import cached_property
 from mercer._runtime.types import Floats, Index
 
 
@@ -29,6 +30,8 @@ class Program:
         The c for which the kernel is c x'z plus a function of the distance, if there is one.
     linear : bool
         Whether the kernel is c x'z plus a constant.
+    is_decay : bool
+        Whether it is just an exponential of the distance, as the RBF is.
     """
 
     def __init__(self, formula: Callable[[Pairs, SimpleNamespace], object]) -> None:
@@ -40,7 +43,8 @@ class Program:
         self.slope = self._slopes[-1]
         operations = [step[0] for step in self._steps]
         self.linear = self.slope is not None and set(operations) <= {op.DOT, op.COPY, op.ADD}
-        self.uses_distance = op.DISTANCE in operations
+        self.uses_dot, self.uses_distance = op.DOT in operations, op.DISTANCE in operations
+        self.is_decay = operations == [op.DISTANCE, op.EXP]
         self.nanoseconds = OPERATION_NS * sum(OPERATIONS[name][1] if name in OPERATIONS else 3 for name in operations)
         self.constants = np.array([step[3:] for step in self._steps])
         self._last_read = {result: k for k, step in enumerate(self._steps) for result in step[1:3]}
@@ -90,6 +94,11 @@ class Program:
             return math.inf
         rate, is_lifted = -self._steps[1][3], len(self._steps) > 2 and self._steps[2][4]
         return math.sqrt(-math.log(share) / rate) if rate > 0 and not is_lifted else math.inf
+
+    @cached_property
+    def at_zero(self) -> float:
+        """The value where the dot product and the distance are 0."""
+        return float(self.evaluate(np.zeros(1), np.zeros(1))[0])
 
     def evaluate(self, dot: Floats, squared_distance: Floats) -> Floats:
         """Run the instructions with NumPy, for a diagonal or a few probes."""

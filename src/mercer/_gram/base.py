@@ -16,7 +16,10 @@ from mercer._runtime.signatures import Out, Reals2D
 from mercer._runtime.threads import check_cancelled, for_each
 from mercer._runtime.types import Floats, Index, Matrix, Samples
 
+EPSILONS = {kind: float(np.finfo(kind).eps) for kind in (np.float32, np.float64)}
 _TILE = 512
+#: Speed: a square of fewer nanoseconds is computed whole sooner than it is cut into strips.
+_ONE_STRIP_NS = 8e4
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,7 @@ class Gram(ABC):
     @property
     def rounding(self) -> float:
         """The typical error of the least accurate values, as a share of s[i] s[j]."""
-        return float(np.finfo(self.dtype).eps)
+        return EPSILONS[self.dtype]
 
     @property
     def errors(self) -> Floats:
@@ -138,7 +141,7 @@ class Gram(ABC):
         size = len(rows)
         lines = np.arange(size)
         panel = WIDE_BYTES // np.dtype(self.dtype).itemsize
-        if size <= (panel if self.costly else 320):
+        if size <= panel or (size <= 320 and (not self.costly or size**2 * self.cost.nanoseconds < _ONE_STRIP_NS)):
             self.fill(rows, rows, out, lines)
             return
         step = min(max(size // 1024 * 128, panel if self.costly else 128), _TILE)

@@ -1,14 +1,14 @@
 """A kernel matrix whose values come from points and a formula, each time they are needed."""
 
 import math
-import sys
 from collections.abc import Callable
 from typing import Self
 
 import numpy as np
 
+from mercer._formula.probes import Behaviour, probe
 from mercer._formula.program import Program
-from mercer._gram.base import Cost, Gram, KernelGram
+from mercer._gram.base import EPSILONS, Cost, Gram, KernelGram
 from mercer._gram.cells import NEGLIGIBLE, Cells
 from mercer._gram.tiles.arguments import EVERYWHERE, Formula, Reach, Scratch, Sink
 from mercer._gram.tiles.sweep import sweep
@@ -34,17 +34,8 @@ _WORTH_SKIPPING, _CELL_FEATURES = 2**20, 128
 _WIDE_NS, _INT16_SHARE = 100 * DENSE_TERM_NS, 0.75
 #: Speed: under a formula that magnifies a usual row's errors more than this, int16 leaves too much to be checked.
 _MOST_AMPLIFIED = 20
-_FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
 #: Memory: the pairs of a column and a cell that are tested at a time.
 _NEAR_BYTES = 2**22
-#: Squared distances to probe a formula at, as shares of the largest squared norm.
-_PROBES = np.append(2.0 ** np.arange(2, -80, -1), 0)
-#: The three probes at each: as it is, with its dot product off by this share, and with the distance off by that of
-#: its terms, unless it would be recomputed.
-_NUDGE = 2.0**-30
-_PROBED_DOTS = np.array([[1], [1 - _NUDGE], [1]])
-_PROBED_DISTANCES = np.stack([_PROBES, _PROBES, _PROBES + _NUDGE * np.minimum(1, _PROBES / CANCELLATION)])
-_PROBED_ZEROS = np.zeros(_PROBED_DISTANCES.shape)
 
 
 class ComputedGram(KernelGram):
@@ -66,7 +57,7 @@ class ComputedGram(KernelGram):
         self._exact = exact
         self._nothing = np.empty((0, 0), self.dtype)
         self.arrays = (own := self._paired(left)), own if right is left else self._paired(right)
-        layout, code = left.layout, (program.code, program.constants, program.n_slots, program.keeps_products)
+        layout, code = left.layout, (program.code, program.constants, program.n_slots, program.keeps_products, program.is_decay)
         metric = INT16 if layout.is_int16 else layout.metric
         self.formula = Formula(*code, metric, layout.dense, layout.width, layout.band)
 
@@ -170,13 +161,14 @@ class ComputedGram(KernelGram):
         for_each(lambda task: work(slice(32 * task, 32 * task + 32)), -(-len(out) // 32), out.size)
 
     def is_flat(self) -> bool:
-        near, far = self._probed[0, [-1, 2]].tolist()
-        return self._largest_norm > 0 and abs(near - far) <= 1e-14 * abs(near)
+        return self._behaviour.is_flat
 
     def _diagonal(self) -> Floats:
         if self._exact is not None:
             return self._exact.diagonal
         points = self.arrays[0]
+        if not self.program.uses_dot and self._largest_norm < math.inf:
+            return np.full(len(points.norms), self.program.at_zero)
         with np.errstate(all="ignore"):
             zeros = 0 * points.norms
             return self.program.run(lambda: points.norms + 2 * points.origin_dots, zeros.copy, zeros, np)
@@ -194,7 +186,7 @@ class ComputedGram(KernelGram):
         is_wide = layout.metric == EUCLIDEAN and layout.nanoseconds > _WIDE_NS and layout.width <= int16.MOST_FEATURES
         if self._exact or not (is_wide and right.int16_nanoseconds < _INT16_SHARE * layout.nanoseconds):
             return self.as_float32()
-        if not (self._suits_float32 and self._amplification * self._usual_share < _MOST_AMPLIFIED):
+        if not (self._suits_float32 and self._behaviour.amplification * self._usual_share < _MOST_AMPLIFIED):
             return self.as_float32()
         return ComputedGram(self.program, self.left.in_int16, right.in_int16, self.centred, exact=self)
 
@@ -220,8 +212,8 @@ class ComputedGram(KernelGram):
     def _summing(self) -> float:
         """The units of rounding in one dot product."""
         if self.formula.metric == INT16:
-            return int16.PRODUCT_ERROR / _FLOAT32_EPSILON
-        return 1 + (self.right.arrays.indptr[-1] / len(self.right)) ** 0.5 / 4
+            return int16.PRODUCT_ERROR / EPSILONS[np.float32]
+        return 1 + math.sqrt(int(self.right.arrays.indptr[-1]) / self.shape[1]) / 4
 
     @cached_property
     def _largest_dot(self) -> float:
@@ -239,31 +231,13 @@ class ComputedGram(KernelGram):
         return float(self.arrays[0].norms.mean()) / self._largest_norm
 
     @cached_property
-    def _probed(self) -> Floats:
-        """The formula's values at the probes."""
-        norm = self._largest_norm
-        with np.errstate(all="ignore"):
-            return self.program.run(
-                lambda: self._largest_dot * _PROBED_DOTS - norm / 2 * _PROBES,
-                lambda: norm * _PROBED_DISTANCES,
-                _PROBED_ZEROS,
-                np,
-            )
-
-    @cached_property
-    def _amplification(self) -> float:
-        """How many units of rounding in the largest kernel value one unit in the products causes."""
-        if self._exact is not None:
-            return self._exact._amplification
-        values = self._probed
-        with np.errstate(all="ignore"):
-            change = float(abs(values[1:] - values[0]).sum(axis=0).max() / abs(values[0]).max()) / _NUDGE
-        return 0.0 if math.isnan(change) else min(change, sys.float_info.max)
+    def _behaviour(self) -> Behaviour:
+        return self._exact._behaviour if self._exact else probe(self.program, self._largest_norm, self._largest_dot)
 
     @property
     def _sensitivity(self) -> float:
         """The units of rounding in the least accurate values."""
-        return 1 + self._amplification * self._summing
+        return 1 + self._behaviour.amplification * self._summing
 
     def _is_lopsided(self, n_rows: int, n_columns: int) -> bool:
         """Return whether one panel of the columns beats many of the rows, which are slow to pack if wide and sparse."""
@@ -303,8 +277,8 @@ class ComputedGram(KernelGram):
             indptr = outputs = _NO_INDEX
         else:
             table = coef if sp.issparse(coef) else sp.csr_array(coef)
-            indptr, outputs = (np.require(part, np.intp, ["C", "W"]) for part in (table.indptr, table.indices))
-            weights = np.require(table.data, np.float64, ["C", "W"])
+            indptr, outputs = table.indptr.astype(np.intp), table.indices.astype(np.intp)
+            weights = np.ascontiguousarray(table.data, np.float64)
 
         def sink(some: slice) -> Sink:
             return Sink(self._nothing, _NO_INDEX, 0, totals[some], indptr, outputs, weights)

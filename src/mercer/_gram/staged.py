@@ -23,8 +23,8 @@ _GROUP_ROWS = 512
 _LARGEST_CLASS = 1500
 #: With fewer classes than this, the whole matrix is not much larger than a stage.
 _LEAST_CLASSES = 5
-#: Nanoseconds for a float32 block between two classes. Under it, float32 saves less than checking it costs.
-_WORTH_FLOAT32 = 2.5e6
+#: For classes of fewer rows than these, float32 and int16 save less than checking each pair costs.
+_FLOAT32_CLASS, _INT16_CLASS = 80, 500
 #: Groups begin at a multiple of this, as `reflect` needs.
 _ALIGNMENT = 16
 
@@ -60,8 +60,10 @@ class Stages:
                 room = _GROUP_ROWS
             groups[-1].append(part)
             room -= len(part)
-        is_heavy = np.mean([len(part) for part in small]) ** 2 * gram.cost.nanoseconds / 2 > _WORTH_FLOAT32
-        stages = cls(gram.as_int16() if may_be_float32 and is_heavy else gram, groups)
+        size = float(np.mean([len(part) for part in small]))
+        if may_be_float32 and size >= _FLOAT32_CLASS:
+            gram = gram.as_int16() if size >= _INT16_CLASS else gram.as_float32()
+        stages = cls(gram, groups)
         return stages if stages.n_bytes <= cache_bytes else None
 
     @property

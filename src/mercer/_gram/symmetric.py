@@ -8,11 +8,13 @@ from mercer._runtime.types import Floats, Index
 
 #: Speed: the fewest rows in a strip, the most strips, and the values in a tile, which should stay in the L2 cache.
 _STRIP, _MOST_STRIPS, _TILE_VALUES = 64, 48, 2**16
+#: Speed: a value of fewer nanoseconds is as quickly computed twice as stored and read twice.
+_WORTH_STORING = 1.5
 
 
 def overlapping_product(gram: Gram, rows: Index, columns: Index, coef: Floats) -> Floats:
     """Return `gram.matmul(rows, columns, coef)`, for a symmetric matrix and rows and columns without repeats."""
-    if len(rows) <= 3 * _STRIP or not gram.costly or gram.cost.latency or gram.cost.is_linear:
+    if len(rows) <= 3 * _STRIP or gram.cost.nanoseconds < _WORTH_STORING or gram.cost.latency or gram.cost.is_linear:
         return gram.matmul(rows, columns, coef)
     weights = np.zeros(gram.shape[1])
     weights[columns] = coef

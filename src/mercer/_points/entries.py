@@ -34,4 +34,4 @@ class Entries(NamedTuple):
 
     def starts(self, n_rows: int) -> Index:
         """Return where each row's entries begin, and where the last row's end."""
-        return np.searchsorted(self.rows, np.arange(n_rows + 1))
+        return self.rows.searchsorted(np.arange(n_rows + 1))

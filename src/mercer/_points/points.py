@@ -6,6 +6,7 @@ one value becomes mostly zero. The layout follows from the zeros that remain, no
 user stored the data: CSR for `products`, or dense for `dense_products`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -21,8 +22,8 @@ from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled
 from mercer._runtime.deferred import sp
 from mercer._runtime.lazy import cached_property
-from mercer._runtime.signatures import Doubles, Doubles2D, Ints, Out, UInt32s
-from mercer._runtime.threads import for_each
+from mercer._runtime.signatures import Doubles, Doubles2D, Ints, Out, Reals2D, UInt32s
+from mercer._runtime.threads import for_each, for_slices
 from mercer._runtime.types import Floats, Index, Matrix
 
 _CHUNK_ENTRIES = 2**16
@@ -31,6 +32,7 @@ _FEW_BANDS = 3
 #: Beyond this many sparse columns, only those in use get a number.
 _MOST_COLUMNS = 2**18
 _NO_UNITS = np.empty(0)
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -58,9 +60,11 @@ class PointLayout:
             columns = np.unique(X.indices)
             sample = _renumber(sample, columns, metric)
         origin = column_medians(sample) if shift else np.zeros(sample.shape[1])
-        with np.errstate(over="ignore"):
-            shifted = shift_sparse(sample, origin).data if sp.issparse(sample) else sample - origin
-        filled = np.count_nonzero(shifted) / max(sample.shape[0], 1)
+        if sp.issparse(sample):
+            with np.errstate(over="ignore"):
+                filled = np.count_nonzero(shift_sparse(sample, origin).data) / max(sample.shape[0], 1)
+        else:
+            filled = np.count_nonzero(sample != origin) / max(len(sample), 1)
         sparse, dense = filled * cpu.SPARSE_TERM_NS, len(origin) * cpu.DENSE_TERM_NS
         band = _band(filled, len(origin))
         return cls(origin, columns, dense < sparse, min(sparse, dense) * TERM_COSTS[metric], band, metric)
@@ -97,29 +101,35 @@ class PointLayout:
         step = _CHUNK_ENTRIES // len(self.origin) + 1
         return [slice(start, start + step) for start in range(0, max(len(rows), 1), step)]
 
+    def _in_chunks(self, X: Matrix, rows: Index, work: Callable[[Floats, Index, slice], None]) -> None:
+        """Call `work` with an array of floats, the places in it of some of these rows, and which those are."""
+        if isinstance(X, np.ndarray) and X.flags.c_contiguous and X.dtype in _FLOATS:
+            for_slices(lambda some: work(X, rows[some], some), len(rows), len(rows) * X.shape[1])
+            return
+        chunks = self._chunks(rows)
+
+        def convert(task: int) -> None:
+            chunk = np.ascontiguousarray(to_dense(X[rows[chunks[task]]]), np.float64)
+            work(chunk, np.arange(len(chunk)), chunks[task])
+
+        for_each(convert, len(chunks), len(rows) * len(self.origin))
+
     def _densely(self, X: Matrix, rows: Index) -> Floats:
-        chunks, values = self._chunks(rows), np.empty((len(rows), len(self.origin)))
-
-        def shift(task: int) -> None:
-            with np.errstate(over="ignore"):
-                np.subtract(to_dense(X[rows[chunks[task]]]), self.origin, out=values[chunks[task]])
-
-        for_each(shift, len(chunks), values.size)
+        values = np.empty((len(rows), len(self.origin)))
+        self._in_chunks(X, rows, lambda source, places, some: _shift(source, places, self.origin, values[some]))
         return values.ravel()
 
     def _compressed(self, X: Matrix, rows: Index) -> tuple[Index, Index, Floats]:
-        chunks, counts = self._chunks(rows), np.zeros(len(rows) + 1, np.intp)
-        parts: dict[int, tuple[Index, Floats]] = {}
+        counts = np.zeros(len(rows) + 1, np.intp)
+        self._in_chunks(X, rows, lambda source, places, some: _count(source, places, self.origin, counts[1:][some]))
+        indptr = counts.cumsum()
+        indices, values = np.empty(indptr[-1], np.uint32), np.empty(indptr[-1])
 
-        def compress(task: int) -> None:
-            chunk = np.ascontiguousarray(X[rows[chunks[task]]], np.float64)
-            indices, values = np.empty(chunk.size, np.uint32), chunk.ravel()
-            used = _compress(chunk, self.origin, counts[1:][chunks[task]], indices, values)
-            parts[task] = indices[:used].copy(), values[:used].copy()
+        def compress(source: Floats, places: Index, some: slice) -> None:
+            _compress(source, places, self.origin, indptr[some.start :], indices, values)
 
-        for_each(compress, len(chunks), len(rows) * len(self.origin))
-        indices, values = zip(*(parts[task] for task in range(len(chunks))), strict=True)
-        return np.cumsum(counts), np.concatenate(indices), np.concatenate(values)
+        self._in_chunks(X, rows, compress)
+        return indptr, indices, values
 
 
 @dataclass(frozen=True)
@@ -135,7 +145,8 @@ class Points:
     @cached_property
     def longest_row(self) -> int:
         """The most values in a row."""
-        return self.layout.width if self.layout.dense else int(np.diff(self.arrays.indptr).max(initial=0))
+        indptr = self.arrays.indptr
+        return self.layout.width if self.layout.dense else int((indptr[1:] - indptr[:-1]).max(initial=0))
 
     @cached_property
     def largest_norm(self) -> float:
@@ -231,17 +242,34 @@ def _renumber(X: Matrix, columns: Index, metric: int) -> Matrix:
 
 
 @compiled
-def _compress(chunk: Doubles2D, origin: Doubles, counts: Out[Ints], indices: Out[UInt32s], values: Out[Doubles]) -> int:
-    """Write the non-zeros of `chunk - origin`. `values` may be the memory of `chunk`."""
-    used = np.uint64(0)
-    for row in range(chunk.shape[0]):
-        first = used
-        for column in range(chunk.shape[1]):
-            value = chunk[row, column] - origin[column]
-            indices[used], values[used] = column, value
-            used += np.uint64(value != 0)
-        counts[row] = used - first
-    return int(used)
+def _shift(X: Reals2D, rows: Ints, origin: Doubles, out: Out[Doubles2D]) -> None:
+    for k, row in enumerate(rows):
+        given, line = X[row], out[k]
+        for column in range(len(origin)):
+            line[column] = given[column] - origin[column]
+
+
+@compiled
+def _count(X: Reals2D, rows: Ints, origin: Doubles, counts: Out[Ints]) -> None:
+    for k, row in enumerate(rows):
+        given, count = X[row], 0
+        for column in range(len(origin)):
+            count += given[column] != origin[column]
+        counts[k] = count
+
+
+@compiled
+def _compress(
+    X: Reals2D, rows: Ints, origin: Doubles, indptr: Ints, indices: Out[UInt32s], values: Out[Doubles]
+) -> None:
+    """Write the non-zeros of these rows less the origin, where `indptr` has made room for them."""
+    for k, row in enumerate(rows):
+        given, used, end = X[row], np.uint64(indptr[k]), np.uint64(indptr[k + 1])
+        for column in range(len(origin)):
+            if used == end:
+                break
+            indices[used], values[used] = column, given[column] - origin[column]
+            used += np.uint64(given[column] != origin[column])
 
 
 @compiled

@@ -15,13 +15,12 @@ def spread_out(length: int, count: int) -> Index:
     """Return up to `count` sorted positions from all over `range(length)`, in no regular pattern."""
     if length <= count:
         return np.arange(length)
-    places = (_golden_shares(count) * length).astype(np.intp)
-    return places[np.append(True, places[1:] != places[:-1])]
+    return _golden_places(length, count).copy()
 
 
-@functools.cache
-def _golden_shares(count: int) -> Floats:
-    return np.sort(np.arange(count) * 0.6180339887498949 % 1)
+@functools.lru_cache(64)
+def _golden_places(length: int, count: int) -> Index:
+    return np.unique((np.arange(count) * 0.6180339887498949 % 1 * length).astype(np.intp))
 
 
 def sample_rows(X: Matrix, rows: Index) -> Matrix:
@@ -32,11 +31,14 @@ def sample_rows(X: Matrix, rows: Index) -> Matrix:
 def column_medians(sample: Matrix) -> Floats:
     """Return a median of each column that is one of its values, and 0 unless most are non-zero."""
     n_rows, n_columns = sample.shape
-    if n_rows and not sp.issparse(sample) and sample.all():
-        return np.sort(sample, axis=0)[n_rows // 2].astype(np.float64)
     medians = np.zeros(n_columns)
-    filled = np.bincount(sample.indices, minlength=n_columns) if sp.issparse(sample) else (sample != 0).sum(0)
-    if len(columns := np.flatnonzero(2 * filled > n_rows)):
+    if sp.issparse(sample):
+        filled = np.bincount(sample.indices, minlength=n_columns)
+    elif (is_filled := sample != 0).all() and n_rows:
+        return np.sort(sample, axis=0)[n_rows // 2].astype(np.float64)
+    else:
+        filled = np.add.reduce(is_filled.view(np.uint8), 0, np.uint16)
+    if len(columns := (2 * filled > n_rows).nonzero()[0]):
         medians[columns] = np.sort(to_dense(sample[:, columns]), axis=0)[n_rows // 2]
     return medians
 

@@ -322,6 +322,8 @@ def any_below(typing: Context, vector: _Vector, limit: types.Type) -> _Definitio
 
 #: The minimax polynomial for 2^r on [-1/2, 1/2] that is 1 at 0. Its relative error is 9e-8.
 _POWER_OF_TWO = (1.0, 0.69314700365, 0.24022242427, 0.05550733581, 0.00967151299, 0.00132647273)
+#: The same for e^r within half of log(2), from Chebyshev's nodes. Its relative error is 2e-17.
+_EXPONENTIAL = (1.0, 1.0, 0.5000000000000001, 0.16666666666666669, 0.04166666666662413, 0.008333333333330062, 0.0013888888917213717, 0.00019841269863053618, 2.4801521295954376e-05, 2.7557268459997064e-06, 2.7620088445409746e-07, 2.510038549551032e-08)
 
 
 def _fused(builder: ir.IRBuilder, like: ir.Value, *operands: ir.Value | float) -> ir.Value:
@@ -368,7 +370,9 @@ def _exp_of_vector(builder: ir.IRBuilder, x: ir.Value, scale: ir.Value, shift: i
         capped = _larger(builder, _smaller(builder, x, _constant(x, 709.5)), _constant(x, -661))
         shifted = _fused(builder, x, capped, 1 / math.log(2), rounder)
         rest = _fused(builder, x, builder.fsub(shifted, _constant(x, rounder)), -math.log(2), capped)
-        series = _polynomial(builder, rest, [1 / math.factorial(k) for k in range(14)])
+        square = builder.fmul(rest, rest)  # two short chains of multiply-adds overlap, where one long one would wait
+        even, odd = (_polynomial(builder, square, _EXPONENTIAL[first::2]) for first in (2, 1))
+        series = _fused(builder, x, _fused(builder, x, even, rest, odd), rest, 1.0)
     exponent = builder.bitcast(shifted, ir.VectorType(ir.IntType(bits), x.type.count))
     result = builder.fmul(series, builder.bitcast(builder.shl(exponent, _constant(exponent, mantissa)), x.type))
     return (
@@ -378,7 +382,7 @@ def _exp_of_vector(builder: ir.IRBuilder, x: ir.Value, scale: ir.Value, shift: i
 
 @intrinsic
 def exp(typing: Context, vector: _Vector, scale: types.Type, shift: types.Type) -> _Definition:
-    step = BYTES * 8 // vector.dtype.bitwidth
+    step = BYTES * 8 // vector.dtype.bitwidth if _HAS_AVX512 else vector.count  # its instructions take one register
 
     def emit(builder: ir.IRBuilder, x: ir.Value, *factors: ir.Value) -> ir.Value:
         factors = tuple(_lanes_of(builder, factor, 0, step) for factor in factors)

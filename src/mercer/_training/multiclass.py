@@ -12,6 +12,7 @@ from mercer._solvers.platt import couple
 
 #: The rows of one two-class problem, and their signs.
 Split = tuple[Index, Floats]
+_SIGNS = np.array([1.0, -1.0])
 
 
 class Scheme(ABC):
@@ -71,7 +72,7 @@ class Binary(Scheme):
     offset_sign = 1.0
 
     def splits(self, members: list[Index]) -> list[Split | float]:
-        return [(np.concatenate(members), np.repeat([-1.0, 1.0], [len(rows) for rows in members]))]
+        return [(np.concatenate(members), _SIGNS[::-1].repeat(list(map(len, members))))]
 
     def name(self, output: int, classes: list[object]) -> str:
         return f"classes {classes[0]!r} and {classes[1]!r}"
@@ -130,10 +131,10 @@ class OneVsOne(Scheme):
         return float(others.max())
 
     def splits(self, members: list[Index]) -> list[Split | float]:
-        plus = [np.ones(len(rows)) for rows in members]
-        minus = [-signs for signs in plus]
+        sizes, most = list(map(len, members)), max(map(len, members))
+        signs = _SIGNS.repeat(most)  # each split's signs are a run of these
         return [
-            (np.concatenate([members[a], members[b]]), np.concatenate([plus[a], minus[b]]))
+            (np.concatenate([members[a], members[b]]), signs[most - sizes[a] : most + sizes[b]])
             if contested
             else float(self.has_weight[a]) - float(self.has_weight[b])
             for a, b, contested in zip(self.first.tolist(), self.second.tolist(), self.contested.tolist(), strict=True)
@@ -153,10 +154,13 @@ class OneVsOne(Scheme):
         incidence[places] = np.repeat([1.0, -1.0], len(pairs))
         return incidence
 
+    @cached_property
+    def _as_second(self) -> Index:
+        return np.where(self.has_weight, self.has_weight.cumsum() - 1, -1)
+
     def votes(self, first_wins: Flags) -> Floats:
         """Count each class's wins, given which pairs go to their first class."""
-        as_second = np.where(self.has_weight, np.cumsum(self.has_weight) - 1, -1)
-        return (self.incidence @ first_wins.T).T + as_second
+        return (self.incidence @ first_wins.T).T + self._as_second
 
     def winners(self, values: Floats) -> Index:
         if (order := self.tie_order) is None:

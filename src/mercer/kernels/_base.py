@@ -189,6 +189,8 @@ class Kernel(Parameterized):
     def _resolved(self, X: Samples | None, weight: Floats | None) -> Self:
         """Return a copy in which `gamma="scale"` and `"auto"` are numbers for this training data."""
         self._check_parameters()
+        if self._is_plain:
+            return self._copied()
         kernel = copy.copy(self)
         for name, value in self.get_params(deep=False).items():
             if isinstance(value, Kernel):
@@ -207,11 +209,22 @@ class Kernel(Parameterized):
         if left and right and left != right:
             raise ValueError(f"X has {left[0]} features, but the points it is paired with have {right[0]}.")
 
+    @property
+    def _is_plain(self) -> bool:
+        """Whether it is built in, and holds nothing but numbers."""
+        return type(self).__module__.startswith(f"{__package__}.") and set(map(type, vars(self).values())) <= _NUMBERS
+
+    def _copied(self) -> Self:
+        """Return a copy that shares nothing that can change."""
+        if not self._is_plain:
+            return copy.deepcopy(self)
+        vars(kernel := object.__new__(type(self))).update(vars(self))
+        return kernel
+
     def _program(self) -> Program:
         """Trace the formula. That of a built-in kernel follows from its numbers alone, and so is kept."""
-        parameters = vars(self)
-        if type(self).__module__.startswith(f"{__package__}.") and set(map(type, parameters.values())) <= _NUMBERS:
-            return _traced(self.__class__, **parameters)  # type: ignore[arg-type]
+        if self._is_plain:
+            return _traced(self.__class__, **vars(self))  # type: ignore[arg-type]
         return Program(self._resolved(None, None).formula)
 
     def _gram(self, X: Samples, rows: Index, may_centre: bool = False) -> KernelGram:

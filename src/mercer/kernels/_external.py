@@ -20,6 +20,16 @@ KernelLike = str | Kernel | KernelFunction
 NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 
 
+_NAME = one_of(*NAMES)
+_NAMED: dict[str, Callable[[int, float | str, float], Kernel]] = {
+    "linear": lambda degree, gamma, coef0: Linear(),
+    "poly": lambda degree, gamma, coef0: Polynomial(degree=degree, gamma=gamma, coef0=coef0),
+    "rbf": lambda degree, gamma, coef0: RBF(gamma=gamma),
+    "sigmoid": lambda degree, gamma, coef0: Sigmoid(gamma=gamma, coef0=coef0),
+    "precomputed": lambda degree, gamma, coef0: Precomputed(),
+}
+
+
 def as_kernel(kernel: KernelLike, degree: int = 3, gamma: float | str = 1.0, coef0: float = 0.0) -> Kernel:
     """Interpret an estimator's `kernel` parameter. The others apply only to a name."""
     if isinstance(kernel, Kernel):
@@ -28,15 +38,8 @@ def as_kernel(kernel: KernelLike, degree: int = 3, gamma: float | str = 1.0, coe
         return translate(kernel)
     if callable(kernel):
         return Called(function=kernel)
-    named: dict[str, Callable[[], Kernel]] = {
-        "linear": Linear,
-        "poly": lambda: Polynomial(degree=degree, gamma=gamma, coef0=coef0),
-        "rbf": lambda: RBF(gamma=gamma),
-        "sigmoid": lambda: Sigmoid(gamma=gamma, coef0=coef0),
-        "precomputed": Precomputed,
-    }
-    one_of(*NAMES).check("a model", "kernel", kernel)
-    return named[kernel]()
+    _NAME.check("a model", "kernel", kernel)
+    return _NAMED[kernel](degree, gamma, coef0)
 
 
 class Called(Kernel):

@@ -1,6 +1,7 @@
 """A kernel expansion: a weighted sum of kernel functions. Every kernel model predicts through one."""
 
 import copy
+import math
 from collections.abc import Callable
 from numbers import Real
 from typing import cast
@@ -76,7 +77,7 @@ class Function:
     def __init__(self, kernel: Kernel | KernelFunction, centers: ArrayLike, coef: ArrayLike) -> None:
         if not callable(kernel):
             raise TypeError(f"kernel must be a Kernel or a callable, not {kernel!r}.")
-        self._kernel = as_kernel(copy.deepcopy(kernel) if isinstance(kernel, Kernel) else kernel)
+        self._kernel = as_kernel(kernel._copied() if isinstance(kernel, Kernel) else kernel)
         self._centers = _frozen(self._kernel._check_input(centers, "centers", allow_empty=True))
         is_vector = np.ndim(cast(Matrix, coef)) == 1
         table = check_rows(to_dense(coef).reshape(-1, 1) if is_vector else coef, "coef", allow_empty=True)
@@ -102,7 +103,7 @@ class Function:
         """
         if are_own and kernel._is_numeric and type(centers) is np.ndarray:
             function = cls.__new__(cls)
-            function._kernel, function._centers, function._coef = copy.deepcopy(kernel), centers, coef
+            function._kernel, function._centers, function._coef = kernel._copied(), centers, coef
             centers.flags.writeable = False
             if isinstance(coef, np.ndarray):
                 coef.flags.writeable = False
@@ -336,10 +337,10 @@ class Function:
         def evaluate(gram: KernelGram) -> Array:
             rows, offset = np.arange(gram.shape[0]), 0.0
             if terms := gram.centering_terms():
-                offset = np.multiply.outer(terms[0], self._sums.reshape(self._coef.shape[1:])) + self._coef.T @ terms[1]
+                offset = np.multiply.outer(terms[0], self._sums.reshape(self._coef.shape[1:])) + self._for_one_row[1]
             if (
                 is_ambiguous is None
-                or np.prod(gram.shape) * gram.cost.nanoseconds < 2e6
+                or math.prod(gram.shape) * gram.cost.nanoseconds < 2e6
                 or (rough := gram.as_int16()) is gram
             ):
                 return finish(self._product(gram, rows) + offset)

@@ -7,7 +7,6 @@ from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 
 from mercer._estimators.base import Attributes, Estimator
-from mercer._estimators.callback_support import HAS_CALLBACKS
 from mercer._estimators.fitting.progress import ProgressBar
 from mercer._training.callbacks import M, Monitor
 
@@ -39,8 +38,8 @@ class _FitMonitor(ProgressMonitor[M]):
     ) -> None:
         super().__init__(bar)
         self._attributes, self._has_stopped = attributes, False
-        self.context = estimator._init_callback_context(max_subtasks=None) if HAS_CALLBACKS else None
         self.wants_snapshots = bool(getattr(estimator, "_skl_callbacks", None))
+        self.context = estimator._init_callback_context(max_subtasks=None) if self.wants_snapshots else None
         self.is_watching |= self.wants_snapshots
         weight = data["sample_weight"] if self.wants_snapshots else None
         self.at_begin, self.at_end = (
@@ -49,7 +48,7 @@ class _FitMonitor(ProgressMonitor[M]):
         )
 
     def on_round_end(self, snapshot: Callable[[], M]) -> bool:
-        if self.context and self.wants_snapshots and not self._has_stopped:
+        if self.context and not self._has_stopped:
             task = self.context.subcontext(task_name="round")
             task.call_on_fit_task_begin(**self.at_begin)
             self._has_stopped = task.call_on_fit_task_end(

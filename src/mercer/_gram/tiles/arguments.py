@@ -19,6 +19,7 @@ class Formula(NamedTuple):
     constants: Doubles2D
     n_slots: int
     keeps_products: bool
+    is_decay: bool
     metric: int
     is_dense: bool
     n_features: int

@@ -73,27 +73,15 @@ def sweep(
                 dense_products.multiply(metric, right, some, count, formula.n_features, panel, tile)
             elif not is_fused:
                 products.multiply(metric, right, some, scratch.places, panel, formula.band, scratch.cursors, tile)
-            for k in range(depth):
-                j, column = _unsigned(places[k]), _unsigned(some[k])
-                x = products.dots(right, column, scratch.places, panel) if is_fused else v.load_wide(tile, k * width)
-                x = _evaluate(x, left, some_rows, right, column, formula, own)
-                if len(sink.lines):
-                    stride, place = sink.out.shape[1], sink.offset + start
-                    _fetch(sink.out, sink.lines[places[min(k + _AHEAD, depth - 1)]] * stride + place)
-                    if count == width:
-                        v.store(sink.out, sink.lines[j] * stride + place, x)
-                    else:
-                        v.store(own, SPARE * width, x)
-                        _copy(own, SPARE * width, sink.out, sink.lines[j] * stride + place, count)
-                elif n_outputs == 1:
-                    x = v.load_wide(own, PARTIAL * width) + x * sink.weights[j]
-                    if k & (_RUN - 1) == _RUN - 1 or k == depth - 1:
-                        v.accumulate(sums, 0, x, 1.0)
-                        x = zero
-                    v.store(own, PARTIAL * width, x)
-                else:
-                    for entry in range(sink.indptr[j], sink.indptr[_unsigned(j + 1)]):
-                        v.accumulate(sums, sink.outputs[entry] * width, x, sink.weights[entry])
+            k = 0
+            while k < depth:
+                if formula.is_decay:
+                    k = _decay(k, places, some, start, count, is_fused, right, formula, sink, scratch.places, own, sums)
+                if k < depth:
+                    x = _products(k, _unsigned(some[k]), is_fused, right, formula, scratch.places, own)
+                    x = _evaluate(x, left, some_rows, right, _unsigned(some[k]), formula, own)
+                    _deliver(x, k, places, start, count, sink, own, sums)
+                    k += 1
             depth, following = _choose(reach, start, count, columns, following, scratch.chosen)
         if is_sparse:
             products.unpack(left, some_rows, scratch.places)
@@ -102,6 +90,91 @@ def sweep(
                 sink.totals[start + lane, output] += sums[output * width + lane]
             for lane in range(width):
                 sums[output * width + lane] = 0.0
+
+
+@helper
+def _decay(
+    first: int,
+    places: Index,
+    columns: Index,
+    start: int,
+    count: int,
+    is_fused: bool,
+    right: Arrays,
+    formula: Formula,
+    sink: Sink,
+    slots: Index,
+    own: Floats,
+    sums: Floats,
+) -> int:
+    """Take the columns of an RBF or its like, up to one that needs care. Return that one's place.
+
+    Without the interpreter's branches and calls, the values stay in registers and take half the time.
+    """
+    scale, shift = formula.constants[1, 0], formula.constants[1, 1]
+    for k in range(_unsigned(first), _unsigned(len(columns))):
+        column = _unsigned(columns[k])
+        _fetch_point(right, columns, _signed(k), is_fused)
+        x = _distances(_products(_signed(k), column, is_fused, right, formula, slots, own), right.norms[column], formula.metric, own)
+        if _has_cancelled(x, right.norms[column], formula.metric):
+            return _signed(k)
+        _deliver(v.exp(x, scale, shift), _signed(k), places, start, count, sink, own, sums)
+    return len(columns)
+
+
+@inlined
+def _products(k: int, column: int, is_fused: bool, right: Arrays, formula: Formula, slots: Index, own: Floats) -> Any:
+    """Return the products of the panel and the tile's column k."""
+    width = v.lanes(own) * VECTORS_PER_PANEL
+    if is_fused:
+        return products.dots(right, column, slots, own[(SLOTS + formula.n_slots + TILE_DEPTH) * width :])
+    x = v.load_wide(own, (SLOTS + formula.n_slots + k) * width)
+    if formula.metric == INT16:
+        return x * (v.load_wide(own, UNITS * width) * right.units[column])
+    if formula.metric == MANHATTAN and formula.is_dense:
+        return x + (v.load_wide(own, ORIGIN_DOTS * width) + right.origin_dots[column])
+    return x
+
+
+@inlined
+def _distances(x: Any, norm: float, metric: int, own: Floats) -> Any:
+    x = (v.load_wide(own, NORMS * v.lanes(own) * VECTORS_PER_PANEL) + norm) - 2 * x
+    return v.maximum(x, 0) if metric == INT16 else x
+
+
+@inlined
+def _has_cancelled(distances: Any, norm: float, metric: int) -> bool:
+    """Tell whether any distance has lost its digits. The rounding of int16 is far coarser than that."""
+    return metric != INT16 and v.any_below(distances, 2 * CANCELLATION * norm)
+
+
+@inlined
+def _deliver(x: Any, k: int, places: Index, start: int, count: int, sink: Sink, own: Floats, sums: Floats) -> None:
+    """Store the values of the tile's column k, or add them to the sums."""
+    width, j = v.lanes(own) * VECTORS_PER_PANEL, _unsigned(places[_unsigned(k)])
+    if len(sink.lines):
+        stride, place = sink.out.shape[1], sink.offset + start
+        _fetch(sink.out, sink.lines[places[min(k + _AHEAD, len(places) - 1)]] * stride + place)
+        if count == width:
+            v.store(sink.out, sink.lines[j] * stride + place, x)
+        else:
+            v.store(own, SPARE * width, x)
+            _copy(own, SPARE * width, sink.out, sink.lines[j] * stride + place, count)
+    elif sink.totals.shape[1] == 1:
+        x = v.load_wide(own, PARTIAL * width) + x * sink.weights[j]
+        v.store(own, PARTIAL * width, x)
+        if k & (_RUN - 1) == _RUN - 1 or k == len(places) - 1:
+            _flush(own, sums)
+    else:
+        for entry in range(sink.indptr[j], sink.indptr[_unsigned(j + 1)]):
+            v.accumulate(sums, sink.outputs[entry] * width, x, sink.weights[entry])
+
+
+@helper
+def _flush(own: Floats, sums: Floats) -> None:
+    place = PARTIAL * v.lanes(own) * VECTORS_PER_PANEL
+    v.accumulate(sums, 0, v.load_wide(own, place), 1.0)
+    v.store(own, place, v.full_like(v.load_wide(own, place), 0))
 
 
 @inlined
@@ -127,10 +200,6 @@ def _choose(reach: Reach, start: int, count: int, columns: Index, first: int, ch
 def _evaluate(x: Any, left: Arrays, rows: Index, right: Arrays, column: int, formula: Formula, own: Floats) -> Any:
     """Turn one column's products into its kernel values."""
     width, code = v.lanes(own) * VECTORS_PER_PANEL, formula.code
-    if formula.metric == MANHATTAN and formula.is_dense:
-        x = x + (v.load_wide(own, ORIGIN_DOTS * width) + right.origin_dots[column])
-    elif formula.metric == INT16:
-        x = x * (v.load_wide(own, UNITS * width) * right.units[column])
     if formula.keeps_products:
         v.store(own, SLOTS * width, x)
     for k in range(len(code)):
@@ -138,11 +207,8 @@ def _evaluate(x: Any, left: Arrays, rows: Index, right: Arrays, column: int, for
         if first != IN_REGISTERS:
             x = v.load_wide(own, (SLOTS + first) * width)
         if operation == interpreter.DISTANCE:
-            norm = right.norms[column]
-            x = (v.load_wide(own, NORMS * width) + norm) - 2 * x
-            if formula.metric == INT16:  # whose rounding is far coarser than any cancellation
-                x = v.maximum(x, 0)
-            elif v.any_below(x, 2 * CANCELLATION * norm):
+            x = _distances(x, right.norms[column], formula.metric, own)
+            if _has_cancelled(x, right.norms[column], formula.metric):
                 v.store(own, SPARE * width, x)
                 _recompute_close(formula.metric, left, rows, right, _signed(column), own[SPARE * width :])
                 x = v.load_wide(own, SPARE * width)
@@ -167,12 +233,25 @@ def _recompute_close(metric: int, left: Arrays, rows: Index, right: Arrays, colu
 
 
 @inlined
+def _fetch_point(points: Arrays, columns: Index, k: int, with_values: bool) -> None:
+    """Start loading what later columns need. They are scattered, and each load would wait for the one before."""
+    later = columns[_unsigned(min(k + 2 * _AHEAD, len(columns) - 1))]
+    v.prefetch(points.norms, later)
+    if with_values:
+        v.prefetch(points.indptr, later)
+        first = points.indptr[_unsigned(columns[_unsigned(min(k + _AHEAD, len(columns) - 1))])]
+        for entry in (first, first + 12):
+            v.prefetch(points.indices, entry)
+            v.prefetch(points.values, entry)
+
+
+@inlined
 def _fetch(array: Floats, place: int) -> None:
     for part in range(VECTORS_PER_PANEL + 1):
         v.prefetch(array, place + part * v.lanes(array))
 
 
-@helper
+@inlined
 def _copy(source: Floats, start: int, target: Floats, place: int, count: int) -> None:
     step = v.lanes(source)
     for at in range(0, count - step + 1, step):

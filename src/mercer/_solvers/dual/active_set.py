@@ -116,8 +116,14 @@ class ActiveSet:
     def summary(self) -> tuple[Floats, float, float]:
         """Return the groups' multipliers, b'Kb and the objective."""
         multipliers = np.empty(len(self.extremes))
-        squared_norm, linear = selection.summarise(self.state, self.problem.target, self.extremes, multipliers)
+        squared_norm, linear = selection.summarise(self.everything, self.state, self.problem.target, self.extremes, multipliers)
         return multipliers, squared_norm, squared_norm / 2 - linear
+
+    def multipliers(self) -> Floats:
+        """Return the groups' multipliers alone, for which the active variables suffice."""
+        multipliers = np.empty(len(self.extremes))
+        selection.summarise(self.members, self.state, self.problem.target, self.extremes, multipliers)
+        return multipliers
 
     def restore(self) -> bool:
         """Make every variable active again. Return whether any was not."""

@@ -5,8 +5,8 @@ than Python takes to drive `solver`'s rounds. These are the same rounds, made of
 steps, for the easy case alone. A dual that turns out to need more (Newton steps, a choice among its
 free variables, care with rounding) is handed to `solver` with its coefficients and steps.
 
-The matrix is stored in float64, or is cheap to compute. Then a round takes all the variables, and computes the float32
-columns of those that move. Either way, residuals are updated from float64 values, and need no further check.
+The matrix is stored, or is cheap to compute. Then a round takes all the variables, and computes the float32 columns of
+those that move. Unless the values are float64, the residuals have error bounds, and are checked as in `verification`.
 """
 
 import itertools
@@ -17,23 +17,16 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer._gram.base import Gram
-from mercer._gram.computed import ComputedGram
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled, helper
 from mercer._runtime.signatures import Doubles, Doubles2D, Doubles3D, Ints, Ints2D, Out
 from mercer._runtime.threads import check_cancelled, for_each, free_threads
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual import selection
-from mercer._solvers.dual.batch_rounds import (
-    FLOAT64_LANES,
-    Values,
-    computed_round,
-    largest,
-    numbers,
-    spread,
-    stored_round,
-)
+from mercer._solvers.dual.batch_rounds import EPSILON, computed_round, largest, numbers, stored_round
+from mercer._solvers.dual.batch_values import Values, is_stored, subtract_product
 from mercer._solvers.dual.problem import Problem, Solution, Start, State, is_accurate, make_feasible
+from mercer._solvers.dual.smo import LANES
 from mercer._solvers.limits import NO_STEP_LIMIT, Limits
 
 #: The status of a dual. A hard one is left to `solver`.
@@ -54,6 +47,8 @@ _SCALING_ERROR = 5e-16
 _MOST_ROUNDS = 50
 #: A round on a float32 block brings the gap down to this share of it at best.
 _FLOAT32_DEPTH = 2e-5
+#: Rounds on rough values aim for this share of the tolerance, which leaves room for their errors.
+_ROUGH_GOAL = 0.9
 #: The work in one compiled call, so that Ctrl-C is prompt.
 _WORK_PER_CALL = 50_000_000
 #: Tasks for each further thread, so that the threads finish together.
@@ -66,8 +61,11 @@ class _Duals(NamedTuple):
     """Duals end to end. The variables of dual p run from `cuts[p]` to `cuts[p + 1]`."""
 
     cuts: Ints
-    places: Ints
+    rows: Ints
+    places: Ints  # in the stored matrix, if there is one
     scale: Doubles
+    errors: Doubles  # of rough values, as `Gram.errors`
+    bounds: Out[Doubles]  # of the residuals' errors from those
     target: Doubles
     state: State
     products: Out[Doubles]  # Kb at the start, where it is not NaN, and at the end
@@ -83,14 +81,9 @@ def solve_batch(
     gram: Gram, problems: list[Problem], starts: Sequence[Start | None], limits: Limits
 ) -> list[Solution | Start | None]:
     """Return for each problem, all of one model, its solution or else a start for `solver.solve`."""
-    stored = gram.stored()
-    if stored:
-        is_readable = gram.dtype == stored[0].dtype == np.float64
-    else:
-        is_readable = isinstance(gram, ComputedGram) and gram.dtype == np.float32
-    if not (is_readable and problems) or limits.max_steps < NO_STEP_LIMIT:
+    if not (problems and Values.can_read(gram)) or limits.max_steps < NO_STEP_LIMIT:
         return list(starts)
-    duals = _join(problems, starts, gram, stored[1] if stored else np.arange(gram.shape[0]), limits.tol)
+    duals, is_exact = _join(problems, starts, gram, limits.tol), gram.dtype == np.float64
     # Blocks are float32, and only `solver` can tell that there is no margin.
     bounded = np.isfinite(duals.state.upper.max() - duals.state.lower.min())
     if problems[0].margin is not None or not (bounded and _LEAST_SCALE < duals.scale.max() < _MOST_SCALE):
@@ -119,8 +112,8 @@ def solve_batch(
         if status == _SOLVED:
             _, gap, noise, squared_norm, linear = figures
             quality = gap / problem.unit, noise, squared_norm / 2 - linear, squared_norm
-            products = duals.products[first:last]
-            results.append(Solution(coef, multipliers, extremes, *quality, steps, "converged", "float64", products))
+            last_fields = ("float64", duals.products[first:last]) if is_exact else ("float32", None)
+            results.append(Solution(coef, multipliers, extremes, *quality, steps, "converged", *last_fields))
         elif status != _FRESH and np.isfinite(coef).all():
             results.append(Start(coef, steps=steps))
         else:  # not begun, or overflowed, so that nothing done here is used
@@ -128,7 +121,7 @@ def solve_batch(
     return results
 
 
-def _join(problems: list[Problem], starts: Sequence[Start | None], gram: Gram, index: Index, tol: float) -> _Duals:
+def _join(problems: list[Problem], starts: Sequence[Start | None], gram: Gram, tol: float) -> _Duals:
     parts = list(zip(*((each.rows, each.target, each.lower, each.upper) for each in problems), strict=True))
     rows, target, lower, upper = map(np.concatenate, parts)
     cuts, count = np.array([0, *itertools.accumulate(map(len, parts[0]))]), len(problems)
@@ -140,10 +133,14 @@ def _join(problems: list[Problem], starts: Sequence[Start | None], gram: Gram, i
             products[cuts[p] : cuts[p + 1]] = np.nan if start.products is None else start.products
         if problem.group is not None:
             group[cuts[p] : cuts[p + 1]] = problem.group
+    stored, is_rough = gram.stored(), gram.dtype == np.float32
     return _Duals(
         cuts,
-        index[rows],
+        rows,
+        stored[1][rows] if stored else rows,
         gram.scale[rows],
+        gram.errors[rows] if is_rough else target[:0],
+        np.zeros(len(rows) * is_rough),
         target,
         State(coef, np.empty(len(rows)), lower, upper, group, n_groups),
         products,
@@ -159,8 +156,8 @@ def _join(problems: list[Problem], starts: Sequence[Start | None], gram: Gram, i
 @compiled
 def _advance(values: Values, rounding: float, polish: bool, duals: _Duals, first: int, last: int) -> int:
     """Work on the duals from `first` on, for a bounded time. Return the first that is not finished with."""
-    work, whole, sums = 0, duals.state, np.zeros(values.matrix.shape[1] + FLOAT64_LANES)
-    sums = sums[v.to_cache_line(sums) :]
+    work, whole, sums = 0, duals.state, np.zeros(values.matrix.shape[1] + values.rough_matrix.shape[1] + LANES)
+    sums, from_matrix = sums[v.to_cache_line(sums) :], is_stored(values)
     while first < last and work < _WORK_PER_CALL:
         a, b = duals.cuts[first], duals.cuts[first + 1]
         state = State(
@@ -168,39 +165,41 @@ def _advance(values: Values, rounding: float, polish: bool, duals: _Duals, first
         )
         places, scale, target, everything = duals.places[a:b], duals.scale[a:b], duals.target[a:b], numbers(b - a)
         counts, figures, extremes = duals.counts[first], duals.figures[first], duals.extremes[first]
-        moves = np.empty(b - a)
+        moves, errors, bounds, tolerance = np.empty(b - a), duals.errors[a:b], duals.bounds[a:b], duals.tolerance[first]
         if counts[_STATUS] == _FRESH:
             counts[_STATUS] = _BEGUN
             change = _begin(state, target, duals.products[a:b], duals.totals[first])
-            work += spread(values, places, change, state.residual, sums)
+            work += subtract_product(values, from_matrix, places, places, change, state.residual, sums)
+            _note(change, scale, errors, bounds)
         while counts[_STATUS] == _BEGUN and work < _WORK_PER_CALL:
             figures[_GAP] = gap = selection.kkt_gap(everything, state, extremes)
             length, largest_scale, largest_target = selection.magnitudes(everything, state, scale, target)
             figures[_NOISE] = rounding * (2 * largest_target + length * largest_scale)
-            goal = min(
-                duals.tolerance[first], selection.POLISHED * figures[_NOISE] if polish and counts[_STEPS] else np.inf
-            )
-            if gap <= goal and selection.settle(state, scale, duals.tolerance[first], moves):
-                work += spread(values, places, moves, state.residual, sums)
+            goal = min(tolerance, selection.POLISHED * figures[_NOISE] if polish and counts[_STEPS] else np.inf)
+            if gap <= goal and selection.settle(state, scale, tolerance, moves):
+                work += subtract_product(values, from_matrix, places, places, moves, state.residual, sums)
             elif gap <= goal:
+                slack = (tolerance - gap) / 2
+                cost, is_sound = _check(values, duals.rows[a:b], state, target, extremes, slack, figures[_NOISE], bounds)
+                if cost:
+                    counts[_STATUS], work = _BEGUN if is_sound else _HARD, work + cost
+                    continue
                 figures[_SQUARED_NORM], figures[_LINEAR] = selection.summarise(
-                    state, target, extremes, duals.multipliers[first]
+                    everything, state, target, extremes, duals.multipliers[first]
                 )
                 error = rounding * (math.sqrt(length**2 + figures[_TRAVEL]) * largest(scale) + largest_target)
-                counts[_STATUS] = _SOLVED if is_accurate(error, duals.tolerance[first]) else _HARD
+                counts[_STATUS] = _SOLVED if is_accurate(error, tolerance) else _HARD
                 for i in everything:
                     duals.products[a + i] = target[i] - state.residual[i]
             else:
-                goal = max(selection.WHOLE_GOAL * goal, _FLOAT32_DEPTH * gap)
+                goal = max((_ROUGH_GOAL if len(errors) else selection.WHOLE_GOAL) * goal, _FLOAT32_DEPTH * gap)
                 if not (gap > 0 and counts[_ROUNDS] < _MOST_ROUNDS):
                     counts[_STATUS] = _HARD
                     break
                 for i in range(b - a):
                     moves[i] = state.coef[i]
-                if values.matrix.size:
-                    steps, cost, is_easy = stored_round(
-                        values.matrix, places, scale, everything, state, extremes, gap, goal
-                    )
+                if from_matrix:
+                    steps, cost, is_easy = stored_round(values, places, scale, everything, state, extremes, gap, goal)
                 else:
                     steps, cost, is_easy = computed_round(values, places, scale, everything, state, extremes, goal)
                 counts[_ROUNDS], counts[_STEPS], work = counts[_ROUNDS] + 1, counts[_STEPS] + steps, work + cost
@@ -209,10 +208,46 @@ def _advance(values: Values, rounding: float, polish: bool, duals: _Duals, first
                     break
                 for i in range(b - a):
                     moves[i] = state.coef[i] - moves[i]
-                    figures[_TRAVEL] += (scale[i] * moves[i]) ** 2
-                work += spread(values, places, moves, state.residual, sums)
+                figures[_TRAVEL] += _note(moves, scale, errors, bounds)
+                if from_matrix:
+                    work += subtract_product(values, from_matrix, places, places, moves, state.residual, sums)
+                for i in range(0 if from_matrix else b - a):  # each step rounded each residual, as far as it is from the top
+                    distance = gap + abs(state.residual[i] - extremes[state.group[i], 0])
+                    bounds[i] += selection.BOUND_FACTOR * EPSILON * math.sqrt(steps) * (distance if distance < np.inf else gap)
         first += counts[_STATUS] != _BEGUN
     return first
+
+
+@helper
+def _note(change: Floats, scale: Floats, errors: Floats, bounds: Floats) -> float:
+    """Raise the residuals' error bounds for a change of the coefficients. Return its scaled squared length."""
+    square = 0.0
+    for i in range(len(change)):
+        square += (scale[i] * change[i]) ** 2
+    for i in range(len(errors)):
+        bounds[i] += selection.BOUND_FACTOR * math.sqrt(square) * errors[i]
+    return square
+
+
+@helper
+def _check(
+    values: Values, rows: Index, state: State, target: Floats, extremes: Floats, slack: float, noise: float, bounds: Floats
+) -> tuple[int, bool]:
+    """Recompute the uncertain residuals in float64. Return the work, and whether their bounds had enough headroom."""
+    is_exact, found, is_sound = np.empty(len(bounds), np.bool_), np.empty(len(bounds), np.intp), True
+    for i in range(len(bounds)):
+        is_exact[i] = bounds[i] == 0
+    count = selection.find_uncertain(state, extremes, slack, bounds, is_exact, found)
+    if not count:
+        return 0, True
+    some, residual = np.empty(count, np.intp), np.empty(count)
+    for k in range(count):
+        some[k], residual[k] = rows[found[k]], target[found[k]]
+    work = subtract_product(values, count < 0, v.read_only(some), rows, state.coef, residual, residual)
+    for k, i in enumerate(found[:count]):
+        is_sound &= selection.HEADROOM * (abs(residual[k] - state.residual[i]) - noise) <= bounds[i]
+        state.residual[i], bounds[i] = residual[k], 0.0
+    return work, is_sound
 
 
 @helper

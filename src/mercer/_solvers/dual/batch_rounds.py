@@ -1,31 +1,22 @@
 """The compiled rounds of `batch`. Each returns its SMO steps, its work in kernel values, and whether it was easy.
 
-A round changes only the coefficients. `spread` then brings the residuals up to date from float64 values.
+A round on a stored matrix changes only the coefficients. One on computed values keeps up the residuals too, in float32.
 """
-
-import functools
-from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mercer._formula.program import Program
-from mercer._gram.base import Gram, reflect
-from mercer._gram.computed import ComputedGram
-from mercer._gram.stored import combine_lines, read_lines
-from mercer._gram.tiles.arguments import EVERYWHERE, Formula, Reach, Scratch, Sink
+from mercer._gram.base import reflect
+from mercer._gram.tiles.arguments import Sink
 from mercer._gram.tiles.sweep import sweep
-from mercer._points.arrays import Arrays
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import helper
-from mercer._runtime.signatures import Doubles2D, InFloat32, InFloat64
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual import selection
+from mercer._solvers.dual.batch_values import Values, read_stored
 from mercer._solvers.dual.problem import State
 from mercer._solvers.dual.smo import COEF, EXACT_ROWS, GROUP, LANES, RESIDUAL, ROUGH_ROWS, gather, take_steps
 
-_EPSILON = float(np.finfo(np.float32).eps)
-#: The float64 values in a vector, by which `combine_lines` sizes its scratch arrays.
-FLOAT64_LANES = LANES // 2
+EPSILON = float(np.finfo(np.float32).eps)
 
 # All of these affect only speed.
 #: A round is hard if it needs more SMO steps than the sum of: this many for each variable, as many as the
@@ -33,59 +24,17 @@ FLOAT64_LANES = LANES // 2
 _SWEEPS, _HANDOVER_WORK, _NEWTON_DIVISOR = 20, 3_000_000, 30
 #: The rows of a block that are read at a time. Narrow strips read little more than its lower triangle.
 _STRIP = 32
-#: The share of the goal that a round on computed values aims for, which leaves room for float32's errors.
-_FLOAT32_GOAL = 0.9
 #: The violators that join it on each side at a time, and the share of the gap at which more do.
 _JOINING, _JOINING_DEPTH = 32, 0.3
 #: While more are waiting to join, steps towards the optimum without them are soon wasted. Each joiner brings this many.
 _STEPS_PER_JOINER = 2
 #: Such a round is hard after this many columns, joinings, or SMO steps for each variable.
 _MOST_COLUMNS, _MOST_JOININGS, _JOINING_SWEEPS = 1500, 200, 12
-#: The work for each variable in an update of the residuals, even if nothing has moved.
-_SPREAD_OVERHEAD = 20
-
-
-class Values(NamedTuple):
-    """Where kernel values come from: `matrix`, or if that is empty the points and the formula, in either precision."""
-
-    matrix: Doubles2D
-    formula: Formula
-    reach: Reach
-    points: InFloat64[Arrays]
-    scratch: InFloat64[Scratch]
-    rough_points: InFloat32[Arrays]
-    rough_scratch: InFloat32[Scratch]
-
-    @classmethod
-    def of(cls, gram: Gram) -> Self:
-        """Return one thread's way to a stored matrix, or to a float32 `ComputedGram`."""
-        if stored := gram.stored():
-            return cls(stored[0], *_no_points())
-        exact = gram.as_float64()
-        assert isinstance(gram, ComputedGram)
-        assert isinstance(exact, ComputedGram)
-        return cls(
-            np.empty((0, 0)),
-            gram.formula,
-            EVERYWHERE,
-            exact.arrays[0],
-            exact.scratch(1),
-            gram.arrays[0],
-            gram.scratch(0),
-        )
-
-
-@functools.cache
-def _no_points() -> tuple[Any, ...]:
-    points = np.array([[0.0], [1.0]])
-    return Values.of(ComputedGram.over(Program(lambda pairs, xp: pairs.dot), points, np.arange(2), False).as_float32())[
-        1:
-    ]
 
 
 @helper
 def stored_round(
-    matrix: Floats,
+    values: Values,
     places: Index,
     scale: Floats,
     everything: Index,
@@ -110,12 +59,12 @@ def stored_round(
     (exact, rough, block), lines = _rows_for(size, size + 1), numbers(size + 1)
     for first in range(0, size, _STRIP):
         last = min(first + _STRIP, size)
-        read_lines(matrix, sources[first:last], sources[:last], block, lines[first:last], 0)
+        read_stored(values, sources[first:last], sources[:last], block, lines[first:last])
     reflect(block, 0, size, 0, size)
     unit, goal = gather(working_set, state, gap, exact, rough), goal if small else max(goal, selection.DEPTH * gap)
     budget = _SWEEPS * size + _HANDOVER_WORK // size + size**2 // _NEWTON_DIVISOR
     steps, left = take_steps(
-        block, lines, max(state.n_groups, 1), exact, rough, unit, goal, budget, _EPSILON * largest(scale) ** 2
+        block, lines, max(state.n_groups, 1), exact, rough, unit, goal, budget, EPSILON * largest(scale) ** 2
     )
     for k, i in enumerate(working_set):
         state.coef[i] = exact[COEF, k]
@@ -128,20 +77,19 @@ def computed_round(
     places: Index,
     scale: Floats,
     everything: Index,
-    given: State,
+    state: State,
     extremes: Floats,
     goal: float,
 ) -> tuple[int, int, bool]:
     """Improve all the coefficients, letting the worst violators join SMO a few at a time."""
-    size, n_groups = len(places), max(given.n_groups, 1)
-    state = State(given.coef, np.empty(size), given.lower, given.upper, given.group, given.n_groups)
+    size, n_groups = len(places), max(state.n_groups, 1)
     exact, rough, block = _rows_for(size, min(size, _MOST_COLUMNS) + 1)
     lines, sources, has_line = np.zeros(size + 1, np.intp), np.empty(size, np.intp), np.zeros(size, np.bool_)
     keys, members = np.empty(_JOINING // n_groups), np.empty(_JOINING // n_groups, np.intp)
     for i in range(size):
-        lines[i], state.residual[i] = -1, given.residual[i]
+        lines[i] = -1
     used, budget, nothing, before = 1, _JOINING_SWEEPS * size, np.empty((0, 0)), np.empty(size)  # line 0 is the dummy's
-    total, goal = 0, _FLOAT32_GOAL * goal
+    total = 0
     for _ in range(_MOST_JOININGS):
         gap = selection.kkt_gap(everything, state, extremes)
         if not gap > goal:
@@ -162,7 +110,7 @@ def computed_round(
         unit = gather(everything, state, gap, exact, rough)
         for i in range(size):
             exact[GROUP, i], before[i] = exact[GROUP, i] if has_line[i] else -1, rough[RESIDUAL, i]
-        aim, least_curvature = max(selection.WHOLE_GOAL * goal, _JOINING_DEPTH * gap), _EPSILON * largest(scale) ** 2
+        aim, least_curvature = max(selection.WHOLE_GOAL * goal, _JOINING_DEPTH * gap), EPSILON * largest(scale) ** 2
         allowed = min(budget, _STEPS_PER_JOINER * count) if count >= _JOINING else budget
         steps, _ = take_steps(block, lines, n_groups, exact, rough, unit, aim, allowed, least_curvature)
         for i in range(size):
@@ -181,25 +129,6 @@ def _rows_for(size: int, n_lines: int) -> tuple[Floats, Floats, Floats]:
     for at in range(ROUGH_ROWS * width):
         rows.flat[at] = 0
     return np.zeros((EXACT_ROWS, width)), rows[:ROUGH_ROWS], rows[ROUGH_ROWS:]
-
-
-@helper
-def spread(values: Values, places: Index, change: Floats, residual: Floats, sums: Floats) -> int:
-    """Apply a change of the coefficients to the residuals, and return the work that took."""
-    moved, weights, cuts = np.empty(len(change), np.intp), np.empty(len(change)), np.zeros(2, np.intp)
-    for k in range(len(change)):
-        moved[cuts[1]], weights[cuts[1]] = places[k], change[k]
-        cuts[1] += change[k] != 0
-    totals, points, unused = np.zeros((len(places), 1)), values.points, v.read_only(moved[:0])
-    if values.matrix.size:
-        starts = np.zeros(len(sums) // FLOAT64_LANES + 1, np.intp)
-        combine_lines(values.matrix, moved, weights, cuts, places, totals, sums, starts)
-    else:
-        sink = Sink(np.empty((0, 0)), unused, len(unused), totals, unused, unused, v.read_only(weights))
-        sweep(points, places, points, moved[: cuts[1]], sink.out, values.formula, values.reach, sink, values.scratch)
-    for i in range(len(places)):
-        residual[i] -= totals[i, 0]
-    return (cuts[1] + _SPREAD_OVERHEAD) * len(places)
 
 
 @helper

@@ -9,7 +9,15 @@ from mercer._runtime.signatures import Bools, Doubles, Doubles2D, Ints, Out
 from mercer._runtime.types import Flags, Floats, Index
 from mercer._solvers.dual.problem import SUM_ROUNDING, State, is_accurate
 
-# All of these affect only speed.
+# Correctness.
+#: A residual's error bound is this many times its estimate, since the errors are not independent.
+BOUND_FACTOR = 2
+#: The bound is trusted only if it is this many times the largest error that is found.
+HEADROOM = 4
+#: Errors are nearly always under this share of their bound.
+_LIKELY_SHARE = 0.125
+
+# Speed.
 #: A working set with all the free variables is solved until its gap is this share of what it was.
 DEPTH = 0.02
 #: One with all the variables is solved to this share of the goal, so that rounding seldom costs another round.
@@ -68,12 +76,13 @@ def settle(state: State, scale: Doubles, tolerance: float, change: Out[Doubles])
 
 
 @compiled(nogil=False)
-def summarise(state: State, target: Doubles, extremes: Doubles2D, multipliers: Out[Doubles]) -> tuple[float, float]:
-    """Set each group's multiplier. Return b'Kb and target'b."""
+def summarise(active: Ints, state: State, target: Doubles, extremes: Doubles2D, multipliers: Out[Doubles]) -> tuple[float, float]:
+    """Set each group's multiplier. Return b'Kb and target'b, as far as they are these variables'."""
     squared_norm, linear = 0.0, 0.0
     for g in range(len(multipliers)):
         total, count = 0.0, 0
-        for i in range(len(target)):
+        for signed in active:
+            i = np.uint64(signed)
             if state.group[i] == g:
                 squared_norm += state.coef[i] * (target[i] - state.residual[i])
                 linear += state.coef[i] * target[i]
@@ -146,17 +155,18 @@ def mark_free_and_near(
 
 @compiled(nogil=False)
 def find_uncertain(
-    state: State, extremes: Doubles2D, error_bound: Doubles, checked: Out[Bools], found: Out[Ints]
+    state: State, extremes: Doubles2D, slack: float, error_bound: Doubles, checked: Out[Bools], found: Out[Ints]
 ) -> int:
-    """Find the unchecked variables that could determine the KKT gap, given their error bounds.
+    """Find the unchecked variables that could pass an extreme by more than `slack`, or are likely to be one.
 
     Writes them to `found`, marks them in `checked`, and returns their number.
     """
     count = 0
     for i in range(len(error_bound)):
         residual, g = state.residual[i], np.uint64(state.group[i])
-        rises = (state.coef[i] < state.upper[i]) & (residual + error_bound[i] >= extremes[g, 0])
-        falls = (state.coef[i] > state.lower[i]) & (residual - error_bound[i] <= extremes[g, 1])
+        reach = max(error_bound[i] - max(slack, 0.0), _LIKELY_SHARE * error_bound[i])
+        rises = (state.coef[i] < state.upper[i]) & (residual + reach >= extremes[g, 0])
+        falls = (state.coef[i] > state.lower[i]) & (residual - reach <= extremes[g, 1])
         if (rises | falls) & ~checked[i]:
             found[count], checked[i] = i, True
             count += 1

@@ -11,15 +11,11 @@ import numpy as np
 from mercer._gram.base import Gram
 from mercer._points.statistics import spread_out
 from mercer._runtime.types import Floats, Index
-from mercer._solvers.dual import selection
 from mercer._solvers.dual.active_set import ActiveSet
 from mercer._solvers.dual.problem import is_accurate
+from mercer._solvers.dual.selection import BOUND_FACTOR, HEADROOM, find_uncertain
 from mercer._solvers.limits import TINY
 
-#: Correctness: a residual's error bound is this many times its estimate, since the errors are not independent.
-_BOUND_FACTOR = 2
-#: Correctness: the bound is widened until it is this many times the largest error that was found.
-_HEADROOM = 4
 #: Correctness: a row's rounding to int16 shifts all its values together, so this many rows always test the bound.
 _SAMPLE = 16
 #: Speed: float32 corrects the errors of int16 if its own bounds are under this share of the tolerance.
@@ -45,13 +41,13 @@ class Verifier:
     def _drift(self, change: Floats, travel: float) -> float:
         """Return the factor from the errors of kernel values to bounds on those of residuals."""
         scaled = change * self.active.scale
-        return _BOUND_FACTOR * math.sqrt(np.vdot(scaled, scaled) + travel)
+        return BOUND_FACTOR * math.sqrt(np.vdot(scaled, scaled) + travel)
 
     def check(self, tolerance: float) -> bool:
         """Recompute the active residuals that need it. Return False if all were accurate enough already."""
         active, coef, rows = self.active, self.active.state.coef, self.active.problem.rows
         if self.gram.dtype == np.float64:
-            error = self.gram.rounding * self._drift(coef, active.travel) / _BOUND_FACTOR * active.largest_scale
+            error = self.gram.rounding * self._drift(coef, active.travel) / BOUND_FACTOR * active.largest_scale
             if is_accurate(error, float(tolerance)):
                 return False
         drift = self._drift(coef - self._coef, active.travel - self._travel)
@@ -69,17 +65,12 @@ class Verifier:
     def _correct(self, gram: Gram, bounds: Floats, floors: Floats, tolerance: float, sample: Index) -> None:
         """Recompute uncertain residuals from `gram`, which brings their bounds down to `floors`."""
         active, found = self.active, np.empty(len(bounds), np.intp)
-        is_done, noise, worst = np.ones(len(bounds), bool), active.noise()[0], 0.0
+        is_done, noise = np.ones(len(bounds), bool), active.noise()[0]
         is_done[active.members] = (bounds <= 2 * floors)[active.members]
         while True:
-            slack = max(tolerance - active.gap(), 0.0) / 2
-            reach = np.maximum(bounds - slack, min(_HEADROOM * worst, 1.0) * bounds)
-            count = selection.find_uncertain(active.state, active.extremes, reach, is_done, found)
+            count = find_uncertain(active.state, active.extremes, (tolerance - active.gap()) / 2, bounds, is_done, found)
             if not len(variables := np.union1d(found[:count], sample)):
                 return
             errors, is_done[sample], sample = active.recompute(variables, gram) - noise, True, sample[:0]
-            worst = max(worst, float((errors / (bounds[variables] + TINY)).max()))
-            if (excess := _HEADROOM * worst) > 1:
-                bounds *= excess
-                worst /= excess
+            bounds *= max(HEADROOM * (errors / (bounds[variables] + TINY)).max(), 1.0)
             bounds[variables] = floors[variables]

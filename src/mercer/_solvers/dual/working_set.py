@@ -133,7 +133,7 @@ class WorkingSetSelector:
         size = min(2 * self.size, max(self.size, _DEVICE_NEIGHBORHOOD if active.gram.cost.latency else _NEIGHBORHOOD))
         selection.mark_violators(active.members, active.state, active.extremes, size // _PER_SEED, marked)
         seeds, movable = np.flatnonzero(marked), np.empty(len(active.members), bool)
-        multipliers = active.summary()[0]
+        multipliers = active.multipliers()
         selection.mark_contenders(active.members, active.state, np.column_stack([multipliers, multipliers]), movable)
         near = active.members[movable]
         if len(near) > size:

@@ -26,7 +26,7 @@ Solutions: TypeAlias = Sequence[Solution | None]
 
 def rows_with(weight: Floats, places: Index | None = None) -> Index:
     """Return the rows that have weight, in the order of their `places` in a shared matrix, which reads faster."""
-    rows = np.flatnonzero(weight)
+    rows = weight.nonzero()[0]
     return rows if places is None else rows[np.argsort(places[rows])]
 
 
@@ -156,7 +156,8 @@ def expansion(
     sums = np.zeros(len(intercept)) if is_centred else None  # exactly, whatever rounding did
     function = Function._fitted(kernel, centers, coef, sums, coefficients.squared_norms, are_own=True)
     if is_centred and terms and np.abs(terms[1][used]).sum() * np.abs(coefficients.entries.values).max() < _ORDINARY:
-        intercept = intercept - terms[1][used] @ coef
+        rows, outputs, values = coefficients.entries
+        intercept = intercept - np.bincount(outputs, terms[1][rows] * values, len(intercept))
     elif is_centred:  # the function's own rounding must be taken up too
         centred = training.gram.matmul(used[:1], used, function.coef)
         intercept = intercept + (centred - function(take_rows(training.X, support[:1]))).ravel()

@@ -33,7 +33,7 @@ class ClassRows:
         self, labels: Labels, margin: Floats, scheme: Scheme, places: Index | None = None, groups: Index | None = None
     ) -> None:
         order, self.groups = rows_with(labels.weight, places), groups
-        self.labels, self.scheme, self.order = labels, scheme, order[np.argsort(labels.codes[order], kind="stable")]
+        self.labels, self.scheme, self.order = labels, scheme, order[labels.codes[order].argsort(kind="stable")]
         self.codes, self.weight, self.margin = labels.codes[self.order], labels.weight[self.order], margin[self.order]
         cuts = self.codes.searchsorted(np.arange(len(labels.classes) + 1)).tolist()
         self.members = list(map(np.arange, cuts, cuts[1:]))

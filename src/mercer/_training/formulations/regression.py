@@ -1,5 +1,6 @@
 """Support vector regression. Each row has two variables: one pulls f up, the other down."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,8 @@ from mercer._solvers.dual.problem import Problem, unit_for
 from mercer._training.formulations.base import Formulation, Solutions, expansion, rows_with
 from mercer._training.model import KernelModel
 from mercer._training.solving import Training, TrainingRows
+
+_SIDES = np.array([1.0, -1.0])
 
 
 class TargetRows:
@@ -21,12 +24,10 @@ class TargetRows:
 
 def tube(y: Floats, weight: Floats, C: float, epsilon: float) -> Problem:
     """State epsilon-SVR. A row's two variables are neighbours."""
-    share = weight / weight.sum()
-    spread = np.sqrt(share @ (y - share @ y) ** 2) if np.ptp(y) else 0.0
-    bound = np.outer(float(C) * weight, [1, -1]).ravel()
-    origin = float(np.partition(y, len(y) // 2)[len(y) // 2])
-    target = np.add.outer(y - origin, [-epsilon, epsilon]).ravel()
-    rows = np.repeat(np.arange(len(y)), 2)
+    share, ordered = weight / weight.sum(), np.sort(y)
+    spread = math.sqrt(share @ (y - share @ y) ** 2) if ordered[0] < ordered[-1] else 0.0
+    bound, origin = (float(C) * weight[:, None] * _SIDES).ravel(), float(ordered[len(y) // 2])
+    target, rows = ((y - origin)[:, None] - epsilon * _SIDES).ravel(), np.arange(len(y)).repeat(2)
     return Problem(rows, target, np.minimum(bound, 0), np.maximum(bound, 0), unit=unit_for(spread), origin=origin)
 
 
