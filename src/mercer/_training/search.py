@@ -114,7 +114,7 @@ class PathSearch(ABC):
         room = int(cache_bytes / (8 * len(self.weight) ** 2))
         pool = GramPool(may_keep_products=room >= 2 and len(gammas) > 1)
         # Fresh memory is slow, so take only as many matrices as keep the threads busy.
-        at_once = max(min(room - pool.may_keep_products, -(-2 * free_threads() // len(self.splits))), 1)
+        at_once = max(min(room - pool.may_keep_products, -(-4 * free_threads() // len(self.splits))), 1)
         for first in range(0, len(gammas), at_once):
             if time.monotonic() > self.deadline():
                 break

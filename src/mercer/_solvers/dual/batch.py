@@ -26,7 +26,7 @@ from mercer._solvers.dual import selection
 from mercer._solvers.dual.batch_rounds import EPSILON, computed_round, largest, numbers, stored_round
 from mercer._solvers.dual.batch_values import Values, is_stored, subtract_product
 from mercer._solvers.dual.problem import Problem, Solution, Start, State, is_accurate, make_feasible
-from mercer._solvers.dual.smo import LANES
+from mercer._solvers.dual.smo import LANES, suits_float32
 from mercer._solvers.limits import NO_STEP_LIMIT, Limits
 
 #: The status of a dual. A hard one is left to `solver`.
@@ -37,8 +37,6 @@ _STATUS, _ROUNDS, _STEPS = _COUNTS = range(3)
 _TRAVEL, _GAP, _NOISE, _SQUARED_NORM, _LINEAR = _FIGURES = range(5)
 
 # Correctness.
-#: The range of the largest sqrt(K[i, i]) in which float32 blocks neither overflow nor underflow.
-_LEAST_SCALE, _MOST_SCALE = 1e-6, 1e6
 #: A relative change of a coefficient this small is the rounding of a scaled start, and moves no residual.
 _SCALING_ERROR = 5e-16
 
@@ -86,7 +84,7 @@ def solve_batch(
     duals, is_exact = _join(problems, starts, gram, limits.tol), gram.dtype == np.float64
     # Blocks are float32, and only `solver` can tell that there is no margin.
     bounded = np.isfinite(duals.state.upper.max() - duals.state.lower.min())
-    if problems[0].margin is not None or not (bounded and _LEAST_SCALE < duals.scale.max() < _MOST_SCALE):
+    if problems[0].margin is not None or not (bounded and suits_float32(duals.scale.max())):
         return list(starts)
     nanoseconds = _NS_PER_VARIABLE * len(duals.places)
     is_shared = len(problems) > 1 and nanoseconds > _WORTH_THREADS

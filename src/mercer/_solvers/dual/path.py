@@ -30,7 +30,7 @@ class Path:
 def _carry(problem: Problem, solution: Solution, ratio: float) -> Solution | Start:
     used, held = count_held(solution.coef.ravel(), problem.lower.ravel(), problem.upper.ravel())
     if not held and solution.reason == "converged":  # no bound that moves is in the way
-        return replace(solution, steps=0)
+        return solution if not solution.steps else replace(solution, steps=0)
     # Scaling keeps bounded coefficients at their bounds, but throws the free ones off.
     factor = ratio if held > _MOSTLY_BOUNDED * used else 1.0
     return Start(factor * solution.coef, None if solution.products is None else factor * solution.products)

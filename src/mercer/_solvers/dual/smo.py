@@ -32,6 +32,11 @@ _ZIGZAG_SWEEPS, _OVERSHOOT = 3, 1.3
 LANES = BYTES // 4
 
 
+def suits_float32(scale: float) -> bool:
+    """Return whether a block neither overflows nor underflows in float32, given its largest sqrt(K[i, i])."""
+    return bool(1e-6 < scale < 1e6)
+
+
 def empty_block(size: int, dtype: type) -> Floats:
     """Make room for the kernel values of `size` variables, the dummy, and padding to whole vectors."""
     return empty_rows(size + 1, size // LANES * LANES + LANES, dtype)

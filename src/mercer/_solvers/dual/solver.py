@@ -20,7 +20,7 @@ from mercer._solvers.dual.active_set import ActiveSet
 from mercer._solvers.dual.newton import free_places, newton
 from mercer._solvers.dual.problem import NoMarginError, Problem, Solution, feasible_point
 from mercer._solvers.dual.selection import POLISHED, WHOLE_GOAL
-from mercer._solvers.dual.smo import empty_block, smo
+from mercer._solvers.dual.smo import empty_block, smo, suits_float32
 from mercer._solvers.dual.verification import Verifier
 from mercer._solvers.dual.working_set import WorkingSetSelector
 from mercer._solvers.limits import Limits
@@ -107,6 +107,8 @@ class _Solver:
         self.earlier_steps = earlier_steps
         self.steps = 0  # this solver's own, so 0 until its first round
         self.failed_checks = 0
+        #: Whether SMO gets float32 copies of stored float64 values. `record` then reads the values themselves.
+        self.rounds_blocks = bool(active.gram.stored()) and not self.is_float32 and suits_float32(active.largest_scale)
         self.patience = 0  # the SMO steps to allow before a Newton step, if the last working set needed one
         self.gap = self.noise = self.working_noise = 0.0
         self.unit = self.problem.unit
@@ -187,8 +189,8 @@ class _Solver:
         if self.is_float32:
             self.failed_checks = min(self.failed_checks, 1)
 
-    def _block(self, working_set: Index) -> Floats:
-        block = empty_block(len(working_set), self.active.gram.dtype)
+    def _block(self, working_set: Index, dtype: type | None = None) -> Floats:
+        block = empty_block(len(working_set), dtype or self.active.gram.dtype)
         self.active.gram.square(self.problem.rows[working_set], block)
         return block
 
@@ -217,7 +219,9 @@ class _Solver:
 
     def _improve(self, working_set: Index, goal: float) -> bool:
         """Alternate SMO and Newton steps, with about equal time for each. Return False if the budget ran out."""
-        block, size, gap = self._block(working_set), len(working_set), self.gap
+        size, gap = len(working_set), self.gap
+        is_rounded = self.rounds_blocks and size < len(self.active.members)
+        block = self._block(working_set, np.float32 if is_rounded else None)
         scale = (
             self.active.largest_scale if size == len(self.active.everything) else self.active.scale[working_set].max()
         )
@@ -230,6 +234,9 @@ class _Solver:
             steps, gap = smo(block, working_set, self.state, gap, goal, budget, least_curvature)
             self.steps += steps
             if not gap > goal or self.limits.reached(self.steps):
+                return True
+            if is_rounded:
+                self.rounds_blocks = False
                 return True
             check_cancelled()
             newton(block, working_set, self.state, self.active.gram.rounding)
@@ -265,7 +272,7 @@ class _Solver:
         allowed = _STALL_ROUNDS + _STALL_PASSES * len(self.active.members) // self.selector.size
         if self.gap < gap / 2 or self.selector.rounds - since < allowed:
             return None
-        self.milestone = self.selector.rounds, self.gap, self.gained
+        self.milestone, self.rounds_blocks = (self.selector.rounds, self.gap, self.gained), False
         largest = int(np.clip(math.sqrt(self.limits.spare_bytes / _BYTES_PER_ENTRY), *_GROWN_SIZES))
         if self.selector.size < min(largest, len(self.active.members)):
             self.selector.size = min(2 * self.selector.size, largest)
