@@ -57,7 +57,10 @@ class ComputedGram(KernelGram):
         self._exact = exact
         self._nothing = np.empty((0, 0), self.dtype)
         self.arrays = (own := self._paired(left)), own if right is left else self._paired(right)
-        layout, code = left.layout, (program.code, program.constants, program.n_slots, program.keeps_products, program.is_decay)
+        layout, code = (
+            left.layout,
+            (program.code, program.constants, program.n_slots, program.keeps_products, program.is_decay),
+        )
         metric = INT16 if layout.is_int16 else layout.metric
         self.formula = Formula(*code, metric, layout.dense, layout.width, layout.band)
 
@@ -205,7 +208,8 @@ class ComputedGram(KernelGram):
     @cached_property
     def errors(self) -> Floats:
         """Cancellation grows with a row's squared norm, so a few outliers leave the others accurate."""
-        share = self.arrays[0].norms / (self._largest_norm or 1.0) + 8 * self._summing / self._sensitivity
+        reach = 1.5 if self.program.is_decay else 8  # for partners further out, which a decay soon makes irrelevant
+        share = self.arrays[0].norms / (self._largest_norm or 1.0) + reach * self._summing / self._sensitivity
         return self.rounding * np.minimum(share, 1) * self.scale
 
     @property

@@ -323,7 +323,20 @@ def any_below(typing: Context, vector: _Vector, limit: types.Type) -> _Definitio
 #: The minimax polynomial for 2^r on [-1/2, 1/2] that is 1 at 0. Its relative error is 9e-8.
 _POWER_OF_TWO = (1.0, 0.69314700365, 0.24022242427, 0.05550733581, 0.00967151299, 0.00132647273)
 #: The same for e^r within half of log(2), from Chebyshev's nodes. Its relative error is 2e-17.
-_EXPONENTIAL = (1.0, 1.0, 0.5000000000000001, 0.16666666666666669, 0.04166666666662413, 0.008333333333330062, 0.0013888888917213717, 0.00019841269863053618, 2.4801521295954376e-05, 2.7557268459997064e-06, 2.7620088445409746e-07, 2.510038549551032e-08)
+_EXPONENTIAL = (
+    1.0,
+    1.0,
+    0.5000000000000001,
+    0.16666666666666669,
+    0.04166666666662413,
+    0.008333333333330062,
+    0.0013888888917213717,
+    0.00019841269863053618,
+    2.4801521295954376e-05,
+    2.7557268459997064e-06,
+    2.7620088445409746e-07,
+    2.510038549551032e-08,
+)
 
 
 def _fused(builder: ir.IRBuilder, like: ir.Value, *operands: ir.Value | float) -> ir.Value:

@@ -14,7 +14,11 @@ from mercer.rkhs._function import AmbiguityTest, Function
 def with_held_out(model: KernelModel, shared: SharedGram | None, test: Index, rows: Samples) -> KernelModel:
     """Give a model its values at the `rows` numbered `test`, where the stored matrix has them."""
     # The stored matrix may be centred, and may have noise on its diagonal.
-    if not (shared and len(model.support)) or shared.gram.centering_terms() or np.isin(test, model.support, kind="table").any():
+    if (
+        not (shared and len(model.support))
+        or shared.gram.centering_terms()
+        or np.isin(test, model.support, kind="table").any()
+    ):
         return model
     values = shared.stored.matmul(shared.places[test], shared.places[model.support], model.function.coef)
     return replace(model, function=HeldOutFunction(model.function, rows, values))

@@ -8,8 +8,8 @@ from mercer._runtime.cpu import BYTES, TILE_DEPTH, WIDE_BYTES
 from mercer._runtime.signatures import Bools2D, Doubles, Doubles2D, Ints, Ints2D, Out, Reals, Reals2D, UInt32s
 
 #: The wide vectors at the start of `Scratch.floats`: for each row of a panel its norm, its product with the origin, its
-#: unit and its weighted sum so far; one to spare; and the formula's slots.
-NORMS, ORIGIN_DOTS, UNITS, PARTIAL, SPARE, SLOTS = range(6)
+#: unit; one to spare; and the formula's slots.
+NORMS, ORIGIN_DOTS, UNITS, SPARE, SLOTS = range(5)
 
 
 class Formula(NamedTuple):
@@ -56,12 +56,13 @@ EVERYWHERE = Reach(np.empty(0, np.intp), np.empty((0, 0), bool))
 
 
 class Scratch(NamedTuple):
-    """One thread's working memory. `places` and `sums` are zero between calls."""
+    """One thread's working memory. `places`, `partial` and `sums` are zero between calls."""
 
     floats: Out[Reals]
     places: Out[UInt32s]
     cursors: Out[Ints]
     chosen: Out[Ints2D]  # the places of a tile's columns, and those columns
+    partial: Out[Reals]  # each output's latest terms, which then go into `sums`
     sums: Out[Doubles]
 
     @classmethod
@@ -74,5 +75,6 @@ class Scratch(NamedTuple):
             np.zeros(0 if formula.is_dense else formula.n_features, np.uint32),
             np.empty(TILE_DEPTH, np.intp),
             np.empty((2, TILE_DEPTH), np.intp),
+            np.zeros(n_outputs * width + step, dtype),
             np.zeros(n_outputs * width + step),
         )

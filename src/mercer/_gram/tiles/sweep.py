@@ -6,7 +6,7 @@ import numpy as np
 
 from mercer._formula import interpreter
 from mercer._formula.interpreter import IN_REGISTERS
-from mercer._gram.tiles.arguments import NORMS, ORIGIN_DOTS, PARTIAL, SLOTS, SPARE, UNITS, Formula, Reach, Scratch, Sink
+from mercer._gram.tiles.arguments import NORMS, ORIGIN_DOTS, SLOTS, SPARE, UNITS, Formula, Reach, Scratch, Sink
 from mercer._points import dense_products, products
 from mercer._points.arrays import Arrays
 from mercer._points.metrics import CANCELLATION, EUCLIDEAN, INT16, MANHATTAN
@@ -17,8 +17,8 @@ from mercer._runtime.cpu import TILE_DEPTH
 from mercer._runtime.signatures import Ints, Reals2D
 from mercer._runtime.types import Floats, Index
 
-#: The columns that are summed in the working precision before their sum goes into float64: a power of 2.
-_RUN = 32
+#: Sums in the working precision go into float64 after a tile, once they have these columns for each output, or these.
+_RUN, _LONGEST_RUN = 32, 960
 #: How many columns ahead to start loading the line that values go to. The processor cannot guess it.
 _AHEAD = 4
 #: An unsigned index needs no test for being negative.
@@ -41,6 +41,7 @@ def sweep(
     """Compute K[rows][:, columns] into `sink`. `given[j, i]` holds the products if they are known, else is empty."""
     width, n_outputs, metric = v.lanes(given) * VECTORS_PER_PANEL, sink.totals.shape[1], formula.metric
     own, sums = scratch.floats[v.to_cache_line(scratch.floats) :], scratch.sums[v.to_cache_line(scratch.sums) :]
+    partial = scratch.partial[v.to_cache_line(scratch.partial) :]
     tile = own[(SLOTS + formula.n_slots) * width :]
     panel, zero = tile[TILE_DEPTH * width :], v.full_like(v.load_wide(own, 0), 0)
     is_sparse = not (formula.is_dense or given.size)
@@ -55,7 +56,7 @@ def sweep(
             own[NORMS * width + lane] = left.norms[some_rows[lane]] if lane < count else 0
             own[ORIGIN_DOTS * width + lane] = left.origin_dots[some_rows[lane]] if lane < count else 0
             own[UNITS * width + lane] = left.units[some_rows[lane]] if lane < count and metric == INT16 else 0
-        v.store(own, PARTIAL * width, zero)
+        pending = 0
         if is_sparse:
             products.pack(left, rows[start:], count, scratch.places, panel)
         else:
@@ -76,13 +77,21 @@ def sweep(
             k = 0
             while k < depth:
                 if formula.is_decay:
-                    k = _decay(k, places, some, start, count, is_fused, right, formula, sink, scratch.places, own, sums)
+                    k = _decay(
+                        k, places, some, start, count, is_fused, right, formula, sink, scratch.places, own, partial
+                    )
                 if k < depth:
                     x = _products(k, _unsigned(some[k]), is_fused, right, formula, scratch.places, own)
                     x = _evaluate(x, left, some_rows, right, _unsigned(some[k]), formula, own)
-                    _deliver(x, k, places, start, count, sink, own, sums)
+                    _deliver(x, k, places, start, count, sink, own, partial)
                     k += 1
+            pending += depth
             depth, following = _choose(reach, start, count, columns, following, scratch.chosen)
+            if not depth or pending >= min(_RUN * n_outputs, _LONGEST_RUN):
+                pending = 0
+                for at in range(0, n_outputs * width, width):
+                    v.accumulate(sums, at, v.load_wide(partial, at), 1.0)
+                    v.store(partial, at, zero)
         if is_sparse:
             products.unpack(left, some_rows, scratch.places)
         for output in range(n_outputs):
@@ -105,7 +114,7 @@ def _decay(
     sink: Sink,
     slots: Index,
     own: Floats,
-    sums: Floats,
+    partial: Floats,
 ) -> int:
     """Take the columns of an RBF or its like, up to one that needs care. Return that one's place.
 
@@ -115,10 +124,15 @@ def _decay(
     for k in range(_unsigned(first), _unsigned(len(columns))):
         column = _unsigned(columns[k])
         _fetch_point(right, columns, _signed(k), is_fused)
-        x = _distances(_products(_signed(k), column, is_fused, right, formula, slots, own), right.norms[column], formula.metric, own)
+        x = _distances(
+            _products(_signed(k), column, is_fused, right, formula, slots, own),
+            right.norms[column],
+            formula.metric,
+            own,
+        )
         if _has_cancelled(x, right.norms[column], formula.metric):
             return _signed(k)
-        _deliver(v.exp(x, scale, shift), _signed(k), places, start, count, sink, own, sums)
+        _deliver(v.exp(x, scale, shift), _signed(k), places, start, count, sink, own, partial)
     return len(columns)
 
 
@@ -149,7 +163,7 @@ def _has_cancelled(distances: Any, norm: float, metric: int) -> bool:
 
 
 @inlined
-def _deliver(x: Any, k: int, places: Index, start: int, count: int, sink: Sink, own: Floats, sums: Floats) -> None:
+def _deliver(x: Any, k: int, places: Index, start: int, count: int, sink: Sink, own: Floats, partial: Floats) -> None:
     """Store the values of the tile's column k, or add them to the sums."""
     width, j = v.lanes(own) * VECTORS_PER_PANEL, _unsigned(places[_unsigned(k)])
     if len(sink.lines):
@@ -161,20 +175,11 @@ def _deliver(x: Any, k: int, places: Index, start: int, count: int, sink: Sink, 
             v.store(own, SPARE * width, x)
             _copy(own, SPARE * width, sink.out, sink.lines[j] * stride + place, count)
     elif sink.totals.shape[1] == 1:
-        x = v.load_wide(own, PARTIAL * width) + x * sink.weights[j]
-        v.store(own, PARTIAL * width, x)
-        if k & (_RUN - 1) == _RUN - 1 or k == len(places) - 1:
-            _flush(own, sums)
+        v.store(partial, 0, v.load_wide(partial, 0) + x * sink.weights[j])
     else:
-        for entry in range(sink.indptr[j], sink.indptr[_unsigned(j + 1)]):
-            v.accumulate(sums, sink.outputs[entry] * width, x, sink.weights[entry])
-
-
-@helper
-def _flush(own: Floats, sums: Floats) -> None:
-    place = PARTIAL * v.lanes(own) * VECTORS_PER_PANEL
-    v.accumulate(sums, 0, v.load_wide(own, place), 1.0)
-    v.store(own, place, v.full_like(v.load_wide(own, place), 0))
+        for entry in range(_unsigned(sink.indptr[j]), _unsigned(sink.indptr[j + _unsigned(1)])):
+            place = sink.outputs[entry] * width
+            v.store(partial, place, v.load_wide(partial, place) + x * sink.weights[entry])
 
 
 @inlined

@@ -116,7 +116,9 @@ class ActiveSet:
     def summary(self) -> tuple[Floats, float, float]:
         """Return the groups' multipliers, b'Kb and the objective."""
         multipliers = np.empty(len(self.extremes))
-        squared_norm, linear = selection.summarise(self.everything, self.state, self.problem.target, self.extremes, multipliers)
+        squared_norm, linear = selection.summarise(
+            self.everything, self.state, self.problem.target, self.extremes, multipliers
+        )
         return multipliers, squared_norm, squared_norm / 2 - linear
 
     def multipliers(self) -> Floats:

@@ -178,7 +178,9 @@ def _advance(values: Values, rounding: float, polish: bool, duals: _Duals, first
                 work += subtract_product(values, from_matrix, places, places, moves, state.residual, sums)
             elif gap <= goal:
                 slack = (tolerance - gap) / 2
-                cost, is_sound = _check(values, duals.rows[a:b], state, target, extremes, slack, figures[_NOISE], bounds)
+                cost, is_sound = _check(
+                    values, duals.rows[a:b], state, target, extremes, slack, figures[_NOISE], bounds
+                )
                 if cost:
                     counts[_STATUS], work = _BEGUN if is_sound else _HARD, work + cost
                     continue
@@ -209,9 +211,13 @@ def _advance(values: Values, rounding: float, polish: bool, duals: _Duals, first
                 figures[_TRAVEL] += _note(moves, scale, errors, bounds)
                 if from_matrix:
                     work += subtract_product(values, from_matrix, places, places, moves, state.residual, sums)
-                for i in range(0 if from_matrix else b - a):  # each step rounded each residual, as far as it is from the top
+                for i in range(
+                    0 if from_matrix else b - a
+                ):  # each step rounded each residual, as far as it is from the top
                     distance = gap + abs(state.residual[i] - extremes[state.group[i], 0])
-                    bounds[i] += selection.BOUND_FACTOR * EPSILON * math.sqrt(steps) * (distance if distance < np.inf else gap)
+                    bounds[i] += (
+                        selection.BOUND_FACTOR * EPSILON * math.sqrt(steps) * (distance if distance < np.inf else gap)
+                    )
         first += counts[_STATUS] != _BEGUN
     return first
 
@@ -229,7 +235,14 @@ def _note(change: Floats, scale: Floats, errors: Floats, bounds: Floats) -> floa
 
 @helper
 def _check(
-    values: Values, rows: Index, state: State, target: Floats, extremes: Floats, slack: float, noise: float, bounds: Floats
+    values: Values,
+    rows: Index,
+    state: State,
+    target: Floats,
+    extremes: Floats,
+    slack: float,
+    noise: float,
+    bounds: Floats,
 ) -> tuple[int, bool]:
     """Recompute the uncertain residuals in float64. Return the work, and whether their bounds had enough headroom."""
     is_exact, found, is_sound = np.empty(len(bounds), np.bool_), np.empty(len(bounds), np.intp), True

@@ -76,7 +76,9 @@ def settle(state: State, scale: Doubles, tolerance: float, change: Out[Doubles])
 
 
 @compiled(nogil=False)
-def summarise(active: Ints, state: State, target: Doubles, extremes: Doubles2D, multipliers: Out[Doubles]) -> tuple[float, float]:
+def summarise(
+    active: Ints, state: State, target: Doubles, extremes: Doubles2D, multipliers: Out[Doubles]
+) -> tuple[float, float]:
     """Set each group's multiplier. Return b'Kb and target'b, as far as they are these variables'."""
     squared_norm, linear = 0.0, 0.0
     for g in range(len(multipliers)):

@@ -68,7 +68,9 @@ class Verifier:
         is_done, noise = np.ones(len(bounds), bool), active.noise()[0]
         is_done[active.members] = (bounds <= 2 * floors)[active.members]
         while True:
-            count = find_uncertain(active.state, active.extremes, (tolerance - active.gap()) / 2, bounds, is_done, found)
+            count = find_uncertain(
+                active.state, active.extremes, (tolerance - active.gap()) / 2, bounds, is_done, found
+            )
             if not len(variables := np.union1d(found[:count], sample)):
                 return
             errors, is_done[sample], sample = active.recompute(variables, gram) - noise, True, sample[:0]
