@@ -9,13 +9,16 @@ import math
 
 import numpy as np
 
+from mercer._points.validation import to_dense
 from mercer._runtime.compiler import compiled
 from mercer._runtime.deferred import sp
 from mercer._runtime.signatures import Doubles, Ints, Out, UInt32s
 from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Floats, Matrix
+from mercer._solvers.dual.newton import newton
+from mercer._solvers.dual.problem import State
 from mercer._solvers.limits import TINY, Limits
-from mercer._solvers.linear.hessian import CHOLESKY_RATE, DIRECT, solve_definite
+from mercer._solvers.linear.hessian import CHOLESKY_RATE, DIRECT
 from mercer._solvers.linear.l2 import LinearCallback
 from mercer._solvers.linear.problem import PROGRESS, LinearProblem, LinearSolution, relative_gap, target_gap
 from mercer._solvers.stopping import Stopping
@@ -41,10 +44,8 @@ _LEAST_PASSES, _MOST_PASSES = 3, 20
 _NS_PER_ENTRY, _NS_PER_ROUND, _NS_PER_PRODUCT = 5.0, 1e6, 0.05
 #: The rows that are made dense at a time, which bounds memory.
 _CHUNK_ROWS = 1024
-#: Lengths to try beyond the first change of sign, since they can zero many weights at once.
-_LONG_STEPS = 1, 0.25, 0.06
-#: From that change of sign on, this many lengths are tried, each this share of the last.
-_SHORT_STEPS, _BACKTRACK = 8, 0.25
+#: Each length that a Newton step tries is this share of the last, down to this.
+_BACKTRACK, _SHORTEST = 0.7, 1e-5
 #: A coordinate's curvature is at least this share of its bound, and grows by this factor after a failed step.
 _LEAST_CURVATURE, _CURVATURE_GROWTH = 1e-9, 4
 
@@ -69,7 +70,8 @@ def solve_l1(
 
     while True:
         check_cancelled()
-        slack = margin - signed @ weights
+        used = np.flatnonzero(weights)
+        slack = margin - signed[:, used] @ weights[used]
         dual = 2 * cost * np.maximum(slack, 0)
         objective = float(penalty @ np.abs(weights) + dual @ slack / 2)
         if problem.free_intercept:  # a feasible dual point is balanced between the classes
@@ -107,29 +109,31 @@ def solve_l1(
 
 
 def _newton(signed: Matrix, cost: Floats, penalty: Floats, weights: Floats, slack: Floats) -> Floats:
-    """Take a Newton step in which no weight changes sign. One that reaches 0 stays there."""
-    short = np.flatnonzero(slack > 0)
-    rows, hessian = sp.csr_array(signed)[short], np.zeros((len(weights), len(weights)))
+    """Step towards the least of the loss's quadratic model, with no weight changing sign."""
+    curvature, hessian = 2 * cost * (slack > 0), np.zeros((len(weights), len(weights)))
+    short = np.flatnonzero(curvature)
+    rows = signed.toarray() if len(slack) <= _CHUNK_ROWS else sp.csr_array(signed)
     for start in range(0, len(short), _CHUNK_ROWS):
         check_cancelled()
-        block = rows[start : start + _CHUNK_ROWS].toarray() * np.sqrt(
-            2 * cost[short[start : start + _CHUNK_ROWS], None]
-        )
+        some = short[start : start + _CHUNK_ROWS]
+        block = to_dense(rows[some]) * np.sqrt(curvature[some, None])
         hessian += block.T @ block
-    gradient = penalty * np.sign(weights) - rows.T @ (2 * cost * slack)[short]
-    direction = -solve_definite(hessian, hessian.diagonal() * (1 + _RIDGE) + _LEAST_DIAGONAL, gradient)
-    with np.errstate(all="ignore"):
-        zero_at = np.where((direction * weights < 0) & (penalty > 0), -weights / direction, np.inf)
+    gradient = penalty * np.sign(weights) - (curvature * slack) @ rows
+    lower, upper = (np.where((penalty > 0) & (side * weights < 0), 0.0, side * np.inf) for side in (-1, 1))
+    state = State(weights.copy(), -gradient, lower, upper, np.zeros(len(weights), np.int8), 0)
+    np.fill_diagonal(hessian, hessian.diagonal() * (1 + _RIDGE) + _LEAST_DIAGONAL)
+    newton(hessian, np.arange(len(weights)), state, _ROUNDING)
+    direction = state.coef - weights
+    fall = rows @ direction
 
-    def objective(new: Floats) -> float:
-        return float(penalty @ np.abs(new) + cost @ np.maximum(slack - signed @ (new - weights), 0) ** 2)
+    def objective(length: float) -> float:
+        return float(penalty @ np.abs(weights + length * direction) + cost @ np.maximum(slack - length * fall, 0) ** 2)
 
-    current, first = objective(weights), min(zero_at.min(), 1.0)
-    for length in [*(step for step in _LONG_STEPS if step > first), *(first * _BACKTRACK ** np.arange(_SHORT_STEPS))]:
-        new = np.where(zero_at <= length, 0.0, weights + length * direction)
-        if objective(new) <= current * (1 + _ROUNDING):
-            return new
-    return weights
+    # The objective is convex along the step, so the first length that is worse than the last ends the search.
+    length, value, limit = 1.0, objective(1.0), objective(0.0) * (1 + _ROUNDING)
+    while length > _SHORTEST and ((shorter := objective(length * _BACKTRACK)) < value * (1 - _ROUNDING) or value > limit):
+        length, value = length * _BACKTRACK, shorter
+    return weights + length * direction if value <= limit else weights
 
 
 @compiled
