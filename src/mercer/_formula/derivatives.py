@@ -1,6 +1,6 @@
 """Reverse-mode derivatives of a traced formula, by its dot products, its distances and its parameters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import numpy as np
@@ -27,10 +27,12 @@ _RULES: dict[int, tuple[Callable[..., Floats | float], ...]] = {
 }
 
 
-def pull_back(root: Value, given: dict[Node, Callable[[], Floats | float]], weight: Floats) -> dict[Node, Any]:
-    """Return the derivative of sum(weight * root) by each `given` leaf that it depends on.
+def differentiate(
+    root: Value, leaves: Container[Node], value_of: Callable[[Node], Floats | float]
+) -> tuple[Any, Callable[[Floats], dict[Node, Any]]]:
+    """Return `root`, and the way from weights to the derivative of sum(weight * root) by each leaf that it depends on.
 
-    Where it is undefined, as for a square root at distance 0, it counts as 0.
+    Where that is undefined, as for a square root at distance 0, it counts as 0.
     """
     results: dict[Node, Floats | float] = {}
     operands: dict[Node, list[Floats | float]] = {}
@@ -38,28 +40,32 @@ def pull_back(root: Value, given: dict[Node, Callable[[], Floats | float]], weig
     def evaluate(value: Value) -> Floats | float:
         if (node := value.node) is None:
             return value.shift
-        if node in given and node not in results:
-            results[node] = given[node]()
+        if node in leaves and node not in results:
+            results[node] = value_of(node)
         elif node not in results:
             operands[node] = [evaluate(operand) for operand in node.operands]
             results[node] = OPERATIONS[node.operation][0](*operands[node])
         return results[node] if (value.scale, value.shift) == (1, 0) else results[node] * value.scale + value.shift
 
-    def send(value: Value, adjoint: Any) -> None:
+    def send(value: Value, adjoint: Any, adjoints: dict[Node, Any]) -> None:
         if value.node is not None:
             adjoint = adjoint if value.scale == 1 else adjoint * value.scale
-            adjoint = adjoint if np.ndim(results[value.node]) else np.sum(adjoint)
+            if not getattr(results[value.node], "ndim", 0) and getattr(adjoint, "ndim", 0):
+                adjoint = adjoint.sum()
             adjoints[value.node] = adjoints[value.node] + adjoint if value.node in adjoints else adjoint
 
-    adjoints: dict[Node, Any] = {}
+    def pull_back(weight: Floats) -> dict[Node, Any]:
+        adjoints: dict[Node, Any] = {}
+        with np.errstate(all="ignore"):
+            send(root, weight, adjoints)
+            for node in reversed(operands):
+                for operand, rule in zip(node.operands, _RULES[node.operation], strict=True):
+                    if operand.node is not None:
+                        adjoint = adjoints[node] * rule(results[node], *operands[node])
+                        singular = node.operation in (op.SQRT, op.POWER, op.LOG)
+                        send(operand, np.where(np.isfinite(adjoint), adjoint, 0.0) if singular else adjoint, adjoints)
+                del adjoints[node]
+        return adjoints
+
     with np.errstate(all="ignore"):
-        evaluate(root)
-        send(root, weight)
-        for node in reversed([node for node in results if node not in given]):
-            for operand, rule in zip(node.operands, _RULES[node.operation], strict=True):
-                if operand.node is not None:
-                    adjoint = adjoints[node] * rule(results[node], *operands[node])
-                    singular = node.operation in (op.SQRT, op.POWER, op.LOG)
-                    send(operand, np.where(np.isfinite(adjoint), adjoint, 0.0) if singular else adjoint)
-            del adjoints[node]
-    return adjoints
+        return evaluate(root), pull_back

@@ -1,17 +1,20 @@
 """The likelihood of a Gaussian process's training data, as a function of its kernel."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
 
 from mercer._devices import to_device
+from mercer._gram.stored import PrecomputedGram
 from mercer._points.columns import without_empty_columns
 from mercer._points.validation import take_rows
 from mercer._runtime.threads import for_each
 from mercer._runtime.types import Floats, Samples
 from mercer._solvers.spectral.gaussian import Posterior
 from mercer.kernels import Kernel
+from mercer.kernels._on_points import KernelOnPoints, Parameters
 from mercer.kernels._training import KernelOverflowError, training_gram
 
 #: The kernel values that one task differentiates at a time. It affects only speed and memory.
@@ -39,6 +42,16 @@ class Observations:
                 f"The kernel {kernel!r} is not positive definite on X, {error}. "
                 "Raise alpha, or see mercer.kernels.check_kernel."
             ) from None
+
+    def on_points(self, kernel: Kernel, free: Collection[str]) -> KernelOnPoints | None:
+        """Return a kernel in the form that `likelihood` takes, if it has one on these rows."""
+        return KernelOnPoints.of(kernel, self.X, free) if self.device == "cpu" else None
+
+    def likelihood(self, kernel: KernelOnPoints, parameters: Parameters) -> tuple[float, Parameters]:
+        """Return the log likelihood and its `gradient`. Raises `LinAlgError` or `OverflowError` if there is none."""
+        matrix, gradient = kernel.at(parameters)
+        posterior = Posterior.of(PrecomputedGram(matrix, np.arange(len(matrix))), self.targets, self.noise)
+        return posterior.likelihood, gradient(posterior.gradient_weights()(slice(None)))
 
     def gradient(self, kernel: Kernel, posterior: Posterior) -> dict[str, Floats]:
         """Return the likelihood's derivative by the logarithm of each tunable parameter."""

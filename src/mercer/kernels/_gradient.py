@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from mercer._formula import interpreter as op
-from mercer._formula.derivatives import pull_back
+from mercer._formula.derivatives import differentiate
 from mercer._formula.program import Program
 from mercer._formula.trace import NAMESPACE, Node, Pairs, Value, as_value
 from mercer._gram.computed import ComputedGram
@@ -112,7 +112,7 @@ def formula_gradient(
     X, Z = (side.astype(float, copy=False) for side in (X, Z))
     distances = functools.cache(lambda: Distances(X, Z))
     given |= {dot: lambda: to_dense(X @ Z.T), distance: lambda: distances().squared}
-    adjoints = pull_back(root, given, weight)
+    adjoints = differentiate(root, given, lambda node: given[node]())[1](weight)
     gradient = distances().gradient(adjoints[distance]) if distance in adjoints else KernelGradient(0.0)
     if dot in adjoints:
         gradient.rows += adjoints[dot] @ Z

@@ -31,21 +31,28 @@ from mercer._training.gaussian import Observations
 from mercer.kernels import Kernel
 from mercer.kernels._external import KernelLike, as_kernel
 from mercer.kernels._foreign import is_foreign
+from mercer.kernels._on_points import KernelOnPoints
 from mercer.rkhs import Function
 
 
 def _likelihood(
-    free: Hyperparameters, observations: Observations, theta: Floats, with_gradient: bool
+    free: Hyperparameters,
+    observations: Observations,
+    theta: Floats,
+    with_gradient: bool,
+    on_points: KernelOnPoints | None = None,
 ) -> tuple[float, Floats]:
     """Return the log likelihood at `theta`, and its gradient or else zeros."""
-    kernel, zeros = as_kernel(free.kernel_at(theta)), np.zeros(len(theta))
     try:
-        posterior = observations.posterior(kernel)
+        if on_points:
+            likelihood, gradient = observations.likelihood(on_points, free.values_at(theta))
+            return likelihood, free.gradient(gradient)
+        posterior = observations.posterior(kernel := as_kernel(free.kernel_at(theta)))
     except (np.linalg.LinAlgError, OverflowError):
-        return -np.inf, zeros
-    return posterior.likelihood, free.gradient(
-        kernel, observations.gradient(kernel, posterior)
-    ) if with_gradient else zeros
+        return -np.inf, np.zeros(len(theta))
+    if not with_gradient:
+        return posterior.likelihood, np.zeros(len(theta))
+    return posterior.likelihood, free.gradient(observations.gradient(kernel, posterior))
 
 
 def _draw(mean: Floats, covariance: Floats, count: int, random: np.random.RandomState) -> Floats:
@@ -245,8 +252,10 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, ExpansionRegres
         return (likelihood, gradient) if eval_gradient else likelihood
 
     def _optimise(self, free: Hyperparameters, observations: Observations) -> Floats:
+        on_points = observations.on_points(as_kernel(free.kernel), free.shapes)
+
         def loss(theta: Floats, eval_gradient: bool = True) -> float | tuple[float, Floats]:
-            likelihood, gradient = _likelihood(free, observations, np.asarray(theta, float), eval_gradient)
+            likelihood, gradient = _likelihood(free, observations, np.asarray(theta, float), eval_gradient, on_points)
             return (-likelihood, -gradient) if eval_gradient else -likelihood
 
         def run(start: Floats) -> tuple[Floats, float]:

@@ -5,6 +5,7 @@ blocked algorithm with its outer loop here.
 """
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import scipy.linalg
@@ -16,6 +17,8 @@ from mercer._solvers.spectral.lapack import call, checked
 EPSILON = float(np.finfo(float).eps)
 #: The operations of one step, which take about half a second on one core.
 _STEP_OPERATIONS = 2e10
+#: Fewer operations than this are over before BLAS has woken its threads.
+_WORTH_THREADS = 3e6
 #: A step has at least this many rows or columns, below which BLAS is slow.
 _NARROWEST = 64
 #: The columns of a panel of a large factor: enough for full speed in products, and little work within the panel.
@@ -27,6 +30,10 @@ _LIFT = 1e-60
 def is_brief(operations: float) -> bool:
     """Return whether this much arithmetic may be one step."""
     return operations <= _STEP_OPERATIONS
+
+
+def _threads_for(operations: float) -> AbstractContextManager[None]:
+    return lend_threads() if operations > _WORTH_THREADS else nullcontext()
 
 
 def steps(length: int, operations_each: float, most: int | None = None) -> Iterator[slice]:
@@ -51,7 +58,7 @@ def lift(values: Floats, diagonal: Floats) -> None:
 def product(left: Floats, right: Floats) -> Floats:
     """Return `left @ right`."""
     result = np.empty((len(left), right.shape[1]))
-    with lend_threads():
+    with _threads_for(2 * left.size * right.shape[1]):
         for some in steps(len(left), 2 * right.size):
             np.matmul(left[some], right, out=result[some])
     return result
@@ -61,7 +68,7 @@ def cholesky(matrix: Floats) -> Floats:
     """Overwrite a matrix in Fortran's order with the Cholesky factor of its lower triangle, or raise `LinAlgError`."""
     size = len(matrix)
     lift(matrix, matrix.diagonal())
-    with lend_threads():
+    with _threads_for(size**3 / 3):
         for panel in steps(size, 1, None if is_brief(size**3 / 3) else _PANEL):
             width, corner, known = panel.stop - panel.start, matrix[panel, panel], matrix[panel, : panel.start]
             if panel.start:
@@ -79,7 +86,7 @@ def cholesky(matrix: Floats) -> Floats:
 def solve_lower(factor: Floats, right: Floats, transposed: bool = False) -> Floats:
     """Return L^-1 right, or L'^-1 right."""
     result = np.empty(right.shape, order="F")
-    with lend_threads():
+    with _threads_for(factor.size * right.shape[1]):
         for some in steps(right.shape[1], factor.size):
             result[:, some] = scipy.linalg.solve_triangular(
                 factor, right[:, some], trans=int(transposed), lower=True, check_finite=False
@@ -89,13 +96,15 @@ def solve_lower(factor: Floats, right: Floats, transposed: bool = False) -> Floa
 
 def solve_factored(factor: Floats, right: Floats) -> Floats:
     """Return (LL')^-1 right."""
+    if len(factor) and factor.size * right.shape[1] <= _WORTH_THREADS:
+        return scipy.linalg.lapack.dpotrs(factor, right, lower=True)[0]
     return solve_lower(factor, solve_lower(factor, right), transposed=True) if len(factor) else right
 
 
 def invert(factor: Floats, both: bool) -> Floats:
     """Return L^-1, or with `both` the lower triangle of (LL')^-1."""
     size, factor = len(factor), np.asfortranarray(factor)
-    with lend_threads():
+    with _threads_for(size**3 / 3):
         if is_brief(size**3 * 2 / 3):
             result = factor.copy("F")
             checked("dpotri", "L", size, result) if both else checked("dtrtri", "L", "N", size, result)
