@@ -36,6 +36,8 @@ def larger_models():
         yield f"linear-{name}", mercer.LinearSVC(tol=1e-10), X, y
         yield f"l1-{name}", mercer.LinearSVC("l1", C=0.05, tol=1e-10), X, y
         yield f"online-{name}", mercer.OnlineSVC(random_state=0), X, y
+    paired = np.repeat(sparse[0].toarray(), 2, axis=1)  # neighbouring features share a word of int16
+    yield "svc-words", mercer.SVC(cache_size=2, **tight), np.hstack([paired] * 5), wide[1]
     yield "own-formula", mercer.NuSVC(kernel=Cauchy(), **tight), *narrow
     yield "far-apart", mercer.SVC(gamma=3, **tight), *far
     for kernel in (mercer.kernels.Laplacian(gamma=0.01), mercer.kernels.ChiSquared(gamma=0.01)):

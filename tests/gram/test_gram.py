@@ -1,5 +1,7 @@
 """One contract for every implementation of the kernel matrix."""
 
+import weakref
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -14,6 +16,8 @@ from mercer._gram.computed import ComputedGram
 from mercer._gram.mapped import MappedGram
 from mercer._gram.shared import SubsetGram
 from mercer._gram.stored import StoredGram
+from mercer._gram.symmetric import overlapping_product
+from mercer._gram.within_classes import WithinClasses
 from mercer._runtime.threads import thread_limit
 from mercer.kernels._external import as_kernel
 
@@ -44,15 +48,18 @@ BUILDERS = {
     "computed": computed,
     "float32": lambda X: computed(X).as_float32(),
     "mapped": mapped,
-    "mapped float32": lambda X: CachedGram.within(1e5, mapped(X).as_float32(), PARTS),
+    "mapped float32": lambda X: CachedGram.within(1e5, mapped(X).as_float32()),
     "stored": lambda X: StoredGram.of(computed(X).as_float32()),
     "subset": lambda X: SubsetGram(StoredGram.of(computed(X[::-1]).as_float32()), ROWS[::-1]),
     "stored beside NaN": lambda X: StoredGram.of(computed(X), np.full((N, N + 4), np.nan)),
     "precomputed": lambda X: as_kernel("precomputed")._gram(rbf(X, X), ROWS),
     "called": lambda X: as_kernel(rbf)._gram(X, ROWS),
-    "cached": lambda X: CachedGram.within(1e9, computed(X), PARTS),
-    "small cache": lambda X: CachedGram.within(1e5, computed(X).as_float32(), PARTS),
-    "no room": lambda X: CachedGram.within(10, computed(X), PARTS),
+    "cached": lambda X: CachedGram.within(1e9, computed(X)),
+    "small cache": lambda X: CachedGram.within(1e5, computed(X).as_float32()),
+    "no room": lambda X: CachedGram.within(10, computed(X)),
+    "cache of some rows": lambda X: CachedGram(computed(X), ROWS[:600], np.empty(10**5)),
+    "int16": lambda X: CachedGram.within(1e6, computed(X).as_int16()),
+    "within classes": lambda X: WithinClasses(computed(X), PARTS, 1e5),
     "torch": lambda X: on_torch(computed(X)),
     "torch float32": lambda X: on_torch(computed(X)).as_float32(),
     "torch cached": lambda X: on_torch(computed(X)).with_own_cache(1e9),
@@ -77,7 +84,7 @@ def test_any_sequence_of_requests_gives_the_matrix(name, width, request):
     with thread_limit(2):
         gram = BUILDERS[name](X)
         error = 5 * gram.rounding
-        assert error < 1e-4
+        assert error < (3e-4 if gram.is_int16 else 1e-4)
         assert gram.as_float64().dtype == np.float64
         assert_allclose(gram.diagonal, 1)
         for size in (N, 600, 250, 90, 90, 1, 400):
@@ -96,16 +103,50 @@ def test_any_sequence_of_requests_gives_the_matrix(name, width, request):
             assert (out[:, size:] == 7).all()
 
 
-def test_the_cache_computes_a_column_once_and_shares_it_between_pairs():
-    X, counted = np.random.default_rng(0).normal(size=(N, 3)), []
-    source = as_kernel(lambda A, B: counted.append(len(A) * len(B)) or rbf(A, B))._gram(X, ROWS)
-    gram = CachedGram.within(1e6, source, PARTS)
-    for pair in ([0, 1], [0, 1], [0, 2]):
-        rows = np.concatenate([PARTS[part] for part in pair])
-        gram.set_active_rows(rows)
-        gram.matmul(rows, ROWS[:10], np.ones(10))
-    assert sum(counted) == 10 * N
+def counting(X):
+    counted = []
+    return as_kernel(lambda A, B: counted.append(len(A) * len(B)) or rbf(A, B))._gram(X, ROWS), counted
+
+
+def test_the_cache_computes_a_column_once_and_only_the_new_part_of_a_square():
+    X = np.random.default_rng(0).normal(size=(N, 3))
+    source, counted = counting(X)
+    gram, out = CachedGram.within(1e6, source), np.empty((30, 30))
+    gram.set_active_rows(ROWS)
+    for _ in range(2):
+        gram.matmul(ROWS, ROWS[:40:2], np.ones(20))
+    gram.square(ROWS[:30], out)
+    assert sum(counted) == 20 * N + 15**2
+    assert_allclose(out, rbf(X[:30], X[:30]))
     assert gram.cost.n_bytes <= 1e6
+
+
+@pytest.mark.parametrize(("n_bytes", "n_again"), [(1e6, 0), (8 * 200 * 4, 6)])
+def test_pairs_share_the_values_within_a_class_as_far_as_they_fit(n_bytes, n_again):
+    X = np.random.default_rng(0).normal(size=(N, 3))
+    source, counted = counting(X)
+    gram = WithinClasses(source, PARTS, n_bytes)
+    for other in PARTS[1:]:
+        rows = np.concatenate([PARTS[0], other])
+        assert_allclose(gram.block(rows, ROWS[:10]), rbf(X[rows], X[:10]))
+    assert sum(counted) == 10 * N + n_again * 200
+
+
+@pytest.mark.parametrize("n_rows", [5, 300, N])
+def test_a_product_on_its_own_columns_computes_shared_values_once(n_rows):
+    rng = np.random.default_rng(0)
+    X, rows, columns = rng.normal(size=(N, 3)), rng.permutation(N)[:n_rows], rng.permutation(N)[:650]
+    (gram, counted), coef = counting(X), rng.normal(size=650) * (ROWS[:650] > 9)
+    assert_allclose(overlapping_product(gram, rows, columns, coef), rbf(X[rows], X[columns]) @ coef, atol=1e-12)
+    assert sum(counted) <= {5: 1, 300: 0.9, N: 0.65}[n_rows] * n_rows * 650
+
+
+def test_a_cache_is_freed_without_the_garbage_collector():
+    gram = CachedGram.within(1e6, computed(np.zeros((N, 3))))
+    gram.set_active_rows(ROWS[:100])
+    reference = weakref.ref(gram)
+    del gram
+    assert reference() is None
 
 
 @pytest.mark.parametrize("kernel", [k.Matern(nu=1.2), k.Matern(nu=1.2, length_scale=[1, 2]) + k.Linear()], ids=repr)
@@ -125,7 +166,7 @@ def test_a_bessel_kernel_stays_costly_for_new_rows_and_subsets(kernel):
     "wrap",
     [
         StoredGram.of,
-        lambda gram: CachedGram.within(1e5, gram, PARTS),
+        lambda gram: CachedGram.within(1e5, gram),
         lambda gram: SubsetGram(StoredGram.of(gram), ROWS),
     ],
     ids=["stored", "cached", "subset"],

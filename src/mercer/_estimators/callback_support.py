@@ -2,9 +2,7 @@
 
 from importlib.util import find_spec
 
-HAS_CALLBACKS = find_spec("sklearn.callback") is not None
-
-if HAS_CALLBACKS:
+if find_spec("sklearn.callback"):
     from sklearn.callback import CallbackSupportMixin, with_callbacks
 else:
     CallbackSupportMixin = type("CallbackSupportMixin", (), {})
@@ -14,4 +12,4 @@ else:
         return fit
 
 
-__all__ = ["HAS_CALLBACKS", "CallbackSupportMixin", "with_callbacks"]
+__all__ = ["CallbackSupportMixin", "with_callbacks"]

@@ -112,6 +112,11 @@ class Gram(ABC):
         """Return the same matrix from rows rounded to 16 bits, if that is much faster, or else `as_float32`."""
         return self.as_float32()
 
+    @property
+    def is_int16(self) -> bool:
+        """Whether its float32 values come from rows rounded to 16 bits."""
+        return False
+
     def finer(self) -> "Gram":
         """Return the same matrix in the next higher precision, if there is one."""
         return self.as_float64()
@@ -241,8 +246,12 @@ class GramWrapper(Gram):
     def as_float64(self) -> Gram:
         return self if self.dtype == np.float64 else self._exact or self.source.as_float64()
 
+    @property
+    def is_int16(self) -> bool:
+        return self.source.is_int16
+
     def finer(self) -> Gram:
-        return finer if (finer := self.source.finer()).dtype == np.float32 else self.as_float64()
+        return self.source.finer() if self.is_int16 else self.as_float64()
 
     def centering_terms(self) -> tuple[Floats, Floats] | None:
         """Return `KernelGram.centering_terms` of the source."""

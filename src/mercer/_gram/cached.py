@@ -1,5 +1,6 @@
 """A least-recently-used cache of kernel columns, within a fixed number of bytes."""
 
+import weakref
 from typing import Self
 
 import numpy as np
@@ -25,10 +26,11 @@ class CachedGram(GramWrapper):
     columns are cheaper to compute and to read, and more of them fit.
     """
 
-    def __init__(self, source: Gram, rows: Index, memory: Floats) -> None:
+    def __init__(self, source: Gram, rows: Index, memory: Floats, outer: Gram | None = None) -> None:
         self._store = memory[: len(memory) // len(rows) * len(rows)].reshape(-1, len(rows))[: 2 * source.shape[1]]
         super().__init__(source, Cost(source.cost.nanoseconds, 0.0, False, memory.nbytes, n_columns=len(self._store)))
         self._rows, self._memory = rows, memory
+        self._supplier = weakref.proxy(outer) if outer else source  # a cycle would keep the memory after the fit
         self._inner: CachedGram | None = None
         self._place_of = np.full(self.shape[0], -1, np.intp)
         self._place_of[rows] = np.arange(len(rows))
@@ -69,45 +71,40 @@ class CachedGram(GramWrapper):
             first = max(len(self._owner) - len(rows) ** 2 // self._store.shape[1] - 1, 0)
             self._evict(lent := np.arange(first, len(self._owner)))
             self._last_used[lent] = _NEVER
-            self._inner = CachedGram(self.source, np.unique(rows), self._store[first:].ravel())
+            self._inner = CachedGram(self.source, np.unique(rows), self._store[first:].ravel(), self)
             self._inner.set_active_rows(rows)
 
     def expect_again(self, columns: Index) -> None:
         self._expected = columns
+        if self._inner:
+            self._inner.expect_again(columns)
 
     def _evict(self, lines: Index) -> None:
         owners = self._owner[lines]
         self._line_of[owners[owners >= 0]] = -1
         self._owner[lines] = -1
 
-    def _admit(self, columns: Index, outer: "CachedGram") -> None:
+    def _admit(self, columns: Index) -> None:
         """Compute and keep as many of these columns as fit beside those that this call uses."""
         lines = np.argsort(self._last_used, kind="stable")[: len(columns)]
         lines = lines[self._last_used[lines] < self._clock]
         columns = columns[: len(lines)]
         self._evict(lines)
-        (self.source if outer is self else outer).fill(self._rows, columns, self._store, lines)
+        self._supplier.fill(self._rows, columns, self._store, lines)
         self._line_of[columns], self._owner[lines], self._last_used[lines] = lines, columns, self._clock
-
-    def _serving(self, rows: Index) -> "CachedGram":
-        """Return the innermost cache that has these rows."""
-        return self._inner._serving(rows) if self._inner and self._inner._covers(rows) else self
 
     def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
         expected, self._expected = self._expected, None
         if not self._covers(rows):
             return self.source.matmul(rows, columns, coef)
-        return self._serving(rows)._multiply(rows, columns, coef, expected, self)
-
-    def _multiply(
-        self, rows: Index, columns: Index, coef: Matrix, expected: Index | None, outer: "CachedGram"
-    ) -> Floats:
+        if self._inner and self._inner._covers(rows):
+            return self._inner.matmul(rows, columns, coef)
         is_wanted = np.full(len(columns), True) if expected is None else np.isin(columns, expected, kind="table")
         self._clock += 1
         lines = self._line_of[columns]
         self._last_used[lines[lines >= 0]] = self._clock
         if (missing := is_wanted & (lines < 0)).any() and self._is_active[rows].all():
-            self._admit(np.unique(columns[missing]), outer)
+            self._admit(np.unique(columns[missing]))
             lines = self._line_of[columns]
         held = lines >= 0
         totals = combine(self._store, lines[held], self._place_of[rows], coef[held])
@@ -117,17 +114,18 @@ class CachedGram(GramWrapper):
     def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
         held = (own := self._line_of[columns]) >= (0 if self._covers(rows) else _NEVER)
         read(self._store, own[held], self._place_of[rows], out, lines[held], offset)
-        self.source.fill(rows, columns[~held], out, lines[~held], offset)
+        self._supplier.fill(rows, columns[~held], out, lines[~held], offset)
 
     def square(self, rows: Index, out: Floats) -> None:
-        caches = [cache for cache in (self._serving(rows), self) if cache._covers(rows)]
-        cache = max(caches, key=lambda cache: np.count_nonzero(cache._line_of[rows] >= 0), default=self)
-        is_held = cache._line_of[rows] >= 0
-        if not caches or is_held.mean() < _LEAST_HELD:
+        is_held = self._line_of[rows] >= 0
+        if self._inner and self._inner._covers(rows) and (self._inner._line_of[rows] >= 0).sum() >= is_held.sum():
+            self._inner.square(rows, out)
+            return
+        if not self._covers(rows) or is_held.mean() < _LEAST_HELD:
             self.source.square(rows, out)
             return
         held, new = is_held.nonzero()[0], (~is_held).nonzero()[0]
-        read(cache._store, cache._line_of[rows[held]], cache._place_of[rows], out, held, 0)
+        read(self._store, self._line_of[rows[held]], self._place_of[rows], out, held, 0)
         self.source.square(rows[new], values := empty_rows(len(new), len(new) + 1, self.dtype))
         for_slices(
             lambda some: _complete(out, held, new, values, some.start, some.stop), len(new), len(new) * len(rows)

@@ -193,8 +193,12 @@ class ComputedGram(KernelGram):
             return self.as_float32()
         return ComputedGram(self.program, self.left.in_int16, right.in_int16, self.centred, exact=self)
 
+    @property
+    def is_int16(self) -> bool:
+        return self.left.layout.is_int16
+
     def finer(self) -> Gram:
-        return self._exact.as_float32() if self._exact and self.formula.metric == INT16 else self.as_float64()
+        return self._exact.as_float32() if self._exact and self.is_int16 else self.as_float64()
 
     @property
     def _suits_float32(self) -> bool:
@@ -215,7 +219,7 @@ class ComputedGram(KernelGram):
     @property
     def _summing(self) -> float:
         """The units of rounding in one dot product."""
-        if self.formula.metric == INT16:
+        if self.is_int16:
             return int16.PRODUCT_ERROR / EPSILONS[np.float32]
         return 1 + math.sqrt(int(self.right.arrays.indptr[-1]) / self.shape[1]) / 4
 

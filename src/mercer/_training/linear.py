@@ -145,8 +145,9 @@ def _read(
     solution = WarmStart(formulation.order[used], dual[used], coef, intercept)
     coef, intercept, dual = formulation.read(coef, intercept, solution.dual)
     convergence = Convergence._of(solved, time.monotonic() - options.started)
+    # In Fortran's order, as scikit-learn's are, the weights multiply sparse rows without being copied.
     return LinearFit(
-        np.ascontiguousarray(coef.T), intercept, dual.T, max(s.steps for s in solved), convergence, solution
+        np.ascontiguousarray(coef).T, intercept, dual.T, max(s.steps for s in solved), convergence, solution
     )
 
 

@@ -138,8 +138,8 @@ class _Solver:
                     self._round(goal)
                     stop = self._report()
                 continue
-            if self.verifier.is_coarse and not (stop or self.failed_checks) and self.active.is_shrunk:
-                self.verifier.check(self.tolerance)  # its corrections would otherwise need a second restoring
+            if self.active.gram.is_int16 and not (stop or self.failed_checks) and self.active.is_shrunk:
+                self.verifier.check(self.tolerance)  # the corrections would otherwise need a second restoring
                 self.failed_checks += 1
                 continue
             if self.active.restore():

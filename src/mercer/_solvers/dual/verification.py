@@ -35,8 +35,6 @@ class Verifier:
         self._travel = 0.0
         #: The share of the tolerance that rounds should aim for, if a check is to pass with little to recompute.
         self.goal = _FLOAT32_GOAL
-        #: Whether the rounds are in int16, whose errors are sure to fail a first check.
-        self.is_coarse = self.gram.dtype == np.float32 and self.gram.finer().dtype == np.float32
 
     def _drift(self, change: Floats, travel: float) -> float:
         """Return the factor from the errors of kernel values to bounds on those of residuals."""
@@ -51,10 +49,10 @@ class Verifier:
             if is_accurate(error, float(tolerance)):
                 return False
         drift = self._drift(coef - self._coef, active.travel - self._travel)
-        bounds, is_first = self._bounds + drift * self.gram.errors[rows], not self._travel
+        bounds, is_first = self._bounds + drift * self.gram.errors[rows], self.gram.is_int16 and not self._travel
         self._bounds, self._coef, self._travel = bounds, coef.copy(), active.travel
-        sample = active.members[spread_out(len(active.members), _SAMPLE)] if self.is_coarse and is_first else rows[:0]
-        if self.is_coarse:
+        sample = active.members[spread_out(len(active.members), _SAMPLE)] if is_first else rows[:0]
+        if self.gram.is_int16:
             floors = self._drift(coef, 0.0) * (single := self.gram.finer()).errors[rows]
             if (share := float(floors.mean()) / tolerance) < _FLOAT32_BOUND:
                 self._correct(single, bounds, floors, tolerance, sample)

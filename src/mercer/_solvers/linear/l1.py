@@ -131,7 +131,9 @@ def _newton(signed: Matrix, cost: Floats, penalty: Floats, weights: Floats, slac
 
     # The objective is convex along the step, so the first length that is worse than the last ends the search.
     length, value, limit = 1.0, objective(1.0), objective(0.0) * (1 + _ROUNDING)
-    while length > _SHORTEST and ((shorter := objective(length * _BACKTRACK)) < value * (1 - _ROUNDING) or value > limit):
+    while length > _SHORTEST and (
+        (shorter := objective(length * _BACKTRACK)) < value * (1 - _ROUNDING) or value > limit
+    ):
         length, value = length * _BACKTRACK, shorter
     return weights + length * direction if value <= limit else weights
 
