@@ -172,12 +172,12 @@ def test_a_killed_fit_goes_on_from_its_checkpoint(tmp_path):
             if current().gap < 0.05:
                 note(self, number, current)
         checkpoint.Checkpoint.note = note
-        mercer.SVC(C=30, gamma=0.5, checkpoint="state").fit(**np.load("data.npz"))
+        mercer.SVC(C=1, gamma=0.5, checkpoint="state").fit(**np.load("data.npz"))
     """
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 9
-    resumed = mercer.SVC(C=30, gamma=0.5, checkpoint=tmp_path / "state").fit(X, y)
-    assert kkt_gap(resumed, rbf(X, X), y, 30) <= 1e-3
-    assert resumed.n_iter_ < 0.8 * mercer.SVC(C=30, gamma=0.5).fit(X, y).n_iter_
+    resumed = mercer.SVC(C=1, gamma=0.5, checkpoint=tmp_path / "state").fit(X, y)
+    assert kkt_gap(resumed, rbf(X, X), y, 1) <= 1e-3
+    assert resumed.n_iter_ < 0.8 * mercer.SVC(C=1, gamma=0.5).fit(X, y).n_iter_
     assert not (tmp_path / "state").exists()
 
 

@@ -24,7 +24,7 @@ def awkward_rows(kind):
         X *= np.logspace(-8, 0, 150)[:, None]
         X[3] = 0
     elif kind == "equal values":
-        X = np.sign(X)
+        X = rng.choice([-3.0, -1.0, 1.0, 3.0], X.shape)
         X[1], X[2] = X[0], -X[0]
     elif kind == "sparse":
         X = sp.csr_array(np.repeat(rng.random((150, 501)) < 0.2, 4, axis=1)[:, 1:] * rng.normal(size=(150, 2003)))
@@ -75,7 +75,7 @@ def test_a_fit_reports_its_true_gap(C, tol, cache_size, int16_used):
     model = mercer.SVC(C=C, gamma=0.2 / WIDTH, tol=tol, cache_size=cache_size).fit(X, y)
     gap = kkt_gap(model, rbf_kernel(X, gamma=0.2 / WIDTH), y, C)
     assert gap <= tol
-    assert model.convergence_.gap == pytest.approx(gap, abs=tol / 50)
+    assert model.convergence_.gap == pytest.approx(max(gap, 0), abs=tol / 50)
 
 
 def test_errors_that_all_columns_share_are_found(int16_used):

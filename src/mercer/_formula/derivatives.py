@@ -50,7 +50,7 @@ def differentiate(
     def send(value: Value, adjoint: Any, adjoints: dict[Node, Any]) -> None:
         if value.node is not None:
             adjoint = adjoint if value.scale == 1 else adjoint * value.scale
-            if not getattr(results[value.node], "ndim", 0) and getattr(adjoint, "ndim", 0):
+            if isinstance(adjoint, np.ndarray) and not np.shape(results[value.node]):
                 adjoint = adjoint.sum()
             adjoints[value.node] = adjoints[value.node] + adjoint if value.node in adjoints else adjoint
 

@@ -27,8 +27,10 @@ class CachedGram(GramWrapper):
     """
 
     def __init__(self, source: Gram, rows: Index, memory: Floats, outer: Gram | None = None) -> None:
-        self._store = memory[: len(memory) // len(rows) * len(rows)].reshape(-1, len(rows))[: 2 * source.shape[1]]
-        super().__init__(source, Cost(source.cost.nanoseconds, 0.0, False, memory.nbytes, n_columns=len(self._store)))
+        height = min(memory.shape[-1] // len(rows), 2 * source.shape[1])
+        n_bytes = memory.nbytes + source.cost.n_bytes
+        self._store = memory.ravel()[: height * len(rows)].reshape(height, len(rows))
+        super().__init__(source, Cost(source.cost.nanoseconds, 0.0, False, n_bytes, n_columns=height))
         self._rows, self._memory = rows, memory
         self._supplier = weakref.proxy(outer) if outer else source  # a cycle would keep the memory after the fit
         self._inner: CachedGram | None = None
@@ -42,17 +44,16 @@ class CachedGram(GramWrapper):
         self._clock = 1
 
     @classmethod
-    def within(cls, n_bytes: float, source: Gram) -> Self:
-        """Make a cache of all rows, of at most `n_bytes`. The system supplies that memory only as it is used."""
-        most = 2 * source.shape[1] * source.shape[0]
-        memory = np.empty(int(min(n_bytes / np.dtype(source.dtype).itemsize, most)), source.dtype)
-        return cls(source, np.arange(source.shape[0]), memory)
+    def within(cls, n_bytes: float, source: Gram, n_shares: int = 1) -> Self:
+        """Make a cache of all rows, of `n_shares` times `n_bytes`. The system supplies memory only as it is used."""
+        size = int(min(n_bytes / np.dtype(source.dtype).itemsize, 2 * source.shape[1] * source.shape[0]))
+        return cls(source, np.arange(source.shape[0]), np.empty((n_shares, size), source.dtype))
 
-    def lend(self, count: int) -> list[Floats]:
-        """Forget everything, and return the memory in equal shares, for caches of fewer rows."""
+    def lend(self) -> list[Floats]:
+        """Forget everything, and return the shares of the memory, for caches of fewer rows."""
         self._end_inner()
         self._evict(np.arange(len(self._owner)))
-        return np.array_split(self._memory, count)
+        return list(np.atleast_2d(self._memory))
 
     def _covers(self, rows: Index) -> bool:
         return bool((self._place_of[rows] >= 0).all())

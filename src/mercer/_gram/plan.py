@@ -16,11 +16,13 @@ WHOLE = 1280
 _SMALL = 640
 #: Under this tolerance, float32's rounding hides too much of the KKT gap to be of use. It affects only speed.
 LEAST_FLOAT32_TOL = 1e-5
-#: The share for values within classes, of the memory that the pairs are not expected to need. It affects only speed.
-_WITHIN_SHARE = 0.8
+#: A pair's share of the cache is at least this many times what it is likely to need. It affects only speed.
+_SHARE_MARGIN = 3
+#: With room for fewer shares than the first of these, and than there are threads, pairs do better in turn.
+_LEAST_SHARES, _MOST_SHARES = 3, 16
 
 
-def values_on_demand(size: int) -> float:
+def _on_demand(size: int) -> float:
     """Return how many values a problem of this many rows needs, going by typical data."""
     return size * (size / 2 if size <= WHOLE else 500 + 0.15 * size)
 
@@ -43,14 +45,18 @@ def plan_gram(
         return StoredGram.of(gram)
     if not gram.costly or (gram.cost.is_linear and max(sizes) > WHOLE and gram.dtype == np.float64):
         return gram
-    if fits and n_rows**2 / 2 <= sum(map(values_on_demand, sizes)):
+    if fits and n_rows**2 / 2 <= sum(map(_on_demand, sizes)):
         return StoredGram.of(gram)
     if max(sizes) <= WHOLE:
         return gram
-    spare_bytes = cache_bytes - free_threads() * values_on_demand(max(sizes)) * np.dtype(gram.dtype).itemsize
-    if len(parts) > 2 and spare_bytes > 0:
-        gram = WithinClasses(gram, parts, _WITHIN_SHARE * spare_bytes)
-    return CachedGram.within(cache_bytes - gram.cost.n_bytes, gram)
+    if len(parts) < 3:
+        return CachedGram.within(cache_bytes, gram)
+    # Each pair of classes gets a share, whose size does not depend on the threads, so that the model does not.
+    room = int(
+        np.clip(cache_bytes / (_SHARE_MARGIN * _on_demand(max(sizes)) * np.dtype(gram.dtype).itemsize), 1, _MOST_SHARES)
+    )
+    count = min(room, free_threads()) if gram.cost.thread_safe and room >= min(free_threads(), _LEAST_SHARES) else 1
+    return CachedGram.within(cache_bytes / room, WithinClasses(gram, parts, cache_bytes * (1 - count / room)), count)
 
 
 def plan_shared_gram(gram: Gram, pool: GramPool, cache_bytes: float, tol: float) -> Gram | None:

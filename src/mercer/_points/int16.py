@@ -84,7 +84,7 @@ def _round(
         else:
             for k in range(len(values)):
                 own[k] = np.int32(np.rint(values[k] * factor))
-        square = 0
+        square = np.int64(0)
         for k in range(len(own)):
             square += np.int32(own[k]) * np.int32(own[k])
         units[row] = math.sqrt(given.norms[row] / square) if square else 0.0

@@ -81,8 +81,9 @@ class PointLayout:
             indptr, indices, values = np.arange(len(rows) + 1) * width, np.empty(0), self._densely(X, rows)
         else:
             indptr, indices, values = self._compressed(X, rows)
-        arrays = Arrays(indptr, indices.astype(np.uint32, copy=False), values, *np.empty((2, len(rows))), _NO_UNITS)
-        _measure(self.metric, indptr, arrays.indices, values, self.origin, arrays.norms, arrays.origin_dots)
+        norms, origin_dots = np.empty((2, len(rows)))
+        arrays = Arrays(indptr, indices.astype(np.uint32, copy=False), values, norms, origin_dots, _NO_UNITS)
+        _measure(self.metric, indptr, arrays.indices, values, self.origin, norms, origin_dots)
         return Points(self, arrays)
 
     def outline(self, X: Matrix, rows: Index) -> "Points":

@@ -10,7 +10,7 @@ import numpy as np
 from mercer._devices import to_device
 from mercer._gram.base import Gram, TrainingGram
 from mercer._gram.cached import CachedGram
-from mercer._gram.plan import LEAST_FLOAT32_TOL, WHOLE, plan_gram, values_on_demand
+from mercer._gram.plan import LEAST_FLOAT32_TOL, WHOLE, plan_gram
 from mercer._gram.staged import Stages
 from mercer._runtime import cpu, levels
 from mercer._runtime.threads import for_each, free_threads
@@ -36,8 +36,6 @@ _IS_SHIPPED, _WORTH_COMPILING = cpu.MAY_USE_SHIPPED and levels.is_supported_plat
 _ONE_THREAD_ROWS = 4000
 #: Nanoseconds for a problem's kernel values. Under it the time goes to Python, where threads only take turns.
 _WORTH_A_THREAD = 1e5
-#: If a cache has room for fewer problems than this, and than there are threads, they do better in turn.
-_LEAST_SHARES = 3
 
 
 @dataclass(frozen=True)
@@ -132,16 +130,14 @@ class Training(TrainingRows):
         gram, sizes = self.working, [len(own) for own in rows.values()]
         waiting = list(rows) if in_order else sorted(rows, key=lambda number: -len(rows[number]))
         if isinstance(gram, CachedGram) and sizes and min(sizes) < gram.shape[0]:
-            room = int(gram.cost.n_bytes / (np.dtype(gram.dtype).itemsize * values_on_demand(max(sizes))))
-            count = 1 if in_order or not gram.source.cost.thread_safe else min(room, len(sizes), free_threads())
-            shares = gram.lend(count if count >= min(free_threads(), _LEAST_SHARES) else 1)
+            shares = gram.lend()
 
             def with_share(task: int) -> None:
                 share, number = shares.pop(), waiting[task]
                 work(replace(self, working=CachedGram(gram.source, rows[number], share)), number)
                 shares.append(share)
 
-            for_each(with_share, len(waiting), most_threads=len(shares))
+            for_each(with_share, len(waiting), most_threads=1 if in_order else len(shares))
             return
         is_parallel = len(sizes) > 1 and gram.cost.thread_safe and not in_order
         if is_parallel:

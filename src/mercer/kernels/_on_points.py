@@ -63,7 +63,7 @@ class KernelOnPoints:
     def _trace(self, kernel: Kernel, prefix: str) -> Value | float:
         if isinstance(kernel, Sum | Product | Power):
             parts = (self._trace(part, f"{prefix}{name}__") for name, part in kernel._parts().items())
-            return kernel._combine()(*parts)
+            return as_value(kernel._combine()(*parts))
         pairs, names = self._pairs, [name for name in kernel.get_params(deep=False) if prefix + name in self._free]
         if isinstance(kernel, Stationary) and kernel._is_stretched:
             (name, power), pairs = kernel._scale(), Pairs()

@@ -18,7 +18,7 @@ from mercer._runtime.signatures import Doubles2D, InFloat32, InFloat64, Singles2
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual.smo import LANES
 
-_NO_MATRICES = np.empty((0, 0)), np.empty((0, 0), np.float32)
+_NO_MATRIX, _NO_ROUGH_MATRIX = np.empty((0, 0)), np.empty((0, 0), np.float32)
 #: Speed: the work for each variable in an update of the residuals, even if nothing has moved.
 _OVERHEAD = 20
 
@@ -52,9 +52,9 @@ class Values(NamedTuple):
         assert isinstance(exact, ComputedGram)
         points = exact.formula, EVERYWHERE, exact.arrays[0], exact.scratch(1)
         if stored:
-            return cls(_NO_MATRICES[0], stored[0], *points, *_no_points()[-2:])
+            return cls(_NO_MATRIX, stored[0], *points, *_no_points()[-2:])
         single = exact.as_float32()
-        return cls(*_NO_MATRICES, *points, single.arrays[0], single.scratch(0))
+        return cls(_NO_MATRIX, _NO_ROUGH_MATRIX, *points, single.arrays[0], single.scratch(0))
 
 
 @functools.cache

@@ -43,7 +43,7 @@ def project(wanted: Floats, lower: Floats, upper: Floats, out: Floats) -> None:
             total += wanted[c] if np.isnan(out[c]) else out[c]
             count += int(np.isnan(out[c]))
         if not count:
-            return
+            break
         threshold, above, below = total / count, 0.0, 0.0
         for c in range(size):
             if np.isnan(out[c]):
@@ -55,6 +55,11 @@ def project(wanted: Floats, lower: Floats, upper: Floats, out: Floats) -> None:
                 value = wanted[c] - threshold if count > 1 else -_fixed_sum(out)
                 if above == below or count == 1 or (value >= upper[c] if above > below else value <= lower[c]):
                     out[c] = min(max(value, lower[c]), upper[c])
+    excess = _fixed_sum(out)  # from the rounding of `wanted`, which may be far larger than the result
+    for c in range(size):
+        if lower[c] + abs(excess) < out[c] < upper[c] - abs(excess):
+            out[c] -= excess
+            return
 
 
 @helper
