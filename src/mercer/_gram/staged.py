@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from mercer._gram.base import Gram, reflect
+from mercer._gram.plan import LEAST_FLOAT32_TOL
 from mercer._gram.stored import StoredGram
 from mercer._runtime.aligned import empty_rows
 from mercer._runtime.threads import for_each, free_threads
@@ -20,11 +21,13 @@ from mercer._runtime.types import Floats, Index
 #: Classes join a group up to this many rows, so that a stage stays in the processor's caches.
 _GROUP_ROWS = 512
 #: A larger class has few of its rows among the support vectors, and its pairs do better to compute only their columns.
-_LARGEST_CLASS = 1500
+_LARGEST_CLASS = 1200
 #: With fewer classes than this, the whole matrix is not much larger than a stage.
 _LEAST_CLASSES = 5
 #: For classes of fewer rows than these, float32 and int16 save less than checking each pair costs.
 _FLOAT32_CLASS, _INT16_CLASS = 80, 500
+#: The share of the tolerance that a small class's errors in float32 may have, if all its coefficients are at a bound.
+_ERROR_SHARE = 0.3
 #: Groups begin at a multiple of this, as `reflect` needs.
 _ALIGNMENT = 16
 
@@ -49,8 +52,11 @@ class Stages:
         self._idle: list[_Workspace] = []
 
     @classmethod
-    def plan(cls, gram: Gram, parts: list[Index], cache_bytes: float, may_be_float32: bool) -> Self | None:
-        """Return the stages for the pairs of the small classes among `parts`, if there are many and they fit."""
+    def plan(cls, gram: Gram, parts: list[Index], cache_bytes: float, tol: float, largest_coef: float) -> Self | None:
+        """Return the stages for the pairs of the small classes among `parts`, if there are many and they fit.
+
+        A `tol` of 0 asks for float64.
+        """
         small, groups, room = [part for part in parts if len(part) <= _LARGEST_CLASS], list[list[Index]](), 0
         if len(small) < _LEAST_CLASSES or not gram.costly or gram.cost.latency:
             return None
@@ -61,8 +67,15 @@ class Stages:
             groups[-1].append(part)
             room -= len(part)
         size = float(np.mean([len(part) for part in small]))
-        if may_be_float32 and size >= _FLOAT32_CLASS:
-            gram = gram.as_int16() if size >= _INT16_CLASS else gram.as_float32()
+        if tol >= LEAST_FLOAT32_TOL and size >= _INT16_CLASS:
+            gram = gram.as_int16()
+        elif tol >= LEAST_FLOAT32_TOL and size >= _FLOAT32_CLASS:
+            single = gram.as_float32()  # if its errors could reach the tolerance, most residuals would need a check
+            gram = (
+                single
+                if (single.errors * single.scale).mean() * largest_coef * size**0.5 < _ERROR_SHARE * tol
+                else gram
+            )
         stages = cls(gram, groups)
         return stages if stages.n_bytes <= cache_bytes else None
 

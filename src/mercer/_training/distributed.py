@@ -48,7 +48,7 @@ def _solve_run(
 ) -> list[Solution]:
     (rows, solver, parts), (first, problems, starts) = shared, task
     rows = replace(rows, options=replace(rows.options, deadline=from_wall_clock(rows.options.deadline)))
-    training = Training.plan(rows, solver, [len(problem.rows) for problem in problems], parts)
+    training = Training.plan(rows, solver, problems, parts)
     try:
         return training.solve_all(problems, starts)
     except NoMarginError as error:

@@ -108,8 +108,9 @@ class _Fit(Generic[K]):
         stored = SubsetGram(shared.stored, shared.places[order]) if shared else None
         rows = TrainingRows(X, order, kernel, gram, options)
         self.problems = formulation.problems(rows)
-        sizes = [min(len(problem.rows), len(order)) for problem in self.problems] * formulation.n_solves
-        self.training = Training.plan(rows, formulation.solver, sizes, formulation.parts, stored)
+        self.training = Training.plan(
+            rows, formulation.solver, self.problems, formulation.parts, formulation.n_solves, stored
+        )
 
     def starts(self, previous: KernelModel | None) -> Starts:
         if previous is None or len(previous.intercept) != self.formulation.n_outputs:

@@ -10,7 +10,7 @@ import numpy as np
 from mercer._devices import to_device
 from mercer._gram.base import Gram, TrainingGram
 from mercer._gram.cached import CachedGram
-from mercer._gram.plan import LEAST_FLOAT32_TOL, WHOLE, plan_gram
+from mercer._gram.plan import WHOLE, plan_gram
 from mercer._gram.staged import Stages
 from mercer._runtime import cpu, levels
 from mercer._runtime.threads import for_each, free_threads
@@ -100,16 +100,23 @@ class Training(TrainingRows):
 
     @classmethod
     def plan(
-        cls, rows: TrainingRows, solver: Solver, sizes: list[int], parts: list[Index], stored: Gram | None = None
+        cls,
+        rows: TrainingRows,
+        solver: Solver,
+        problems: list[Problem],
+        parts: list[Index],
+        n_solves: int = 1,
+        stored: Gram | None = None,
     ) -> Self:
-        """Prepare for problems of these sizes, whose rows are unions of `parts`, unless the matrix is `stored`."""
+        """Prepare to solve problems, whose rows are unions of `parts`, this often. The matrix may be `stored`."""
+        sizes = [min(len(problem.rows), len(rows.order)) for problem in problems] * n_solves
         options, working, stages = rows.options, stored, None
         polish, cache_bytes = sum(sizes) <= (_POLISHED_IN_SEARCH if stored else _POLISHED_ROWS), options.cache_bytes
         if working is None:
             is_linear = isinstance(rows.kernel, Linear) and max(sizes) >= LEAST_ROWS  # and so cheap in float64 too
             tol = 0.0 if polish or is_linear else options.tol
             gram = to_device(rows.gram, options.device)
-            if not polish and (stages := Stages.plan(gram, parts, cache_bytes, tol >= LEAST_FLOAT32_TOL)):
+            if not polish and (stages := Stages.plan(gram, parts, cache_bytes, tol, float(problems[0].upper.max()))):
                 cache_bytes, sizes = cache_bytes - stages.n_bytes, stages.other_sizes(parts)
             working = plan_gram(gram, sizes, parts, cache_bytes, tol, solver.takes_int16) if sizes else gram
         spare_bytes = (cache_bytes - working.cost.n_bytes) / (1 if polish or len(sizes) == 1 else free_threads())
