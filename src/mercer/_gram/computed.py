@@ -53,7 +53,9 @@ class ComputedGram(KernelGram):
         self.shape = len(left), len(right)
         self.dtype = left.arrays.values.dtype.type
         itemsize = left.arrays.values.itemsize
-        self.cost = Cost((left.layout.nanoseconds + program.nanoseconds) * itemsize / 4, is_linear=program.linear)
+        nanoseconds = (left.layout.nanoseconds + program.nanoseconds) * itemsize / 4
+        n_bytes = 3 * left.arrays.values.nbytes * self.is_int16  # with the rows of `finer`
+        self.cost = Cost(nanoseconds, n_bytes=n_bytes, is_linear=program.linear)
         self._exact = exact
         self._nothing = np.empty((0, 0), self.dtype)
         self.arrays = (own := self._paired(left)), own if right is left else self._paired(right)

@@ -12,6 +12,8 @@ from mercer._runtime.types import Index
 
 #: A problem with at most this many variables is solved as one block.
 WHOLE = 1280
+#: The most variables in any block, unless the solver stalls and has memory to spare.
+LARGEST_BLOCK = 2600
 #: Up to this many rows, float32 saves less than checking it costs. It affects only speed.
 _SMALL = 640
 #: Under this tolerance, float32's rounding hides too much of the KKT gap to be of use. It affects only speed.
@@ -49,6 +51,7 @@ def plan_gram(
         return StoredGram.of(gram)
     if max(sizes) <= WHOLE:
         return gram
+    cache_bytes -= min(4 * LARGEST_BLOCK**2 + gram.cost.n_bytes, cache_bytes / 4)  # for a block, and the rough rows
     if len(parts) < 3:
         return CachedGram.within(cache_bytes, gram)
     # Each pair of classes gets a share, whose size does not depend on the threads, so that the model does not.

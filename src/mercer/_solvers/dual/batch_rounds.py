@@ -6,6 +6,7 @@ A round on a stored matrix changes only the coefficients. One on computed values
 import numpy as np
 
 from mercer._gram.base import reflect
+from mercer._gram.plan import LARGEST_BLOCK
 from mercer._gram.tiles.arguments import Sink
 from mercer._gram.tiles.sweep import sweep
 from mercer._runtime import vectors as v
@@ -48,7 +49,7 @@ def stored_round(
     size = (
         len(places)
         if small
-        else selection.mark_free_and_near(everything, state, extremes, gap, selection.MOST_FREE, selection.NEAR, marked)
+        else selection.mark_free_and_near(everything, state, extremes, gap, selection.MOST_FREE, selection.NEAR, LARGEST_BLOCK, marked)
     )
     if not size:
         return 0, 0, False

@@ -141,9 +141,12 @@ def mark_contenders(active: Ints, state: State, extremes: Doubles2D, contends: O
 
 @compiled(nogil=False)
 def mark_free_and_near(
-    active: Ints, state: State, extremes: Doubles2D, reach: float, most_free: int, near: int, marked: Out[Bools]
+    active: Ints, state: State, extremes: Doubles2D, reach: float, most_free: int, near: int, most: int, marked: Out[Bools]
 ) -> int:
-    """Mark all free variables, and the others that violate most or soon may. Return how many, or 0 if too many."""
+    """Mark all free variables, and the others that violate most or soon may. 
+
+    Return how many, which is at most `most`, or 0 if more than `most_free` are free.
+    """
     count = 0
     for signed in active:
         i = np.uint64(signed)
@@ -151,7 +154,7 @@ def mark_free_and_near(
         count += marked[i]
     if count > most_free:
         return 0
-    size = (near + count // _FREE_PER_NEAR) // (2 * len(extremes))
+    size = min(near + count // _FREE_PER_NEAR, most - count) // (2 * len(extremes))
     return count + mark_worst(active, state, extremes, reach, marked, np.empty(size), np.empty(size, np.intp))
 
 

@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from mercer._gram.plan import WHOLE
+from mercer._gram.plan import LARGEST_BLOCK, WHOLE
 from mercer._runtime.types import Flags, Index
 from mercer._solvers.dual import selection
 from mercer._solvers.dual.active_set import ActiveSet
@@ -39,8 +39,6 @@ _NEIGHBORHOOD, _DEVICE_NEIGHBORHOOD = 1024, 2048
 _LEAST_CLOSENESS = 1e-6
 #: The variables in a neighbourhood for each of the violators that it lies around.
 _PER_SEED = 256
-#: Most of the variables that shrinking leaves will move, so a larger square of them pays, in float32.
-_WHOLE_SHRUNK = 2600
 #: With a cache: the most free variables in a set, the others for each root of all variables, and the share of the gap
 #: to solve to. Those others cost their square, and going deeper computes columns that are not needed in the end.
 _CACHED_FREE, _CACHED_NEAR, _CACHED_DEPTH = 2000, 3, 0.1
@@ -82,7 +80,8 @@ class WorkingSetSelector:
             self.takes_all_free, marked[:] = False, False
             self._next_trial += self.rounds * (self._next_trial > 0)
         is_cheap = active.is_shrunk and active.gram.dtype == np.float32
-        if len(active.members) <= max(_WHOLE_SHRUNK if is_cheap else WHOLE, self.size):
+        # Most of the variables that shrinking leaves will move, so a larger square of them pays, in float32.
+        if len(active.members) <= max(LARGEST_BLOCK if is_cheap else WHOLE, self.size):
             return active.members
         self.use_neighborhood = self._prefers_neighborhood != (self.rounds == self._next_trial)
         room = self._mark_neighbourhood(marked) if self.use_neighborhood else self._mark_last(marked)
@@ -118,7 +117,7 @@ class WorkingSetSelector:
         active, rule = self.active, (gap, selection.MOST_FREE, selection.NEAR)
         if room := active.gram.cost.n_columns:
             rule = 0.0, min(_CACHED_FREE, room // 2), int(_CACHED_NEAR * len(active.everything) ** 0.5)
-        return selection.mark_free_and_near(active.members, active.state, active.extremes, *rule, marked)
+        return selection.mark_free_and_near(active.members, active.state, active.extremes, *rule, LARGEST_BLOCK, marked)
 
     def _mark_last(self, marked: Flags) -> int:
         """Keep the newest of the last working set's free variables. Return the room that is left."""
