@@ -1,7 +1,5 @@
 """One contract for every implementation of the kernel matrix."""
 
-import weakref
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -141,12 +139,17 @@ def test_a_product_on_its_own_columns_computes_shared_values_once(n_rows):
     assert sum(counted) <= {5: 1, 300: 0.9, N: 0.65}[n_rows] * n_rows * 650
 
 
-def test_a_cache_is_freed_without_the_garbage_collector():
-    gram = CachedGram.within(1e6, computed(np.zeros((N, 3))))
-    gram.set_active_rows(ROWS[:100])
-    reference = weakref.ref(gram)
-    del gram
-    assert reference() is None
+def test_a_full_cache_keeps_its_columns_for_the_active_rows_and_so_holds_more():
+    X = np.random.default_rng(0).normal(size=(N, 3))
+    source, counted = counting(X)
+    gram, active = CachedGram.within(8 * N * 20, source), ROWS[1::4]
+    gram.set_active_rows(ROWS)
+    gram.matmul(ROWS, ROWS[:30], np.ones(30))
+    gram.set_active_rows(active)
+    counted.clear()
+    for _ in range(2):
+        assert_allclose(gram.matmul(active, ROWS[:80], np.ones(80)), rbf(X[active], X[:80]).sum(axis=1))
+    assert sum(counted) == 60 * len(active)
 
 
 @pytest.mark.parametrize("kernel", [k.Matern(nu=1.2), k.Matern(nu=1.2, length_scale=[1, 2]) + k.Linear()], ids=repr)

@@ -129,8 +129,16 @@ class ActiveSet:
 
     def restore(self) -> bool:
         """Make every variable active again. Return whether any was not."""
-        for batch, then in self._dropped:
-            self._catch_up(self.gram, batch, self.state.coef - then)
+        rows, target, residual = self.problem.rows, self.problem.target, self.state.residual
+        current = np.full(self.gram.shape[0] * (self._shares_rows and self.is_shrunk), -1)
+        last = self.members
+        for batch, then in reversed(self._dropped):
+            if self._shares_rows:  # one whose row has another variable that is up to date can follow that
+                current[rows[last]] = last
+                follows = (twins := current[rows[batch]]) >= 0
+                followers, twins, batch = batch[follows], twins[follows], batch[~follows]
+                residual[followers] = residual[twins] + (target[followers] - target[twins])
+            self._catch_up(self.gram, last := batch, self.state.coef - then)
         dropped, self._dropped = self.is_shrunk, []
         self.members, self._rows = self.everything, None
         return dropped
