@@ -12,7 +12,7 @@ from mercer._solvers.dual.problem import Problem, State
 _EPSILON = float(np.finfo(np.float64).eps)
 
 #: Speed: shrink only when less than this share of the variables would stay, since each batch costs a copy of b.
-SHRINK_BELOW = 0.75
+SHRINK_BELOW = 0.85
 
 
 class ActiveSet:

@@ -49,7 +49,9 @@ def stored_round(
     size = (
         len(places)
         if small
-        else selection.mark_free_and_near(everything, state, extremes, gap, selection.MOST_FREE, selection.NEAR, LARGEST_BLOCK, marked)
+        else selection.mark_free_and_near(
+            everything, state, extremes, gap, selection.MOST_FREE, selection.NEAR, LARGEST_BLOCK, marked
+        )
     )
     if not size:
         return 0, 0, False

@@ -141,9 +141,16 @@ def mark_contenders(active: Ints, state: State, extremes: Doubles2D, contends: O
 
 @compiled(nogil=False)
 def mark_free_and_near(
-    active: Ints, state: State, extremes: Doubles2D, reach: float, most_free: int, near: int, most: int, marked: Out[Bools]
+    active: Ints,
+    state: State,
+    extremes: Doubles2D,
+    reach: float,
+    most_free: int,
+    near: int,
+    most: int,
+    marked: Out[Bools],
 ) -> int:
-    """Mark all free variables, and the others that violate most or soon may. 
+    """Mark all free variables, and the others that violate most or soon may.
 
     Return how many, which is at most `most`, or 0 if more than `most_free` are free.
     """

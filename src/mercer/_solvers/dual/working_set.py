@@ -22,19 +22,19 @@ from mercer._solvers.dual.newton import free_places
 # All of these affect only speed.
 #: The variables in a working set, for a small and for a large problem. A pass over costly rows, or a trip to
 #: a device, has a high fixed cost, which larger sets spread.
-_SIZES, _DEVICE_SIZES, _COSTLY_SIZES = (256, 512), (512, 1024), (512, 1536)
+_SIZES, _DEVICE_SIZES, _COSTLY_SIZES = (256, 768), (512, 1024), (512, 1536)
 #: The variables from which a problem is large, so that updating its residuals outweighs SMO.
 _LARGE = 8000
 #: The share of a working set that may be kept from the last, which damps zigzags between the two.
-_KEPT_SHARE = 0.6
+_KEPT_SHARE = 0.5
 #: The round in which a neighbourhood is first tried. Easy problems are over by then.
-_FIRST_TRIAL = 10
+_FIRST_TRIAL = 6
 #: Rounds between trials: at first, after a win, and at most. They double after each loss, so that losses cost little.
 _FIRST_PAUSE, _PAUSE_AFTER_WIN, _LONGEST_PAUSE = 2, 3, 32
 #: Nanoseconds that a round spends on each active variable, and in Python, besides kernel values and SMO.
 _NS_PER_VARIABLE, _NS_PER_ROUND = 25, 2e5
 #: The most variables in a neighbourhood, on the host and on a device, beyond which SMO waits for memory.
-_NEIGHBORHOOD, _DEVICE_NEIGHBORHOOD = 1024, 2048
+_NEIGHBORHOOD, _DEVICE_NEIGHBORHOOD = 1280, 2048
 #: Variables whose normalised kernel value with every seed is below this tie, which makes a partition slow.
 _LEAST_CLOSENESS = 1e-6
 #: The variables in a neighbourhood for each of the violators that it lies around.
