@@ -10,9 +10,16 @@ from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 import mercer
 from mercer import kernels as k
 from mercer._gram.computed import ComputedGram
+from mercer._runtime import cpu
 
 #: Wide enough for int16 at every level of processor.
 WIDTH = 301
+
+
+@pytest.fixture(autouse=True)
+def int16_is_fast(monkeypatch):
+    """At one level it is no faster on dense rows, and would not be chosen."""
+    monkeypatch.setattr(cpu, "DENSE_WORD_NS", cpu.DENSE_TERM_NS)
 
 
 def awkward_rows(kind):

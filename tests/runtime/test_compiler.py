@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import mercer
-from mercer._runtime import compiler, cpu, shipped, vectors
+from mercer._runtime import compiler, shipped, vectors
 from mercer._runtime.compiler import ENTRY_POINTS
 from mercer._solvers.dual.problem import State, make_feasible
 from mercer._solvers.dual.selection import count_held, kkt_gap
@@ -183,27 +183,6 @@ def test_the_command_fills_the_cache(tmp_path):
     environment = {"NUMBA_CACHE_DIR": str(tmp_path), "MERCER_MACHINE_CODE": "jit"}
     assert run(FILL, **environment).startswith(f"2 of 2 routines are now cached, in:\n{tmp_path}")
     assert run(ON_A_TERMINAL, **environment) == "False 0\n"
-
-
-VARIANT = """
-from mercer._runtime.compiler import compiled, variant
-@compiled
-def level_of(x: int):
-    return 0
-@variant(level_of, "avx2")
-def _(x: int):
-    return 1
-@variant(level_of, "avx512")
-def _(x: int):
-    return 2
-"""
-
-
-def test_a_variant_is_one_declaration(package, tmp_path):
-    (package / "_varied.py").write_text(VARIANT)
-    for number, level in enumerate(cpu.RUNNABLE):
-        code = "from mercer._varied import level_of; print(level_of(0))"
-        assert run(code, PYTHONPATH=str(tmp_path), MERCER_MACHINE_CODE=level) == f"{number}\n"
 
 
 def test_numba_takes_a_named_tuple_of_writeable_arrays_without_a_second_look(monkeypatch):

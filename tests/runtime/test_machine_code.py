@@ -123,4 +123,5 @@ def test_the_level_is_the_highest_that_the_kernel_reports():
     flags = set(Path("/proc/cpuinfo").read_text().split())
     has_avx2 = {"avx2", "fma", "f16c"} <= flags
     has_avx512 = {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"} <= flags
-    assert ["portable", "avx2", "avx512"][: 1 + has_avx2 + has_avx512] == cpu.RUNNABLE
+    has_vnni = has_avx512 and "avx512_vnni" in flags
+    assert ["portable", "avx2", "avx512", "vnni"][: 1 + has_avx2 + has_avx512 + has_vnni] == cpu.RUNNABLE

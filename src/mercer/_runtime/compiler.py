@@ -4,10 +4,9 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
-from mercer._runtime import cpu, shipped
+from mercer._runtime import shipped
 from mercer._runtime.digest import source_digest
 from mercer._runtime.interrupts import deferred_interrupts
-from mercer._runtime.levels import LEVELS
 from mercer._runtime.signatures import conform, declared_signatures
 
 if TYPE_CHECKING:
@@ -71,7 +70,7 @@ class EntryPoint(CompiledFunction):
 
     @property
     def _numba_type_(self) -> "Type":
-        """Compiled callers get the declared signatures too, so that no variant of one is compiled for them."""
+        """Compiled callers get the declared signatures too, so that no other is compiled for them."""
         for signature in declared_signatures(self.function):
             _jit().compile_for(self.as_helper(), signature)
         return super()._numba_type_
@@ -154,16 +153,3 @@ def helper(function: F) -> F:
 def inlined(function: F) -> F:
     """Record a helper that is called for every row, where passing its arrays would be most of its cost."""
     return cast(F, CompiledFunction(function, _HELPER | {"forceinline": True}))
-
-
-def variant(original: F, level: str) -> Callable[[F], F]:
-    """Record other source for an entry point or a helper of the same module, to be used at one level of processor."""
-    if level not in LEVELS:
-        raise ValueError(f"level must be one of {', '.join(LEVELS)}. Got {level!r}.")
-
-    def decorate(function: F) -> F:
-        if level == cpu.LEVEL:
-            cast(CompiledFunction, original).function = function
-        return original
-
-    return decorate

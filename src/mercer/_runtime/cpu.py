@@ -17,7 +17,7 @@ _CHOICE = levels.BUILDING or os.environ.get("MERCER_MACHINE_CODE") or RUNNABLE[-
 if _CHOICE not in (*RUNNABLE, "jit", levels.BUILDING):
     raise ValueError(f"MERCER_MACHINE_CODE is {_CHOICE!r}, but here it must be {', '.join(RUNNABLE)} or jit.")
 MAY_USE_SHIPPED = _CHOICE != "jit"
-#: The level whose code, and whose variants of the source, are used.
+#: The level whose code and sizes are used.
 LEVEL = _CHOICE if MAY_USE_SHIPPED else RUNNABLE[-1]
 
 #: The bytes in a vector, and in a cache line.
@@ -42,7 +42,8 @@ class _Tuning(NamedTuple):
 
 _TUNINGS = {
     "portable": _Tuning(256, 64, 96, 0.16, 0.09, 0.09, 0.12),
-    "avx2": _Tuning(256, 64, 96, 0.05, 0.024, 0.026, 0.04),
-    "avx512": _Tuning(512, 256, 48, 0.028, 0.014, 0.018, 0.025),
+    "avx2": _Tuning(256, 64, 96, 0.05, 0.024, 0.028, 0.04),
+    "avx512": _Tuning(512, 256, 48, 0.028, 0.014, 0.028, 0.025),
+    "vnni": _Tuning(512, 256, 48, 0.028, 0.014, 0.014, 0.025),  # one instruction multiplies and adds words
 }
 WIDE_BYTES, STRIP_BYTES, PANEL_BAND, SPARSE_TERM_NS, DENSE_TERM_NS, DENSE_WORD_NS, OPERATION_NS = _TUNINGS[LEVEL]

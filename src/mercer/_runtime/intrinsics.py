@@ -24,12 +24,13 @@ _FUSE = ("contract",)
 _INT32 = ir.IntType(32)
 #: Numba may have been told to compile for an older processor.
 _IS_AT_LEVEL = config.CPU_NAME in (None, LEVELS[LEVEL][0]) and not config.CPU_FEATURES and config.ENABLE_AVX
-_HAS_AVX512 = LEVEL == "avx512" and _IS_AT_LEVEL
+_HAS_AVX512 = LEVEL in ("avx512", "vnni") and _IS_AT_LEVEL
 #: The instruction that multiplies and adds the halves of words, and the words that it takes.
 _WORD_INSTRUCTIONS = {
     "portable": ("llvm.x86.sse2.pmadd.wd", 4),
     "avx2": ("llvm.x86.avx2.pmadd.wd", 8),
     "avx512": ("llvm.x86.avx512.pmaddw.d.512", 16),
+    "vnni": ("llvm.x86.avx512.pmaddw.d.512", 16),  # which LLVM fuses with the addition
 }
 _IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 _WORD_INSTRUCTION, _WORD_LANES = _WORD_INSTRUCTIONS[LEVEL] if _IS_X86 and _IS_AT_LEVEL else (None, 4)

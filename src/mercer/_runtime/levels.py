@@ -9,6 +9,7 @@ LEVELS = {
     "portable": ("x86-64", ()),
     "avx2": ("x86-64-v3", ("AVX2", "FMA3", "F16C")),
     "avx512": ("x86-64-v4", ("AVX2", "FMA3", "F16C", "AVX512_SKX")),
+    "vnni": ("cascadelake", ("AVX2", "FMA3", "F16C", "AVX512_SKX", "AVX512VNNI")),
 }
 #: The level that this process compiles for, if it is one of the build's. The machine need not be able to run it.
 BUILDING: str | None = None
