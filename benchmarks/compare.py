@@ -11,18 +11,18 @@ from pathlib import Path
 import numpy as np
 from floors import floor
 from optimality import kkt_gap
-from problems import KERNEL_TASKS, LARGE_TASKS, load
+from problems import SUITES, load
 
-TASKS = KERNEL_TASKS | LARGE_TASKS
-#: The module, the type of its input, and its cache in megabytes.
+TASKS = {name: (*task, cache_size) for tasks, cache_size in SUITES.values() for name, task in tasks.items()}
+#: The module, and the type of its input.
 LIBRARIES = {
-    "mercer": ("mercer", np.float64, 2000),
-    "default-cache": ("mercer", np.float64, 200),
-    "sklearn": ("sklearn.svm", np.float64, 2000),
-    "intelex": ("sklearnex.svm", np.float32, 2000),
+    "mercer": ("mercer", np.float64),
+    "sklearn": ("sklearn.svm", np.float64),
+    "intelex": ("sklearnex.svm", np.float32),
 }
-#: Where scikit-learn is the faster peer. On the other tasks it takes 2 to 15 times as long as Intel's extension.
-SKLEARN_WINS = ("letter", "shuttle", "one-class")
+#: Where scikit-learn can be the faster peer. On the other tasks it takes 2 to 15 times as long as Intel's extension.
+PEERS = dict.fromkeys(("letter", "shuttle", "sector", "banking77", "classes50"), ("sklearn", "intelex"))
+PEERS["one-class"] = ("sklearn",)
 
 
 def timed(call, seconds=3.0):
@@ -36,7 +36,7 @@ def timed(call, seconds=3.0):
 
 
 def measure(folder, task, library):
-    (name, params, source), (module, dtype, cache_size) = TASKS[task], LIBRARIES[library]
+    (name, params, source, cache_size), (module, dtype) = TASKS[task], LIBRARIES[library]
     X, y, X_test, y_test = load(folder, **source)
     given, given_test = X.astype(dtype), X_test.astype(dtype)
     model = getattr(importlib.import_module(module), name)(cache_size=cache_size, **params)
@@ -55,13 +55,13 @@ def measure(folder, task, library):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="where the data is")
-    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=KERNEL_TASKS)
-    parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, help="default: mercer and the faster peer")
+    parser.add_argument("--tasks", nargs="+", choices=[*SUITES, *TASKS], default=["standard"], help="or suites")
+    parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, help="default: mercer and the faster peers")
     parser.add_argument("--json", type=Path, help="a file to add the results to, for report.py")
     args = parser.parse_args()
     results = json.loads(args.json.read_text()) if args.json and args.json.exists() else {}
-    for task in args.tasks:
-        for library in args.libraries or ["mercer", "default-cache", "sklearn" if task in SKLEARN_WINS else "intelex"]:
+    for task in (task for name in args.tasks for task in (SUITES[name][0] if name in SUITES else [name])):
+        for library in args.libraries or ["mercer", *PEERS.get(task, ["intelex"])]:
             # A process each, so that no library's threads or memory get in another's way.
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 try:

@@ -3,12 +3,21 @@
 from pathlib import Path
 
 import numpy as np
-from sklearn.datasets import load_svmlight_files
+from sklearn.datasets import load_svmlight_files, make_classification, make_friedman1, make_hastie_10_2
 from sklearn.preprocessing import MinMaxScaler, StandardScaler, normalize
+
+GENERATED = {
+    "classes50": lambda: make_classification(12_000, 100, n_informative=40, n_classes=50, class_sep=2, random_state=0),
+    "friedman": lambda: make_friedman1(25_000, noise=1, random_state=0),
+    "hastie": lambda: make_hastie_10_2(40_000, random_state=0),
+}
 
 
 def read(folder, name):
     """Return X_train, y_train, X_test and y_test from NAME.npz, or from a pair of svmlight files."""
+    if name in GENERATED:
+        X, y = GENERATED[name]()
+        return X, y, X[:0], y[:0]
     folder = Path(folder)
     for archive in folder.glob(f"{name}*.npz"):
         with np.load(archive) as arrays:
@@ -47,6 +56,8 @@ def load(folder, name, rows=None, test_rows=None, scale=None, relabel=None, only
 COVTYPE = {"name": "covtype", "test_rows": 10_000, "scale": (0, 1), "relabel": lambda y: 1 * (y == 2)}
 CALIFORNIA = {"name": "california", "rows": 16_000, "test_rows": 4_640, "scale": "standard"}
 MNIST = {"name": "mnist", "scale": "pixels"}
+FASHION = {"name": "fashion", "scale": "standard"}
+POLARITY = {"name": "polarity", "scale": "length"}
 
 #: The model, its parameters, and the arguments of `load`.
 KERNEL_TASKS = {
@@ -71,6 +82,43 @@ KERNEL_TASKS = {
 }
 LARGE_TASKS = {
     "mnist": ("SVC", {"C": 10, "gamma": 0.02}, MNIST),
-    "fashion": ("SVC", {"C": 10, "gamma": 1 / 784}, {"name": "fashion", "scale": "standard"}),
+    "fashion": ("SVC", {"C": 10, "gamma": 1 / 784}, FASHION),
     "covtype80k": ("SVC", {"C": 32, "gamma": 32}, COVTYPE | {"rows": 80_000}),
+}
+WIDE_TASKS = {
+    "banking77": ("SVC", {"C": 10, "gamma": 1}, {"name": "banking77", "scale": "length"}),
+    "polarity": ("SVC", {"C": 1, "gamma": 1}, POLARITY),
+    "polarity-svr": ("SVR", {"C": 1, "gamma": 1, "epsilon": 0.1}, POLARITY),
+    "fashion20k": ("SVC", {"C": 10, "gamma": 1 / 784}, FASHION | {"rows": 20_000, "test_rows": 5_000}),
+}
+#: No constant of the solver was chosen on these.
+UNSEEN_TASKS = {
+    "classes50": (
+        "SVC",
+        {"C": 10, "gamma": 0.005},
+        {"name": "classes50", "rows": 10_000, "test_rows": 2_000, "scale": "standard"},
+    ),
+    "friedman": (
+        "SVR",
+        {"C": 10, "gamma": 0.5, "epsilon": 0.5},
+        {"name": "friedman", "rows": 20_000, "test_rows": 5_000},
+    ),
+    "hastie": ("SVC", {"C": 10, "gamma": 0.1}, {"name": "hastie", "rows": 30_000, "test_rows": 10_000}),
+    "shoes-poly": (
+        "SVC",
+        {"C": 1, "gamma": 0.01, "kernel": "poly", "degree": 2, "coef0": 1},
+        {"name": "fashion", "scale": "pixels", "rows": 20_000, "relabel": lambda y: 1 * (y == 7)},
+    ),
+    "banking-half": (
+        "SVC",
+        {"C": 10, "gamma": 2},
+        {"name": "banking77", "scale": "length", "relabel": lambda y: y % 2},
+    ),
+}
+#: Each suite's tasks, and the megabytes of cache that every library gets.
+SUITES = {
+    "standard": (KERNEL_TASKS, 2000),
+    "large": (LARGE_TASKS, 2000),
+    "wide": (WIDE_TASKS, 200),
+    "unseen": (UNSEEN_TASKS, 200),
 }

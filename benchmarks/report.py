@@ -6,24 +6,28 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+from problems import SUITES
 
 
 def peer(results, key):
     return min(results[name][key] for name in ("sklearn", "intelex") if name in results)
 
 
-def table(tasks):
-    print("| Task | Floor (s) | Fit (s) | Default cache (s) | Peer (s) | Lead | Predict (s) | Lead | Score |")
-    print("|---" * 9 + "|")
-    leads = []
-    for task, results in tasks.items():
-        ours = results["mercer"]
-        leads.append([peer(results, key) / ours[key] for key in ("fit", "predict")])
-        times = ours["floor"], ours["fit"], results["default-cache"]["fit"], peer(results, "fit")
-        cells = [f"{seconds:.2g}" if seconds < 1 else f"{seconds:.1f}" for seconds in (*times, ours["predict"])]
-        fit, predict = (f"{lead:.1f}x" for lead in leads[-1])
-        print("| " + " | ".join([task, *cells[:4], fit, cells[4], predict, f"{ours['score']:.4f}"]) + " |")
-    print("\nGeometric means: fit {:.1f}x, predict {:.1f}x".format(*np.exp(np.log(leads).mean(axis=0))))
+def table(measured):
+    print("| Task | Floor (s) | Fit (s) | Peer (s) | Lead | Predict (s) | Lead | Score |")
+    print("|---" * 8 + "|")
+    for suite, (tasks, _) in SUITES.items():
+        leads, lines = [], []
+        for task in filter(measured.__contains__, tasks):
+            ours = (results := measured[task])["mercer"]
+            leads.append([peer(results, key) / ours[key] for key in ("fit", "predict")])
+            times = ours["floor"], ours["fit"], peer(results, "fit"), ours["predict"]
+            cells = [f"{seconds:.2g}" if seconds < 1 else f"{seconds:.1f}" for seconds in times]
+            fit, predict = (f"{lead:.1f}x" for lead in leads[-1])
+            lines.append("| " + " | ".join([task, *cells[:3], fit, cells[3], predict, f"{ours['score']:.4f}"]) + " |")
+        if leads:
+            print("| **{}** | | | | **{:.1f}x** | | **{:.1f}x** | |".format(suite, *np.exp(np.log(leads).mean(axis=0))))
+            print(*lines, sep="\n")
 
 
 def chart(tasks, path):

@@ -1,4 +1,4 @@
-"""Measure the kernel SVMs in everyday use: cold starts, searches, wide and tiny data, other kernels, and memory."""
+"""Measure the kernel SVMs in everyday use: cold starts, searches, tiny data, other kernels, and memory."""
 
 import multiprocessing
 import os
@@ -13,7 +13,7 @@ import numpy as np
 import sklearn.svm
 from compare import timed
 from problems import COVTYPE, MNIST, load
-from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris, make_classification
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.preprocessing import scale
 from studies import main, once
@@ -36,19 +36,13 @@ def search(folder):
         print(f"{source['name']:9} mercer {fast:.2f} s, GridSearchCV {slow:.1f} s, scores within {difference:.4f}")
 
 
-def wide(folder):
-    """Fit sentence embeddings at the default cache size, beside scikit-learn-intelex on float32 input."""
-    import sklearnex.svm
-
-    for name, model, params in [("banking77", "SVC", {"C": 10}), ("polarity", "SVC", {}), ("polarity", "SVR", {})]:
-        X, y, _, _ = load(folder, name, scale="length")
-        ours, fast = timed(lambda: getattr(mercer, model)(gamma=1, **params).fit(X, y))
-        theirs, slow = timed(lambda: getattr(sklearnex.svm, model)(gamma=1, **params).fit(X.astype(np.float32), y))
-        print(
-            f"{name:10}{model} mercer {fast:.2f} s, peer {slow:.1f} s; vectors:",
-            len(ours.support_),
-            len(theirs.support_),
-        )
+def linear_search(folder):
+    """Cross-validate a linear kernel's 4 Cs on 300 rows of 5,000 features."""
+    X, y = make_classification(300, 5000, n_informative=20, random_state=0)
+    Cs = [0.01, 0.1, 1, 10]
+    fast = timed(lambda: mercer.SVCCV(kernel="linear", Cs=Cs).fit(X, y))[1]
+    slow = timed(lambda: GridSearchCV(sklearn.svm.SVC(kernel="linear"), {"C": Cs}, n_jobs=-1).fit(X, y))[1]
+    print(f"mercer {fast:.2f} s, GridSearchCV {slow:.2f} s")
 
 
 def tiny(folder):
@@ -64,7 +58,7 @@ def tiny(folder):
         X, models = scale(X), [getattr(library, model)() for library in (mercer, sklearn.svm)]
         runs = [[timeit.timeit(lambda: each.fit(X, y), number=1) for each in models] for _ in range(20_000 // len(y))]
         print(
-            "{:10}{:5} rows: mercer {:.1f} ms, scikit-learn {:.1f} ms".format(name, len(y), *1e3 * np.min(runs, axis=0))
+            "{:10}{:5} rows: mercer {:.2f} ms, scikit-learn {:.2f} ms".format(name, len(y), *1e3 * np.min(runs, axis=0))
         )
 
 
@@ -160,4 +154,4 @@ def memory(folder):
 
 
 if __name__ == "__main__":
-    main(__doc__, start, search, wide, tiny, metrics, one_row, options, memory)
+    main(__doc__, start, search, linear_search, tiny, metrics, one_row, options, memory)

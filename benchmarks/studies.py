@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import itertools
 import resource
 import time
 import warnings
@@ -39,6 +40,18 @@ def linear(folder):
             penalty = ((model.coef_**2).sum() + (model.intercept_**2).sum()) / 2
             objective = penalty + model.C * (slack ** (1 if options else 2)).sum()
             print(f"{source['name']:8} {library.__name__:12} {seconds:7.3f} s, objective {objective:.7g}")
+
+
+def l1(folder):
+    """Fit the L1 penalty on wide rows, until both libraries converge."""
+    text, topics, _, _ = load(folder, "sector")
+    dense = sklearn.datasets.make_classification(200, 5000, n_informative=20, random_state=0)
+    for name, (X, y) in {"200 x 5,000": dense, "sector": (text, topics % 2)}.items():
+        for library in (mercer, sklearn.svm):
+            model, seconds = timed(lambda: library.LinearSVC("l1", max_iter=100_000, random_state=0).fit(X, y))
+            slack = np.maximum(0, 1 - (2 * y - 1) * model.decision_function(X))
+            objective = np.abs(model.coef_).sum() + abs(model.intercept_[0]) + slack @ slack
+            print(f"{name:12} {library.__name__:12} {seconds:7.3f} s, objective {objective:.7g}")
 
 
 def online(folder):
@@ -90,14 +103,13 @@ def large_ridge(folder):
 
 
 def gaussian(folder):
-    """Tune eight length scales, an amplitude and the noise on 2,000 rows."""
+    """Tune eight length scales, an amplitude and the noise, on few rows and on many."""
     X, y, _, _ = load(folder, **CALIFORNIA)
     kernel = 1.0 * gp.kernels.RBF(np.ones(8)) + gp.kernels.WhiteKernel()
-    for library in (mercer, gp):
-        model, seconds = once(
-            lambda: library.GaussianProcessRegressor(kernel, normalize_y=True).fit(X[:2000], y[:2000])
-        )
-        print(f"{library.__name__:25} {seconds:.1f} s, log likelihood {model.log_marginal_likelihood_value_:.3f}")
+    for size, library in itertools.product((50, 1000), (mercer, gp)):
+        model = library.GaussianProcessRegressor(kernel, normalize_y=True)
+        seconds = timed(lambda: model.fit(X[:size], y[:size]), 1.0)[1]
+        print(f"{size:5} {library.__name__:25} {seconds:.3f} s, likelihood {model.log_marginal_likelihood_value_:.3f}")
 
 
 def svmlight(folder):
@@ -126,4 +138,4 @@ def main(description, *functions):
 
 
 if __name__ == "__main__":
-    main(__doc__, linear, online, multiclass, compression, ridge, large_ridge, gaussian, svmlight)
+    main(__doc__, linear, l1, online, multiclass, compression, ridge, large_ridge, gaussian, svmlight)
