@@ -121,3 +121,29 @@ def test_predict_follows_the_float64_scores_right_up_to_the_boundary(is_one_clas
     rows = np.vstack([X, inside, outside])
     assert_allclose(model.decision_function(inside), 0, atol=1e-5)
     assert_array_equal(model.predict(rows) == 1, model.decision_function(rows) > 0)
+
+
+@pytest.mark.parametrize("spike", [0, 15, 100, 99_999])
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"kernel": "poly", "degree": 1, "C": 1e-3},
+        {"kernel": "poly", "degree": 2, "C": 1e-3},
+        {"kernel": "rbf", "gamma": 1e-5, "C": 0.1},
+        {"kernel": "rbf", "C": 2e-3},
+        {"kernel": "sigmoid", "gamma": 1e-5, "C": 0.1},
+    ],
+    ids=str,
+)
+@pytest.mark.filterwarnings("ignore:.*positive semi-definite")
+def test_the_bound_of_a_prediction_holds_for_equal_values_beside_a_spike(params, spike):
+    """Equal values could all round one way, along the gradient, in rows that no sample would find."""
+    rng, y, rows = np.random.default_rng(0), np.arange(600) % 2, np.arange(300)
+    X = 1.0 * (rng.random((600, 1000)) < np.where(y[:, None] == (np.arange(1000) < 500), 0.9, 0.2))
+    X[:, 0] = 0
+    function, Z = mercer.SVC(**params).fit(X, y).function_, X[rows]
+    Z[3:40, 0] = spike * rng.uniform(0.5, 1, 37)
+    rough = (exact := function._gram.cross(Z, rows)).as_int16()
+    assert rough.is_int16 or spike > 100
+    errors = np.abs(function._product(rough, rows) - function._product(exact, rows))
+    assert (errors <= function._error_bound(rough)).all()

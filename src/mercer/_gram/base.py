@@ -96,6 +96,14 @@ class Gram(ABC):
         return self.rounding * self.scale
 
     @property
+    def row_errors(self) -> Floats | None:
+        """The e for which rounding row i itself moves a function's value there by about e[i] times its RKHS norm.
+
+        All columns share that error, so it does not cancel among them. It is None if too small to matter.
+        """
+        return None
+
+    @property
     def costly(self) -> bool:
         """Whether reading a value back from memory clearly beats computing it again."""
         return self.cost.nanoseconds > 0.4 * np.dtype(self.dtype).itemsize

@@ -219,6 +219,15 @@ class ComputedGram(KernelGram):
         return self.rounding * np.minimum(share, 1) * self.scale
 
     @property
+    def row_errors(self) -> Floats | None:
+        if not self.is_int16:
+            return None
+        amplified = self._behaviour.amplification * (
+            self.arrays[0].norms / self._largest_norm if self.program.is_decay else 1
+        )
+        return int16.PRODUCT_ERROR * np.sqrt(amplified + amplified**2 / 2) * self.scale
+
+    @property
     def _summing(self) -> float:
         """The units of rounding in one dot product."""
         if self.is_int16:

@@ -25,7 +25,7 @@ def _golden_places(length: int, count: int) -> Index:
 
 def sample_rows(X: Matrix, rows: Index) -> Matrix:
     """Return a few of these rows."""
-    return X[rows if len(rows) <= _SAMPLE_ROWS else rows[spread_out(len(rows), _SAMPLE_ROWS)]]
+    return X[rows if len(rows) <= _SAMPLE_ROWS else rows[_golden_places(len(rows), _SAMPLE_ROWS)]]
 
 
 def column_medians(sample: Matrix) -> Floats:
@@ -37,7 +37,7 @@ def column_medians(sample: Matrix) -> Floats:
     elif (is_filled := sample != 0).all() and n_rows:
         return np.sort(sample, axis=0)[n_rows // 2].astype(np.float64)
     else:
-        filled = np.add.reduce(is_filled.view(np.uint8), 0, np.uint16)
+        filled = np.add.reduce(is_filled.view(np.uint8), 0, np.min_scalar_type(2 * n_rows))
     if len(columns := (2 * filled > n_rows).nonzero()[0]):
         medians[columns] = np.sort(to_dense(sample[:, columns]), axis=0)[n_rows // 2]
     return medians

@@ -34,5 +34,6 @@ class _Sparse(_Deferred):
 sp = _Sparse("scipy.sparse")
 sparse_linalg = _Deferred("scipy.sparse.linalg")
 linalg = _Deferred("scipy.linalg")
+optimize = _Deferred("scipy.optimize")
 special = _Deferred("scipy.special")
 pa = _Deferred("pyarrow")

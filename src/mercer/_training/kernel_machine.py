@@ -39,7 +39,8 @@ def train(
     fit = _Fit(formulation, kernel, X, options, None)
     with _checkpointing(options, fit.kernel, fit.problems) as checkpoint:
         solutions = fit.solve(fit.starts(previous), monitor or Monitor(), checkpoint)
-        if formulation.n_solves == 1:  # the cache makes room for the model's copy of its rows
+        # The cache makes room for the model's copy of its rows.
+        if formulation.n_solves == 1 and not fit.training.limits.polish:
             fit.training = replace(fit.training, working=fit.training.gram, stages=None)
         model = formulation.final_model(fit.training, fit.problems, solutions)
     if checkpoint and all(solution.reason in ("converged", "precision") for solution in solutions):

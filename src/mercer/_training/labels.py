@@ -39,11 +39,11 @@ class Labels:
             factors = np.divide(totals[totals > 0].mean(), totals, out=np.zeros(len(totals)), where=totals > 0)
         else:
             factors = np.ones(len(classes)) if class_weight is None else class_weight
-        if not (valid := np.isfinite(factors) & (factors >= 0)).all():
+        if class_weight is not None and not (valid := np.isfinite(factors) & (factors >= 0)).all():
             label, factor = classes[~valid].tolist()[0], factors[~valid][0]
             raise ValueError(f"class_weight must be finite and at least 0, but is {factor} for class {label!r}.")
         has_weight = totals * factors > 0
-        if has_weight.sum() < 2:
+        if np.count_nonzero(has_weight) < 2:
             raise ValueError(
                 "A classifier needs at least two classes, but the weights leave "
                 + (f"one class: {classes[has_weight].tolist()[0]!r}." if has_weight.any() else "none.")

@@ -1,5 +1,6 @@
 """How several classes become two-class problems, and how their scores become classes again."""
 
+import itertools
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -133,11 +134,14 @@ class OneVsOne(Scheme):
     def splits(self, members: list[Index]) -> list[Split | float]:
         sizes, most = list(map(len, members)), max(map(len, members))
         signs = _SIGNS.repeat(most)  # each split's signs are a run of these
+        first, second, has_weight = self.first.tolist(), self.second.tolist(), self.has_weight.tolist()
+        rows = np.concatenate([members[c] for pair in zip(first, second, strict=True) for c in pair])
+        ends = itertools.accumulate([sizes[a] + sizes[b] for a, b in zip(first, second, strict=True)])
         return [
-            (np.concatenate([members[a], members[b]]), signs[most - sizes[a] : most + sizes[b]])
-            if contested
-            else float(self.has_weight[a]) - float(self.has_weight[b])
-            for a, b, contested in zip(self.first.tolist(), self.second.tolist(), self.contested.tolist(), strict=True)
+            (rows[end - sizes[a] - sizes[b] : end], signs[most - sizes[a] : most + sizes[b]])
+            if has_weight[a] and has_weight[b]
+            else float(has_weight[a] - has_weight[b])
+            for a, b, end in zip(first, second, ends, strict=True)
         ]
 
     def name(self, output: int, classes: list[object]) -> str:

@@ -186,7 +186,8 @@ class Training(TrainingRows):
                 except NoMarginError:
                     raise NoMarginError(number) from None
 
-            training.each(work, {number: problems[number].rows for number in left}, in_order)
+            if left:
+                training.each(work, {number: problems[number].rows for number in left}, in_order)
 
         if in_order:
             solve_some(self, list(range(len(problems))))

@@ -17,6 +17,8 @@ from mercer.kernels._gradient import KernelGradient
 
 
 def _is_positive_vector(value: object) -> bool:
+    if value is None:
+        return False
     array = np.asarray(value)
     return (
         array.ndim == 1
@@ -39,7 +41,7 @@ class Stationary(Kernel):
 
     @property
     def _is_stretched(self) -> bool:
-        return np.ndim(getattr(self, self._scale()[0])) > 0
+        return not isinstance(scale := getattr(self, self._scale()[0]), float) and np.ndim(scale) > 0
 
     @property
     def _is_traced(self) -> bool:  # type: ignore[override]

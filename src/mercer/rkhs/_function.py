@@ -383,11 +383,19 @@ class Function:
         scaled, count = np.abs(coef) * self._gram.scale[rows], len(self._sums)
         return np.sqrt(np.bincount(outputs, scaled**2, count)), np.bincount(outputs, scaled, count)
 
+    @cached_property
+    def _likely_norms(self) -> Floats:
+        """A generous estimate of each output's norm, the root of sum_i coef[i] f(centers[i]), from a few centres."""
+        some = spread_out(self._coef.shape[0], _SAMPLE)
+        values = self._gram.matmul(some, np.arange(self._coef.shape[0]), self._coef).reshape(len(some), -1)
+        return np.sqrt(self._lengths[1] * (np.abs(values) / (self._gram.scale[some, None] + TINY)).max(axis=0))
+
     def _error_bound(self, rough: Gram) -> Floats:
-        """Bound each rough value's error, with one term for scattered errors and one for a shared bias."""
-        scattered, shared = (lengths.reshape(self._coef.shape[1:]) for lengths in self._lengths)
-        bias = np.finfo(np.float32).eps * rough.scale
-        return np.multiply.outer(3 * rough.errors, scattered) + np.multiply.outer(bias, shared)
+        """Bound each rough value's error, with terms for scattered errors, a shared bias, and the row's own rounding."""
+        factors, sizes = [3 * rough.errors, np.finfo(np.float32).eps * rough.scale], [*self._lengths]
+        if (row_errors := rough.row_errors) is not None:
+            factors, sizes = [*factors, 5 * row_errors], [*sizes, self._likely_norms]
+        return (np.column_stack(factors) @ np.array(sizes)).reshape(-1, *self._coef.shape[1:])
 
     def _in_batches(self, X: Samples, evaluate: Callable[[KernelGram], Array]) -> Array:
         """Call `evaluate` with the kernel matrix of each batch of rows, and join the results."""

@@ -206,3 +206,15 @@ def test_collinear_features_leave_the_l1_model_independent_of_row_order():
     X, y = blobs(40, separation=4)
     X, model = np.c_[X, X[:, 0]], LinearSVC("l1", tol=1e-12)
     assert_allclose(clone(model).fit(X[::-1], y[::-1]).coef_, clone(model).fit(X, y).coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_l1_penalty_reaches_a_nearly_hard_margin_on_wide_rows_in_few_rounds(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(30, 60))
+    sign = np.where(X[:, 0] + X[:, 1] + 0.3 * rng.normal(size=30) > 0, 1, -1)
+    model = mercer.LinearSVC(penalty="l1", C=1000, fit_intercept=False, tol=1e-8, max_iter=30).fit(X, sign)
+    weights = model.coef_[0]
+    pull = X.T @ (2000 * sign * np.maximum(1 - sign * (X @ weights), 0))
+    assert_allclose(pull[weights != 0], np.sign(weights[weights != 0]), atol=1e-5)
+    assert np.abs(pull).max() <= 1 + 1e-5

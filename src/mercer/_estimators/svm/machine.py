@@ -45,8 +45,8 @@ class KernelMachine(Estimator, Generic[K], ABC):
     def _check_rows(self, X: Matrix) -> Samples:
         """Check training rows. A memory map stays where it is if a copy, though faster, would outgrow the cache."""
         kernel, is_large = self._given_kernel(), ArrayBlocks.suits(X, False) and 8 * X.size > self.cache_size * 2**20
-        is_host = device_name(self.device) == "cpu"
-        return check_in_place(X) if is_large and kernel._is_traced and is_host else kernel._check_input(X)
+        stays = is_large and kernel._is_traced and device_name(self.device) == "cpu"
+        return check_in_place(X) if stays else kernel._check_input(X)
 
     def _check_training_input(self, X: ArrayLike) -> Samples:
         checked = validation.check_training_input(self, X, self._check_rows)

@@ -68,7 +68,7 @@ class Scratch(NamedTuple):
     @classmethod
     def sized_for(cls, formula: Formula, longest_row: int, n_outputs: int, dtype: type) -> Self:
         """Make room for rows of at most this many values, and for sums over this many outputs."""
-        width, step = (n_bytes // np.dtype(dtype).itemsize for n_bytes in (WIDE_BYTES, BYTES))
+        width = (step := BYTES // np.dtype(dtype).itemsize) * WIDE_BYTES // BYTES
         n_lines = min(formula.n_features, width * longest_row) + 2
         return cls(
             np.empty((SLOTS + formula.n_slots + TILE_DEPTH) * width + n_lines * (width + step), dtype),

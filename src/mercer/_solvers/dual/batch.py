@@ -11,7 +11,8 @@ those that move. Unless the values are float64, the residuals have error bounds,
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -83,7 +84,7 @@ def solve_batch(
         return list(starts)
     duals, is_exact = _join(problems, starts, gram, limits.tol), gram.dtype == np.float64
     # Blocks are float32, and only `solver` can tell that there is no margin.
-    bounded = np.isfinite(duals.state.upper.max() - duals.state.lower.min())
+    bounded = math.isfinite(np.maximum.reduce(duals.state.upper - duals.state.lower))
     if problems[0].margin is not None or not (bounded and suits_float32(duals.scale.max())):
         return list(starts)
     nanoseconds = _NS_PER_VARIABLE * len(duals.places)
@@ -100,37 +101,39 @@ def solve_batch(
             first = _advance(values, rounding, limits.polish, duals, first, ends[task + 1])
 
     for_each(work, n_tasks, nanoseconds)
-    results: list[Solution | Start | None] = []
-    spans, figures = itertools.pairwise(duals.cuts.tolist()), duals.figures.tolist()
-    outcomes = zip(
-        spans, duals.counts.tolist(), figures, duals.multipliers, duals.extremes, problems, starts, strict=True
-    )
-    for (first, last), (status, _, steps), figures, multipliers, extremes, problem, start in outcomes:
-        coef, steps = duals.state.coef[first:last], steps + (start.steps if start else 0)
-        if status == _SOLVED:
-            _, gap, noise, squared_norm, linear = figures
-            quality = gap / problem.unit, noise, squared_norm / 2 - linear, squared_norm
-            last_fields = ("float64", duals.products[first:last]) if is_exact else ("float32", None)
-            results.append(Solution(coef, multipliers, extremes, *quality, steps, "converged", *last_fields))
-        elif status != _FRESH and np.isfinite(coef).all():
-            results.append(Start(coef, steps=steps))
+    return list(_outcomes(duals, problems, starts, is_exact))
+
+
+def _outcomes(
+    duals: _Duals, problems: list[Problem], starts: Sequence[Start | None], is_exact: bool
+) -> Iterator[Solution | Start | None]:
+    """Read the duals. A list or a tuple for each would keep the garbage collector busy."""
+    (statuses, _, counts), (_, gaps, noises, norms, linears) = duals.counts.T.tolist(), duals.figures.T.tolist()
+    cuts, all_coef, precision = duals.cuts.tolist(), duals.state.coef, "float64" if is_exact else "float32"
+    for p, start in enumerate(starts):
+        coef, steps = all_coef[own := slice(cuts[p], cuts[p + 1])], counts[p] + (start.steps if start else 0)
+        if statuses[p] == _SOLVED:
+            quality = gaps[p] / problems[p].unit, noises[p], norms[p] / 2 - linears[p], norms[p], steps, "converged"
+            products = duals.products[own] if is_exact else None
+            yield Solution(coef, duals.multipliers[p], duals.extremes[p], *quality, precision, products)
+        elif statuses[p] != _FRESH and np.isfinite(coef).all():
+            yield Start(coef, steps=steps)
         else:  # not begun, or overflowed, so that nothing done here is used
-            results.append(start)
-    return results
+            yield start
 
 
 def _join(problems: list[Problem], starts: Sequence[Start | None], gram: Gram, tol: float) -> _Duals:
-    parts = list(zip(*((each.rows, each.target, each.lower, each.upper) for each in problems), strict=True))
+    parts = [list(map(attrgetter(name), problems)) for name in ("rows", "target", "lower", "upper")]
     rows, target, lower, upper = map(np.concatenate, parts)
     cuts, count = np.array([0, *itertools.accumulate(map(len, parts[0]))]), len(problems)
     coef, group, n_groups = np.zeros(len(rows)), np.zeros(len(rows), np.int8), len(problems[0].totals)
     products = np.zeros(len(rows))
-    for p, (problem, start) in enumerate(zip(problems, starts, strict=True)):
+    for p, start in enumerate(starts):
         if start is not None:
             coef[cuts[p] : cuts[p + 1]] = start.coef
             products[cuts[p] : cuts[p + 1]] = np.nan if start.products is None else start.products
-        if problem.group is not None:
-            group[cuts[p] : cuts[p + 1]] = problem.group
+    if problems[0].group is not None:
+        np.concatenate([problem.group for problem in problems], out=group)  # type: ignore[arg-type]
     stored, is_rough = gram.stored(), gram.dtype == np.float32
     return _Duals(
         cuts,

@@ -31,9 +31,12 @@ _SAFETY_FACTOR = 200
 _TOTAL_ERROR = 1e-15
 
 
-@dataclass(frozen=True)
+@dataclass
 class Problem:
-    """The data of a dual. Variable i belongs to row `rows[i]` of the kernel matrix."""
+    """The data of a dual, which nothing changes. Variable i belongs to row `rows[i]` of the kernel matrix.
+
+    It is not frozen, since that would treble the time to make each of the thousands that many classes have.
+    """
 
     rows: Index
     target: Floats
@@ -63,7 +66,7 @@ def unit_for(scale: float) -> float:
     return float(scale if 0 < scale < 1 else max(1.0, scale / _LARGEST_ORDINARY))
 
 
-@dataclass
+@dataclass(slots=True)
 class Solution:
     """A feasible point, and how good it is. `gap` is in the problem's unit."""
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from mercer._points.validation import to_dense
 from mercer._runtime.compiler import compiled
-from mercer._runtime.deferred import sp
+from mercer._runtime.deferred import optimize, sp
 from mercer._runtime.signatures import Doubles, Ints, Out, UInt32s
 from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Floats, Matrix
@@ -44,8 +44,8 @@ _LEAST_PASSES, _MOST_PASSES = 3, 20
 _NS_PER_ENTRY, _NS_PER_ROUND, _NS_PER_PRODUCT = 5.0, 1e6, 0.05
 #: The rows that are made dense at a time, which bounds memory.
 _CHUNK_ROWS = 1024
-#: Each length that a Newton step tries is this share of the last, down to this.
-_BACKTRACK, _SHORTEST = 0.7, 1e-5
+#: The most Newton steps in a round. Each that a row blocks is followed by another.
+_NEWTON_STEPS = 10
 #: A coordinate's curvature is at least this share of its bound, and grows by this factor after a failed step.
 _LEAST_CURVATURE, _CURVATURE_GROWTH = 1e-9, 4
 
@@ -100,12 +100,17 @@ def solve_l1(
             _descend(*arrays, working_set, cost, penalty, weights, slack)
         steps += 1
         # Newton steps get as much time as coordinate descent has had.
-        support = np.flatnonzero((weights != 0) | (penalty == 0))
         credit += _NS_PER_ENTRY * passes * entries + _NS_PER_ROUND
-        price = len(support) ** 2 * (_NS_PER_PRODUCT * np.count_nonzero(slack > 0) + len(support) / CHOLESKY_RATE)
-        if 0 < len(support) <= DIRECT and price <= credit:
-            credit -= price
-            weights[support] = _newton(signed[:, support], cost, penalty[support], weights[support], slack)
+        for _ in range(_NEWTON_STEPS):
+            support, is_short = np.flatnonzero((weights != 0) | (penalty == 0)), slack > 0
+            price = len(support) ** 2 * (_NS_PER_PRODUCT * np.count_nonzero(is_short) + len(support) / CHOLESKY_RATE)
+            if not (0 < len(support) <= DIRECT and price <= credit):
+                break
+            credit, own, before = credit - price, signed[:, support], weights[support]
+            weights[support] = _newton(own, cost, penalty[support], before, slack)
+            slack -= own @ (weights[support] - before)
+            if np.array_equal(is_short, slack > 0):
+                break
 
 
 def _newton(signed: Matrix, cost: Floats, penalty: Floats, weights: Floats, slack: Floats) -> Floats:
@@ -124,18 +129,15 @@ def _newton(signed: Matrix, cost: Floats, penalty: Floats, weights: Floats, slac
     np.fill_diagonal(hessian, hessian.diagonal() * (1 + _RIDGE) + _LEAST_DIAGONAL)
     newton(hessian, np.arange(len(weights)), state, _ROUNDING)
     direction = state.coef - weights
-    fall = rows @ direction
+    fall, rise = rows @ direction, (penalty * np.sign(weights)) @ direction
 
-    def objective(length: float) -> float:
-        return float(penalty @ np.abs(weights + length * direction) + cost @ np.maximum(slack - length * fall, 0) ** 2)
+    def slope(length: float) -> float:
+        return float(rise - 2 * (cost * fall) @ np.maximum(slack - length * fall, 0))
 
-    # The objective is convex along the step, so the first length that is worse than the last ends the search.
-    length, value, limit = 1.0, objective(1.0), objective(0.0) * (1 + _ROUNDING)
-    while length > _SHORTEST and (
-        (shorter := objective(length * _BACKTRACK)) < value * (1 - _ROUNDING) or value > limit
-    ):
-        length, value = length * _BACKTRACK, shorter
-    return weights + length * direction if value <= limit else weights
+    # The exact minimum lies just past the kinks that block the step, so that the next step allows for their rows.
+    if not slope(0.0) < 0:
+        return weights
+    return state.coef if slope(1.0) <= 0 else weights + optimize.brentq(slope, 0, 1, xtol=TINY, disp=False) * direction
 
 
 @compiled

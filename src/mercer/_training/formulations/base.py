@@ -4,6 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, compress
 from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
@@ -98,7 +99,8 @@ class Formulation(ABC, Generic[K]):
 
     def read(self, problem: Problem, solution: Solution) -> tuple[float, float]:
         """Return the factor from a solution's coefficients to the model's, and the intercept."""
-        return 1.0, sum(solution.multipliers.tolist()) / len(solution.multipliers) + problem.origin
+        multipliers = solution.multipliers.tolist()
+        return 1.0, (multipliers[0] + multipliers[-1]) / 2 + problem.origin  # the mean of one or two
 
     def no_margin(self, training: Training, number: int, problem: Problem) -> str:
         """Explain why a problem has no margin."""
@@ -122,20 +124,20 @@ class Formulation(ABC, Generic[K]):
 
     def coefficients(self, problems: list[Problem], solutions: Solutions) -> Coefficients:
         """Gather the solutions by output."""
-        count, intercept = self.n_outputs, self.constants.copy()
-        squared_norms, steps, factors = np.zeros(count), np.zeros(count, np.int64), np.zeros(count)
-        outputs, rows, coef = [], [], []
-        for output, problem, solution in zip(self.outputs, problems, solutions, strict=True):
-            if solution is not None:
-                factors[output], intercept[output] = self.read(problem, solution)
-                used = solution.coef.nonzero()[0]
-                outputs.append(output)
-                rows.append(problem.rows[used])
-                coef.append(solution.coef[used])
-                steps[output], squared_norms[output] = solution.steps, solution.squared_norm
-        owners, squared_norms = np.array(outputs).repeat(list(map(len, rows))), factors**2 * squared_norms
-        entries = Entries(np.concatenate(rows), owners, factors[owners] * np.concatenate(coef))
-        return Coefficients(entries, intercept, squared_norms, steps)
+        outputs = self.outputs
+        if not all(solutions):
+            outputs, problems = list(compress(outputs, solutions)), list(compress(problems, solutions))
+        solved, places = list(filter(None, solutions)), np.array(outputs)
+        readings = np.fromiter(chain.from_iterable(map(self.read, problems, solved)), float, 2 * len(solved))
+        used = ((coef := np.concatenate([each.coef for each in solved])) != 0).nonzero()[0]
+        factors, owners = readings[::2], np.arange(len(solved)).repeat([len(each.rows) for each in problems])[used]
+        rows = np.concatenate([each.rows for each in problems])[used]
+        intercept, squared_norms, steps = self.constants.copy(), np.zeros(self.n_outputs), np.zeros(self.n_outputs, int)
+        intercept[places], steps[places] = readings[1::2], [each.steps for each in solved]
+        squared_norms[places] = factors * factors * np.array([each.squared_norm for each in solved])
+        return Coefficients(
+            Entries(rows, places[owners], factors[owners] * coef[used]), intercept, squared_norms, steps
+        )
 
 
 def expansion(

@@ -133,12 +133,12 @@ class CClassification(_BySplits):
     def _problems(self, splits: list[Split]) -> list[Problem]:
         """State several duals with one call of each of NumPy's functions, since there may be thousands of tiny ones."""
         cuts = [0, *itertools.accumulate(len(rows) for rows, _ in splits)]
-        rows, sign = map(np.concatenate, zip(*splits, strict=True))
+        rows, sign = np.concatenate([rows for rows, _ in splits]), np.concatenate([sign for _, sign in splits])
         bound, margin = self.C * self.rows.weight[rows] * sign, self.rows.margin[rows]
         target, lower, upper = sign * margin, np.minimum(bound, 0), np.maximum(bound, 0)
         units = map(unit_for, np.maximum.reduceat(np.abs(margin), cuts[:-1]).tolist())
         return [
-            Problem(own, target[a:b], lower[a:b], upper[a:b], self._totals, unit=unit)
+            Problem(own, target[a:b], lower[a:b], upper[a:b], self._totals, None, unit)
             for (own, _), (a, b), unit in zip(splits, itertools.pairwise(cuts), units, strict=True)
         ]
 
