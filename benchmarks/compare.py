@@ -67,10 +67,10 @@ def main():
                 try:
                     result = pool.submit(measure, args.folder, task, library).result()
                 except (ImportError, FileNotFoundError) as error:
-                    print(f"{task:12}{library:15}{error}")
+                    print(f"{task:14}{library:9}{error}")
                     continue
             print(
-                f"{task:12}{library:15}" + "  ".join(f"{key} {value:.4g}" for key, value in result.items()), flush=True
+                f"{task:14}{library:9}" + "  ".join(f"{key} {value:.4g}" for key, value in result.items()), flush=True
             )
             results.setdefault(task, {})[library] = result
             if args.json:

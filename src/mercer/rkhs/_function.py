@@ -391,7 +391,7 @@ class Function:
         return np.sqrt(self._lengths[1] * (np.abs(values) / (self._gram.scale[some, None] + TINY)).max(axis=0))
 
     def _error_bound(self, rough: Gram) -> Floats:
-        """Bound each rough value's error, with terms for scattered errors, a shared bias, and the row's own rounding."""
+        """Bound each rough value's error: the scattered part, a shared bias, and the row's own rounding."""
         factors, sizes = [3 * rough.errors, np.finfo(np.float32).eps * rough.scale], [*self._lengths]
         if (row_errors := rough.row_errors) is not None:
             factors, sizes = [*factors, 5 * row_errors], [*sizes, self._likely_norms]

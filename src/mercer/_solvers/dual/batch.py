@@ -133,7 +133,7 @@ def _join(problems: list[Problem], starts: Sequence[Start | None], gram: Gram, t
             coef[cuts[p] : cuts[p + 1]] = start.coef
             products[cuts[p] : cuts[p + 1]] = np.nan if start.products is None else start.products
     if problems[0].group is not None:
-        np.concatenate([problem.group for problem in problems], out=group)  # type: ignore[arg-type]
+        np.concatenate(list(map(attrgetter("group"), problems)), out=group)
     stored, is_rough = gram.stored(), gram.dtype == np.float32
     return _Duals(
         cuts,

@@ -137,8 +137,9 @@ class CClassification(_BySplits):
         bound, margin = self.C * self.rows.weight[rows] * sign, self.rows.margin[rows]
         target, lower, upper = sign * margin, np.minimum(bound, 0), np.maximum(bound, 0)
         units = map(unit_for, np.maximum.reduceat(np.abs(margin), cuts[:-1]).tolist())
+        like = Problem(rows, target, lower, upper, self._totals)
         return [
-            Problem(own, target[a:b], lower[a:b], upper[a:b], self._totals, None, unit)
+            like.on(own, target[a:b], lower[a:b], upper[a:b], unit)
             for (own, _), (a, b), unit in zip(splits, itertools.pairwise(cuts), units, strict=True)
         ]
 
