@@ -135,6 +135,8 @@ class _Fit(Generic[K]):
         may_spread = self.options.device == "dask" and not (checkpoint or monitor.wants_snapshots) and len(problems) > 1
         if may_spread and (solutions := solve_distributed(training, problems, starts, formulation.parts, monitor)):
             return solutions
+        if not (monitor.is_watching or monitor.wants_snapshots or checkpoint):
+            return training.solve_all(problems, starts)
         snapshot = functools.partial(formulation.model, training, problems)
         return training.solve_all(problems, starts, SolverCallbacks(monitor, len(problems), snapshot, checkpoint))
 

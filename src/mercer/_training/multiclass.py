@@ -10,6 +10,7 @@ from mercer._runtime.deferred import sp
 from mercer._runtime.lazy import cached_property
 from mercer._runtime.types import Array, Flags, Floats, Index, Matrix
 from mercer._solvers.platt import couple
+from mercer._training.votes import tally
 
 #: The rows of one two-class problem, and their signs.
 Split = tuple[Index, Floats]
@@ -162,9 +163,9 @@ class OneVsOne(Scheme):
     def _as_second(self) -> Index:
         return np.where(self.has_weight, self.has_weight.cumsum() - 1, -1)
 
-    def votes(self, first_wins: Flags) -> Floats:
+    def votes(self, first_wins: Flags) -> Index:
         """Count each class's wins, given which pairs go to their first class."""
-        return (self.incidence @ first_wins.T).T + self._as_second
+        return tally(first_wins, self.contested, len(self.has_weight), -1) + self._as_second
 
     def winners(self, values: Floats) -> Index:
         if (order := self.tie_order) is None:
@@ -174,7 +175,7 @@ class OneVsOne(Scheme):
         return order[votes[:, order].argmax(axis=1)]
 
     def is_ambiguous(self, values: Floats, error_bound: Floats) -> Flags:
-        open_votes = (abs(self.incidence) @ near_zero(values, error_bound).T).T
+        open_votes = tally(near_zero(values, error_bound), self.contested, len(self.has_weight), 1)
         votes = self.votes(values > 0)
         return _overlap(votes - open_votes, votes + open_votes)
 

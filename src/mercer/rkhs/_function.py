@@ -27,6 +27,8 @@ from mercer.rkhs._approximation import greedy_span
 
 #: Outputs that one batch of rows may hold.
 _BATCH_VALUES = 2**20
+#: Speed: a batch of fewer nanoseconds is over before a lower precision has repaid its checks.
+_WORTH_ROUNDING = 2e6
 #: Correctness: the rows of a batch that always test its error bound, which must be this many times the errors found.
 _SAMPLE, _HEADROOM = 16, 4
 #: From values and bounds on their errors, flags the rows whose outcome an error could change.
@@ -335,24 +337,26 @@ class Function:
                 return finish(values[None])
 
         def evaluate(gram: KernelGram) -> Array:
-            rows, offset = np.arange(gram.shape[0]), 0.0
+            offset = None
             if terms := gram.centering_terms():
                 offset = np.multiply.outer(terms[0], self._sums.reshape(self._coef.shape[1:])) + self._for_one_row[1]
-            if (
-                is_ambiguous is None
-                or math.prod(gram.shape) * gram.cost.nanoseconds < 2e6
-                or (rough := gram.as_int16()) is gram
-            ):
-                return finish(self._product(gram, rows) + offset)
-            return finish(self._settled_values(gram, rough, offset, is_ambiguous))
+
+            def shifted(values: Floats) -> Floats:
+                return values if offset is None else values + offset
+
+            is_brief = math.prod(gram.shape) * gram.cost.nanoseconds < _WORTH_ROUNDING
+            if is_ambiguous is None or is_brief or (rough := gram.as_int16()) is gram:
+                return finish(shifted(self._product(gram, np.arange(gram.shape[0]))))
+            values = self._settled_values(gram, rough, lambda values, bound: is_ambiguous(shifted(values), bound))
+            return finish(shifted(values))
 
         return self._in_batches(X, evaluate)
 
-    def _settled_values(self, gram: Gram, rough: Gram, offset: Floats | float, is_ambiguous: AmbiguityTest) -> Floats:
+    def _settled_values(self, gram: Gram, rough: Gram, is_ambiguous: AmbiguityTest) -> Floats:
         """Return rough values, but exact ones in the ambiguous rows. Those and a few others test the error bound."""
         rows, is_exact = np.arange(gram.shape[0]), np.zeros(gram.shape[0], bool)
         values, error_bound = self._product(rough, rows), self._error_bound(rough)
-        close = np.union1d(np.flatnonzero(is_ambiguous(values + offset, error_bound)), spread_out(len(rows), _SAMPLE))
+        close = np.union1d(np.flatnonzero(is_ambiguous(values, error_bound)), spread_out(len(rows), _SAMPLE))
         while len(close):
             exact = self._product(gram, close)
             excess = _HEADROOM * (np.abs(exact - values[close]) / (error_bound[close] + TINY)).max()
@@ -360,8 +364,8 @@ class Function:
             if excess <= 1:
                 break
             error_bound *= excess
-            close = np.flatnonzero(is_ambiguous(values + offset, error_bound) & ~is_exact)
-        return values + offset
+            close = np.flatnonzero(is_ambiguous(values, error_bound) & ~is_exact)
+        return values
 
     @cached_property
     def _for_one_row(self) -> tuple[Matrix, Floats | float]:

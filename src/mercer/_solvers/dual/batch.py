@@ -145,7 +145,7 @@ def _join(problems: list[Problem], starts: Sequence[Start | None], gram: Gram, t
         target,
         State(coef, np.empty(len(rows)), lower, upper, group, n_groups),
         products,
-        np.array([problem.totals for problem in problems], np.float64),
+        np.array([total for problem in problems for total in problem.totals], np.float64).reshape(count, n_groups),
         np.array([tol * problem.unit for problem in problems]),
         np.zeros((count, len(_COUNTS)), np.intp),
         np.zeros((count, len(_FIGURES))),
