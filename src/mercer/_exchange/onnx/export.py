@@ -102,7 +102,8 @@ def _classify(graph: Graph, values: Node, model: Estimator, classes: Array) -> N
     else:
         scores = ranking = values
         if isinstance(scheme, OneVsOne):
-            incidence, as_second = to_dense(scheme.incidence).T, scheme.votes(np.zeros((1, len(scheme.first)), bool))
+            incidence = to_dense(scheme.incidence).T
+            as_second = scheme.votes(np.zeros((1, len(scheme.first)), bool)).astype(float)
             confidence = values @ incidence
             scores = (
                 graph("GreaterOrEqual", values, 0).real() @ incidence
