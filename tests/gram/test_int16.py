@@ -85,6 +85,17 @@ def test_a_fit_reports_its_true_gap(C, tol, cache_size, int16_used):
     assert model.convergence_.gap == pytest.approx(max(gap, 0), abs=tol / 50)
 
 
+@pytest.mark.parametrize("cache_size", [200, 2])
+@pytest.mark.parametrize("epsilon", [0.0, 0.003, 0.3])
+def test_a_regression_is_within_tolerance_for_both_variables_of_each_row(epsilon, cache_size, int16_used):
+    X, y = blobs(1500, 2, d=WIDTH, separation=3)
+    model = mercer.SVR(gamma=1 / WIDTH, epsilon=epsilon, tol=1e-4, cache_size=cache_size).fit(X, 3.0 * y)
+    coef = coefficients(model, len(y))
+    residual = 3 * y - rbf_kernel(X, gamma=1 / WIDTH) @ coef
+    rising, falling = residual - epsilon * np.where(coef < 0, -1, 1), residual + epsilon * np.where(coef > 0, -1, 1)
+    assert rising[coef < 1].max() - falling[coef > -1].min() <= 1e-4
+
+
 def test_errors_that_all_columns_share_are_found(int16_used):
     """With coefficients of one sign, the rounding of a row adds up over its columns, far beyond the usual bound."""
     X = np.random.default_rng(0).exponential(size=(3000, WIDTH)) ** 3

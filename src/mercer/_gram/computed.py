@@ -6,20 +6,19 @@ from typing import Self
 
 import numpy as np
 
-from mercer._formula.probes import Behaviour, probe
 from mercer._formula.program import Program
-from mercer._gram.base import EPSILONS, Cost, Gram, KernelGram
+from mercer._gram.base import Cost, Gram, KernelGram
 from mercer._gram.cells import NEGLIGIBLE, Cells
+from mercer._gram.precision import Precision
 from mercer._gram.tiles.arguments import EVERYWHERE, Formula, Reach, Scratch, Sink
 from mercer._gram.tiles.sweep import sweep
-from mercer._points import int16
 from mercer._points.arrays import Arrays
 from mercer._points.design import Design
 from mercer._points.metrics import CANCELLATION, CHI_SQUARED, EUCLIDEAN, INT16
 from mercer._points.points import PointLayout, Points
 from mercer._points.statistics import spread_out
 from mercer._points.validation import to_dense
-from mercer._runtime.cpu import DENSE_TERM_NS, WIDE_BYTES
+from mercer._runtime.cpu import WIDE_BYTES
 from mercer._runtime.deferred import sp
 from mercer._runtime.lazy import cached_property
 from mercer._runtime.threads import for_each, for_slices
@@ -30,10 +29,6 @@ _NO_WEIGHTS = np.empty(0)
 _NO_TOTALS = np.empty((0, 0))
 #: Speed: negligible values are looked for in a product of this many values, of rows with at most this many features.
 _WORTH_SKIPPING, _CELL_FEATURES = 2**20, 128
-#: Speed: int16 is for products of more than these nanoseconds, if it takes under this share of them.
-_WIDE_NS, _INT16_SHARE = 100 * DENSE_TERM_NS, 0.75
-#: Speed: under a formula that magnifies a usual row's errors more than this, int16 leaves too much to be checked.
-_MOST_AMPLIFIED = 20
 #: Memory: the pairs of a column and a cell that are tested at a time.
 _NEAR_BYTES = 2**22
 
@@ -43,7 +38,7 @@ class ComputedGram(KernelGram):
 
     With `centred`, dot products are taken about the layout's origin. If the kernel is affine in x'z,
     that changes it only by terms in x alone and in z alone, which a free intercept absorbs. `exact`
-    is the float64 matrix that a float32 one was made from.
+    is the float64 matrix that a rougher one was made from.
     """
 
     def __init__(
@@ -59,12 +54,9 @@ class ComputedGram(KernelGram):
         self._exact = exact
         self._nothing = np.empty((0, 0), self.dtype)
         self.arrays = (own := self._paired(left)), own if right is left else self._paired(right)
-        layout, code = (
-            left.layout,
-            (program.code, program.constants, program.n_slots, program.keeps_products, program.is_decay),
-        )
+        layout, code = left.layout, (program.code, program.constants, program.n_slots, program.keeps_products)
         metric = INT16 if layout.is_int16 else layout.metric
-        self.formula = Formula(*code, metric, layout.dense, layout.width, layout.band)
+        self.formula = Formula(*code, program.is_decay, metric, layout.dense, layout.width, layout.band)
 
     def scratch(self, n_outputs: int) -> Scratch:
         """Return memory for one thread's sweeps."""
@@ -166,13 +158,13 @@ class ComputedGram(KernelGram):
         for_each(lambda task: work(slice(32 * task, 32 * task + 32)), -(-len(out) // 32), out.size)
 
     def is_flat(self) -> bool:
-        return self._behaviour.is_flat
+        return self._precision.behaviour.is_flat
 
     def _diagonal(self) -> Floats:
         if self._exact is not None:
             return self._exact.diagonal
         points = self.arrays[0]
-        if not self.program.uses_dot and self._largest_norm < math.inf:
+        if not self.program.uses_dot and self.left.largest_norm < math.inf:
             return np.full(len(points.norms), self.program.at_zero)
         with np.errstate(all="ignore"):
             zeros = 0 * points.norms
@@ -181,19 +173,22 @@ class ComputedGram(KernelGram):
     def as_float64(self) -> Gram:
         return self._exact or self
 
+    @cached_property
+    def _precision(self) -> Precision:
+        if self.centred:
+            return Precision(self.program, self.left, self.right, None)
+        dots = [points.norms + 2 * np.abs(points.origin_dots) for points in self.arrays[self.left is self.right :]]
+        return Precision(self.program, self.left, self.right, max(float(each.max()) for each in dots))
+
     def as_float32(self) -> "ComputedGram":
-        if self._exact or not self._suits_float32:
+        if self._exact or not self._precision.suits_float32(self.scale):
             return self
         return ComputedGram(self.program, self.left.single, self.right.single, self.centred, exact=self)
 
     def as_int16(self) -> "ComputedGram":
-        right, layout = self.right, self.right.layout
-        is_wide = layout.metric == EUCLIDEAN and layout.nanoseconds > _WIDE_NS and layout.width <= int16.MOST_FEATURES
-        if self._exact or not (is_wide and right.int16_nanoseconds < _INT16_SHARE * layout.nanoseconds):
+        if self._exact or not (self._precision.suits_int16() and self._precision.suits_float32(self.scale)):
             return self.as_float32()
-        if not (self._suits_float32 and self._behaviour.amplification * self._usual_share < _MOST_AMPLIFIED):
-            return self.as_float32()
-        return ComputedGram(self.program, self.left.in_int16, right.in_int16, self.centred, exact=self)
+        return ComputedGram(self.program, self.left.in_int16, self.right.in_int16, self.centred, exact=self)
 
     @property
     def is_int16(self) -> bool:
@@ -203,60 +198,16 @@ class ComputedGram(KernelGram):
         return self._exact.as_float32() if self._exact and self.is_int16 else self.as_float64()
 
     @property
-    def _suits_float32(self) -> bool:
-        sizes = self.scale.max() ** 2, self._largest_norm, self._largest_dot
-        return bool(min(sizes) > 1e-12 and max(sizes) < 1e12 and self._sensitivity < 1e4)
-
-    @cached_property
     def rounding(self) -> float:
-        return super().rounding * self._sensitivity
+        return self._precision.rounding
 
     @cached_property
     def errors(self) -> Floats:
-        """Cancellation grows with a row's squared norm, so a few outliers leave the others accurate."""
-        reach = 1.5 if self.program.is_decay else 8  # for partners further out, which a decay soon makes irrelevant
-        share = self.arrays[0].norms / (self._largest_norm or 1.0) + reach * self._summing / self._sensitivity
-        return self.rounding * np.minimum(share, 1) * self.scale
+        return self._precision.errors(self.scale)
 
     @property
     def row_errors(self) -> Floats | None:
-        if not self.is_int16:
-            return None
-        amplified = self._behaviour.amplification * (
-            self.arrays[0].norms / self._largest_norm if self.program.is_decay else 1
-        )
-        return int16.PRODUCT_ERROR * np.sqrt(amplified + amplified**2 / 2) * self.scale
-
-    @property
-    def _summing(self) -> float:
-        """The units of rounding in one dot product."""
-        if self.is_int16:
-            return int16.PRODUCT_ERROR / EPSILONS[np.float32]
-        return 1 + math.sqrt(int(self.right.arrays.indptr[-1]) / self.shape[1]) / 4
-
-    @cached_property
-    def _largest_dot(self) -> float:
-        if self.centred:
-            return self._largest_norm
-        return max(float((points.norms + 2 * np.abs(points.origin_dots)).max()) for points in self.arrays)
-
-    @cached_property
-    def _largest_norm(self) -> float:
-        return float(max(self.left.largest_norm, self.right.largest_norm))
-
-    @property
-    def _usual_share(self) -> float:
-        """The mean squared norm, as a share of the largest."""
-        return float(self.arrays[0].norms.mean()) / self._largest_norm
-
-    @cached_property
-    def _behaviour(self) -> Behaviour:
-        return self._exact._behaviour if self._exact else probe(self.program, self._largest_norm, self._largest_dot)
-
-    @property
-    def _sensitivity(self) -> float:
-        """The units of rounding in the least accurate values."""
-        return 1 + self._behaviour.amplification * self._summing
+        return self._precision.row_errors(self.scale) if self.is_int16 else None
 
     def _is_lopsided(self, n_rows: int, n_columns: int) -> bool:
         """Return whether one panel of the columns beats many of the rows, which are slow to pack if wide and sparse."""

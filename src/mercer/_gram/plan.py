@@ -55,9 +55,8 @@ def plan_gram(
     if len(parts) < 3:
         return CachedGram.within(cache_bytes, gram)
     # Each pair of classes gets a share, whose size does not depend on the threads, so that the model does not.
-    room = int(
-        np.clip(cache_bytes / (_SHARE_MARGIN * _on_demand(max(sizes)) * np.dtype(gram.dtype).itemsize), 1, _MOST_SHARES)
-    )
+    needed = _SHARE_MARGIN * _on_demand(max(sizes)) * np.dtype(gram.dtype).itemsize
+    room = int(np.clip(cache_bytes / needed, 1, _MOST_SHARES))
     count = min(room, free_threads()) if gram.cost.thread_safe and room >= min(free_threads(), _LEAST_SHARES) else 1
     return CachedGram.within(cache_bytes / room, WithinClasses(gram, parts, cache_bytes * (1 - count / room)), count)
 

@@ -32,6 +32,8 @@ class ActiveSet:
         self._rows: tuple[Index, Index | None] | None = None
         #: The summed squares of all scaled moves: rounding errors pile up with its root.
         self.travel = 0.0
+        #: The bound on each residual's error when `verification` last saw it.
+        self.error_bounds = np.zeros(size)
         self._shares_rows = bool((problem.rows[1:] == problem.rows[:-1]).any())
         self._roundings = gram.as_float64().rounding, gram.rounding
         self.is_warm = bool(coef.any())
@@ -138,6 +140,7 @@ class ActiveSet:
                 follows = (twins := current[rows[batch]]) >= 0
                 followers, twins, batch = batch[follows], twins[follows], batch[~follows]
                 residual[followers] = residual[twins] + (target[followers] - target[twins])
+                self.error_bounds[followers] = self.error_bounds[twins]
             self._catch_up(self.gram, last := batch, self.state.coef - then)
         dropped, self._dropped = self.is_shrunk, []
         self.members, self._rows = self.everything, None
@@ -153,7 +156,7 @@ class ActiveSet:
     def refine(self) -> None:
         """Switch to the next higher precision for the rest of the solve, and recompute all residuals."""
         self.gram, self._dropped, self.travel = self.gram.finer(), [], 0.0
-        self._roundings = self._roundings[0], self.gram.rounding
+        self._roundings, self.error_bounds[:] = (self._roundings[0], self.gram.rounding), 0.0
         self.restore()
         self.gram.set_active_rows(self.problem.rows)
         self.recompute(self.everything, self.gram)

@@ -3,7 +3,7 @@
 Each round selects a working set, computes its block of the kernel matrix, improves it by SMO (with
 Newton steps if SMO is slow), and updates the other residuals with only the columns that moved.
 Shrinking drops variables that are settled at a bound, and restores them at the end. Rounds may run
-in float32, but the KKT gap that ends the solve is always measured in float64.
+in float32 or int16, but the KKT gap that ends the solve is always measured in float64.
 
 Decomposition and shrinking follow Joachims (1999), "Making large-scale SVM learning practical".
 """
@@ -47,7 +47,7 @@ _LEAST_CURVATURE = 1e-30
 # Speed: when to leave float32.
 #: The estimate of float32's rounding error is cautious: gaps this many times smaller can still be reached.
 _NOISE_MARGIN = 30
-#: Failed float64 checks of the gap after which the rounds are in float64 too.
+#: Failed float64 checks of the gap after which the rounds go to the next higher precision.
 _FLOAT32_CHECKS = 3
 
 # Speed: how far to solve a working set.
@@ -128,9 +128,8 @@ class _Solver:
         while True:
             self._measure()
             # In float32, leave room for rounding, and at first do not chase what it hides.
-            goal = max(
-                self.verifier.goal * self.tolerance, self.working_noise / _NOISE_MARGIN * (not self.failed_checks)
-            )
+            hidden = 0.0 if self.failed_checks else self.working_noise / _NOISE_MARGIN
+            goal = max(self.verifier.goal * self.tolerance, hidden)
             goal = max(goal if self.is_float32 else self.tolerance, self.noise)
             if self.gap > (goal if self.steps else max(self.tolerance, self.noise)) and not stop:
                 stop = self.stopping.by_limits(self.steps) or (self._review_progress() if self.steps else None)
@@ -187,7 +186,7 @@ class _Solver:
         self.active.refine()
         self.verifier = Verifier(self.active)
         if self.is_float32:
-            self.failed_checks = min(self.failed_checks, 1)
+            self.failed_checks = min(self.failed_checks, 1)  # those were of int16
 
     def _block(self, working_set: Index, dtype: type | None = None) -> Floats:
         block = empty_block(len(working_set), dtype or self.active.gram.dtype)

@@ -29,8 +29,7 @@ class Verifier:
 
     def __init__(self, active: ActiveSet) -> None:
         self.active, self.gram = active, active.gram
-        #: The bounds as they were at the last check, and the coefficients and the travel then.
-        self._bounds: Floats | float = 0.0
+        #: The coefficients and the travel at the last check.
         self._coef: Floats | float = 0.0
         self._travel = 0.0
         #: The share of the tolerance that rounds should aim for, if a check is to pass with little to recompute.
@@ -48,9 +47,9 @@ class Verifier:
             error = self.gram.rounding * self._drift(coef, active.travel) / BOUND_FACTOR * active.largest_scale
             if is_accurate(error, float(tolerance)):
                 return False
-        drift = self._drift(coef - self._coef, active.travel - self._travel)
-        bounds, is_first = self._bounds + drift * self.gram.errors[rows], self.gram.is_int16 and not self._travel
-        self._bounds, self._coef, self._travel = bounds, coef.copy(), active.travel
+        bounds, is_first = active.error_bounds, self.gram.is_int16 and not self._travel
+        bounds += self._drift(coef - self._coef, active.travel - self._travel) * self.gram.errors[rows]
+        self._coef, self._travel = coef.copy(), active.travel
         sample = active.members[spread_out(len(active.members), _SAMPLE)] if is_first else rows[:0]
         if self.gram.is_int16:
             floors = self._drift(coef, 0.0) * (single := self.gram.finer()).errors[rows]
@@ -66,9 +65,8 @@ class Verifier:
         is_done, noise = np.ones(len(bounds), bool), active.noise()[0]
         is_done[active.members] = (bounds <= 2 * floors)[active.members]
         while True:
-            count = find_uncertain(
-                active.state, active.extremes, (tolerance - active.gap()) / 2, bounds, is_done, found
-            )
+            slack = (tolerance - active.gap()) / 2
+            count = find_uncertain(active.state, active.extremes, slack, bounds, is_done, found)
             if not len(variables := np.union1d(found[:count], sample)):
                 return
             errors, is_done[sample], sample = active.recompute(variables, gram) - noise, True, sample[:0]
