@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mercer._gram.base import Gram
-from mercer._runtime.aligned import zero_rows
+from mercer._runtime.aligned import empty_rows, zero_rows
 from mercer._runtime.deferred import sp
 from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Flags, Floats, Index
@@ -75,6 +75,16 @@ def _working_set(gram: Gram, active: Index, gaps: Floats, is_free: Flags, is_tur
             with np.errstate(all="ignore"):
                 priority = (gram.block(active, seeds) / gram.scale[seeds]).max(axis=1) / gram.scale[active]
     return np.sort(active[np.argpartition(-priority, min(size := max(size, _SIZE), len(active)) - 1)[:size]])
+
+
+def _block(gram: Gram, rows: Index, constant: float) -> Floats:
+    """Return K[rows][:, rows] + constant in float64, with its lines padded by zeros."""
+    size = len(rows)
+    gram.square(rows, values := empty_rows(size, size | _SPREAD, gram.dtype))
+    block = values if gram.dtype == np.float64 else empty_rows(*values.shape, np.float64)
+    np.add(values[:, :size], constant, out=block[:, :size], dtype=np.float64)
+    block[:, size:] = 0
+    return block
 
 
 def solve_joint(
@@ -143,10 +153,7 @@ def solve_joint(
         if limits.shrinking and len(active) > _SIZE and (keep := gaps > -gap / 2).mean() < SHRINK_BELOW:
             active, gaps, is_free = active[keep], gaps[keep], is_free[keep]
         rows = _working_set(gram, active, gaps, is_free, rounds % _TURNS > 0)
-        block, local = zero_rows(len(rows), len(rows) | _SPREAD, gram.dtype), coef[rows]
-        gram.square(rows, block)
-        block = block.astype(np.float64, copy=False)
-        block[:, : len(rows)] += problem.constant
+        block, local = _block(gram, rows, problem.constant), coef[rows]
         goal = _WHOLE_GOAL**2 * tolerance if len(rows) == len(active) else max(_PARTIAL_GOAL * tolerance, _DEPTH * gap)
         budget = min(limits.max_steps - steps, _ROUND_SWEEPS * len(rows) + _ROUND_STEPS)
         by_class = zero_rows(coef.shape[1], block.shape[1], np.float64)
