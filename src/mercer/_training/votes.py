@@ -22,7 +22,7 @@ def _tally(flags: Bools2D, contested: Bools, sign: int, counts: Out[Int32s2D]) -
     for row in range(len(counts)):
         own, pair = counts[row], 0
         for first in range(len(own) - 1):
-            given, counted, later, total = flags[row][pair:], contested[pair:], own[first + 1 :], 0
+            given, counted, later, total = flags[row][pair:], contested[pair:], own[first + 1 :], np.int32(0)
             for k in range(len(later)):
                 flag = np.int32(given[k] & counted[k])
                 total += flag

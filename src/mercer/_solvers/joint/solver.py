@@ -81,7 +81,7 @@ def _block(gram: Gram, rows: Index, constant: float) -> Floats:
     """Return K[rows][:, rows] + constant in float64, with its lines padded by zeros."""
     size = len(rows)
     gram.square(rows, values := empty_rows(size, size | _SPREAD, gram.dtype))
-    block = values if gram.dtype == np.float64 else empty_rows(*values.shape, np.float64)
+    block = values if gram.dtype == np.float64 else empty_rows(size, values.shape[1], np.float64)
     np.add(values[:, :size], constant, out=block[:, :size], dtype=np.float64)
     block[:, size:] = 0
     return block
