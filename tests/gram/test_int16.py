@@ -11,6 +11,7 @@ import mercer
 from mercer import kernels as k
 from mercer._gram.computed import ComputedGram
 from mercer._runtime import cpu
+from mercer._training import solving
 
 #: Wide enough for int16 at every level of processor.
 WIDTH = 301
@@ -158,3 +159,15 @@ def test_the_bound_of_a_prediction_holds_for_equal_values_beside_a_spike(params,
     assert rough.is_int16 or spike > 100
     errors = np.abs(function._product(rough, rows) - function._product(exact, rows))
     assert (errors <= function._error_bound(rough)).all()
+
+
+def test_rounded_rows_that_outgrow_a_tiny_cache_leave_no_negative_memory(monkeypatch, int16_used):
+    spare, solve = [], solving.solve
+
+    def noting(gram, problem, limits, *others, **options):
+        spare.append(limits.spare_bytes)
+        return solve(gram, problem, limits, *others, **options)
+
+    monkeypatch.setattr(solving, "solve", noting)
+    mercer.SVC(cache_size=1).fit(*blobs(1400, 2, d=WIDTH))
+    assert spare == [0]

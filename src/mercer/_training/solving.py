@@ -119,7 +119,7 @@ class Training(TrainingRows):
             if not polish and (stages := Stages.plan(gram, parts, cache_bytes, tol, float(problems[0].upper.max()))):
                 cache_bytes, sizes = cache_bytes - stages.n_bytes, stages.other_sizes(parts)
             working = plan_gram(gram, sizes, parts, cache_bytes, tol, solver.takes_int16) if sizes else gram
-        spare_bytes = (cache_bytes - working.cost.n_bytes) / (1 if polish or len(sizes) == 1 else free_threads())
+        spare_bytes = max(cache_bytes - working.cost.n_bytes, 0) / (1 if polish or len(sizes) == 1 else free_threads())
         limits = replace(options.limits, spare_bytes=spare_bytes, polish=polish)
         return cls(rows.X, rows.order, rows.kernel, rows.gram, options, solver, working, limits, stages)
 
