@@ -75,10 +75,10 @@ def test_only_negligible_values_are_skipped(n_categories, monkeypatch):
     gram = k.RBF(gamma=6.0)._gram(X, np.arange(4000)).as_float32()
     rows, columns, coef = rng.permutation(4000)[:3500], rng.choice(4000, 400), rng.normal(size=(400, 2))
     K = rbf(X[columns], X[rows], 6.0).T
-    order, reach = gram._cells.near(rows, gram.right.arrays, columns, gram.program.reach(NEGLIGIBLE))
-    is_computed = reach.is_near[:, reach.cells].T
+    is_near = gram._cells.near(gram.right.arrays, columns, gram.program.reach(NEGLIGIBLE))
+    is_computed = is_near[:, gram._cells.numbers[rows]].T
     assert is_computed.mean() < 0.7
-    assert K[order][~is_computed].max() < 1.01 * NEGLIGIBLE
+    assert K[~is_computed].max() < 1.01 * NEGLIGIBLE
     for weights in (coef[:, 0].copy(), coef, sp.csr_array(coef)):
         if sp.issparse(weights):  # the columns now come in two lots
             monkeypatch.setattr(computed, "_NEAR_BYTES", 350 * gram._cells.lows.shape[1])
@@ -112,9 +112,12 @@ def test_stages_give_the_model_that_the_whole_matrix_does(model, sizes, monkeypa
 
 
 def test_each_block_between_two_classes_is_computed_once_in_a_small_cache(monkeypatch):
-    (X, y), counted, sweep = blobs(4000, 40, d=300, separation=0.5), [], computed.sweep
-    monkeypatch.setattr(
-        computed, "sweep", lambda *given: counted.append(len(given[1]) * len(given[3])) or sweep(*given)
-    )
+    (X, y), counted, sweep = blobs(4000, 40, d=300, separation=0.5), [], computed.ComputedGram._sweep
+
+    def counting(gram, rows, columns, sink):
+        counted.append(len(rows) * len(columns) / (2 if sink.is_symmetric else 1))
+        sweep(gram, rows, columns, sink)
+
+    monkeypatch.setattr(computed.ComputedGram, "_sweep", counting)
     SVC(cache_size=25, n_jobs=2).fit(X, y)  # the whole matrix takes 128 MB
-    assert 0.5 * 4000**2 < sum(counted) < 0.53 * 4000**2
+    assert 0.5 * 4000**2 <= sum(counted) < 0.53 * 4000**2

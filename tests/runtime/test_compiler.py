@@ -28,7 +28,7 @@ from mercer._runtime.compiler import ENTRY_POINTS
 left_out = ["mercer.__main__"] + [f"mercer._runtime.{name}" for name in ("jit", "intrinsics", "disk_cache", "wrappers")]
 for module in pkgutil.walk_packages(mercer.__path__, "mercer."):
     try:
-        module.name in left_out or importlib.import_module(module.name)
+        module.name.startswith(tuple(left_out)) or importlib.import_module(module.name)
     except ImportError as error:  # an extra may be missing
         assert not (error.name or "").startswith("mercer"), error
 print(sorted({"numba", "llvmlite"} & set(sys.modules)))
@@ -155,7 +155,7 @@ def test_the_cache_lasts_until_a_module_that_the_code_draws_on_is_edited(package
     assert after_edit("_solvers/limits.py", "\n", "\n\n") == "11 True\n"
     assert after_edit("_constant.py", "1", "2") == "12 False\n"
     assert after_edit("_helper.py", "x + OFFSET", "x - OFFSET") == "8 False\n"
-    assert after_edit("_runtime/intrinsics.py", "\n", "\n\n") == "8 False\n"
+    assert after_edit("_runtime/intrinsics/simd.py", "\n", "\n\n") == "8 False\n"
 
 
 ON_A_TERMINAL = """

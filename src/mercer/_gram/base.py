@@ -17,7 +17,9 @@ from mercer._runtime.threads import check_cancelled, for_each
 from mercer._runtime.types import Floats, Index, Matrix, Samples
 
 EPSILONS = {kind: float(np.finfo(kind).eps) for kind in (np.float32, np.float64)}
-_TILE = 512
+_TILE, _STRIP = 512, 64
+#: Memory: the strips of rows in a symmetric product, each of which has its own sums for the columns.
+MOST_STRIPS = 48
 #: Speed: a square of fewer nanoseconds is computed whole sooner than it is cut into strips.
 _ONE_STRIP_NS = 8e4
 
@@ -140,8 +142,26 @@ class Gram(ABC):
     def set_active_rows(self, rows: Index) -> None:  # noqa: B027
         """Take note that the coming products need only these rows."""
 
-    def expect_again(self, columns: Index) -> None:  # noqa: B027
-        """Take note that, of the next product's columns, only these are likely to be needed again."""
+    def update(self, rows: Index, columns: Index, coef: Floats, again: Index) -> Floats:
+        """Do `matmul`, knowing that only the columns `again` are likely to be needed again."""
+        return self.matmul(rows, columns, coef)
+
+    def symmetric_product(self, rows: Index, coef: Floats) -> Floats:
+        """Return `matmul(rows, rows, coef)` for a symmetric matrix and a vector."""
+        height = _STRIP * (len(rows) // (_STRIP * MOST_STRIPS) + 1)
+        parts = np.zeros((-(-len(rows) // height), len(rows)))
+
+        def strip(task: int) -> None:
+            own, totals = slice(task * height, (task + 1) * height), parts[task]
+            for first in range(own.start, len(rows), width := max(_TILE, height)):
+                check_cancelled()
+                others, beyond = slice(first, first + width), max(own.stop - first, 0)
+                values = self.block(rows[own], rows[others])
+                totals[own] += values @ coef[others]
+                totals[others][beyond:] += coef[own] @ values[:, beyond:]
+
+        for_each(strip, len(parts), len(rows) ** 2 / 2 * self.cost.nanoseconds * self.cost.thread_safe)
+        return parts.sum(axis=0)
 
     def block(self, rows: Index, columns: Index) -> Floats:
         """Return K[rows][:, columns]."""
@@ -285,8 +305,9 @@ def reflect(out: Out[Reals2D], start: int, stop: int, top: int, size: int) -> No
         for j in range(max(left + 8, top), whole, 8):
             for i in range(left, min(left + 64, j, stop), 8):
                 v.transpose(out, j * stride + i, i * stride + j, stride)
-    for i in range(start, stop):
-        for j in range(max(i + 1, top), min(i // 8 * 8 + 8, size)):
+    for i in range(max(start, top), stop):
+        for j in range(i + 1, min(i // 8 * 8 + 8, size)):
             out[i, j] = out[j, i]
-        for j in range(max(whole, i + 1), size):
+    for j in range(max(whole, top), size):
+        for i in range(start, min(j, stop)):
             out[i, j] = out[j, i]

@@ -6,18 +6,16 @@ from typing import Self
 import numpy as np
 
 from mercer._gram.base import Cost, Gram, GramWrapper
-from mercer._gram.stored import combine, read, read_lines
+from mercer._gram.stored import combine, read
 from mercer._runtime.aligned import empty_rows
-from mercer._runtime.compiler import compiled
+from mercer._runtime.compiler import compiled, helper
+from mercer._runtime.crew import Board, Crew, share
 from mercer._runtime.signatures import Ints, Out, Reals2D
-from mercer._runtime.threads import for_slices
 from mercer._runtime.types import Floats, Index, Matrix
 
 # All of these affect only speed.
 #: A full cache narrows its lines once they have this many times as many rows as are active.
 _SLACK = 1.3
-#: The lines that are narrowed in one compiled call, so that Ctrl-C is prompt.
-_LINES_PER_CALL = 256
 #: `_last_used` of a line that is not expected to be needed again. It goes first, once no line is unused.
 _SPENT = 1
 #: A square is read from the cache if that has this share of its columns. The rest follow this many at a time.
@@ -35,7 +33,6 @@ class CachedGram(GramWrapper):
         super().__init__(source, Cost(source.cost.nanoseconds, 0.0, False, memory.nbytes + source.cost.n_bytes))
         self._all_rows, self._memory = rows, memory
         self._is_active, self._is_full = np.zeros(self.shape[0], bool), False
-        self._expected: Index | None = None
         self._clock = _SPENT
         self._clear()
 
@@ -77,13 +74,12 @@ class CachedGram(GramWrapper):
             wide, lines, kept = self._store, (self._owner >= 0).nonzero()[0], self._is_active.nonzero()[0]
             places = self._place_of[kept]
             self._lay_out(kept)
-            for first in range(0, len(lines), _LINES_PER_CALL):  # each value moves back, so none is overwritten unread
-                some = lines[first : first + _LINES_PER_CALL]
-                read_lines(wide, some, places, self._store, some, 0)
+            first = 0
+            while first < len(lines):  # lines move together only if they land before all those still to be read
+                last = max(np.searchsorted(lines, lines[first] * wide.shape[1] // len(kept)), first + 1)
+                read(wide, lines[first:last], places, self._store, lines[first:last], 0)
+                first = last
             self._is_full = False
-
-    def expect_again(self, columns: Index) -> None:
-        self._expected = columns
 
     def _evict(self, lines: Index) -> None:
         owners = self._owner[lines]
@@ -101,10 +97,12 @@ class CachedGram(GramWrapper):
         self._line_of[columns], self._owner[lines], self._last_used[lines] = lines, columns, self._clock
 
     def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
-        expected, self._expected = self._expected, None
+        return self.update(rows, columns, coef, columns)
+
+    def update(self, rows: Index, columns: Index, coef: Matrix, again: Index) -> Floats:
         if not self._covers(rows):
             return self.source.matmul(rows, columns, coef)
-        is_wanted = np.full(len(columns), True) if expected is None else np.isin(columns, expected, kind="table")
+        is_wanted = np.isin(columns, again, kind="table")
         self._clock += 1
         lines = self._line_of[columns]
         self._last_used[lines[lines >= 0]] = self._clock
@@ -129,14 +127,18 @@ class CachedGram(GramWrapper):
         held, new = is_held.nonzero()[0], (~is_held).nonzero()[0]
         read(self._store, self._line_of[rows[held]], self._place_of[rows], out, held, 0)
         self.source.square(rows[new], values := empty_rows(len(new), len(new) + 1, self.dtype))
-        for_slices(
-            lambda some: _complete(out, held, new, values, some.start, some.stop), len(new), len(new) * len(rows)
-        )
+        crew = Crew.for_job(nanoseconds := len(new) * len(rows))
+        crew.run(_complete, len(new), _AT_ONCE, nanoseconds, out, held, new, values)
 
 
 @compiled
-def _complete(out: Out[Reals2D], held: Ints, new: Ints, values: Reals2D, first: int, last: int) -> None:
-    """Write some of the `new` rows of a symmetric matrix, given its `held` rows and the `values` among the new."""
+def _complete(board: Board, out: Out[Reals2D], held: Ints, new: Ints, values: Reals2D) -> None:
+    """Write the `new` rows of a symmetric matrix, given its `held` rows and the `values` among the new."""
+    share(board, _complete_rows, (out, held, new, values))
+
+
+@helper
+def _complete_rows(first: int, last: int, thread: int, out: Floats, held: Index, new: Index, values: Floats) -> None:
     for start in range(first, last, _AT_ONCE):
         some = new[start : min(start + _AT_ONCE, last)]
         for i in held:

@@ -4,19 +4,19 @@ The points are cut into cells by a k-d tree. The box around each cell bounds the
 points, so one distance can rule out a whole tile. KeOps skips blocks in the same way (Charlier and others, 2021).
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from mercer._gram.tiles.arguments import Reach
 from mercer._points.arrays import Arrays
 from mercer._points.statistics import spread_out
 from mercer._runtime import vectors as v
-from mercer._runtime.compiler import compiled
+from mercer._runtime.compiler import compiled, helper
 from mercer._runtime.cpu import BYTES, OPERATION_NS, WIDE_BYTES
+from mercer._runtime.crew import Board, Crew, share
 from mercer._runtime.signatures import Bools2D, InFloat32, Ints, Out, Singles, Singles2D
-from mercer._runtime.threads import for_slices
-from mercer._runtime.types import Floats, Index
+from mercer._runtime.types import Flags, Floats, Index
 
 #: Correctness: a float32 value under this share of the largest counts as 0. It is 1/2048 of a unit of rounding.
 NEGLIGIBLE = 2.0**-34
@@ -26,12 +26,27 @@ _CELL_POINTS, _SAMPLE = 384, 48
 _LEAST_FAR_SHARE, _WELL = 0.6, 1.5
 
 
-class Cells(NamedTuple):
-    """Each point's cell, and the cells' corners, a column each. Cells with near numbers lie near each other."""
+class Sorted(NamedTuple):
+    """Some rows as `given`; those in the order of their cells; these cells; and where each given row went."""
+
+    given: Index
+    rows: Index
+    cells: Index
+    places: Index
+
+
+@dataclass
+class Cells:
+    """Each point's cell, and the cells' corners, a column each, and squared distances from the origin.
+
+    Cells with near numbers lie near each other.
+    """
 
     numbers: Index
     lows: Floats
     highs: Floats
+    squares: Floats
+    _last: "Sorted | None" = None
 
     @staticmethod
     def would_pay(sample: Floats, reach: float) -> bool:
@@ -58,41 +73,67 @@ class Cells(NamedTuple):
         # Copies of the last cell fill up the last wide vector.
         cells += cells[-1:] * (-len(cells) % (WIDE_BYTES // points.itemsize))
         lows, highs = (np.column_stack([end(points[rows], axis=0) for rows in cells]) for end in (np.min, np.max))
-        return cls(numbers, lows, highs)
+        return cls(numbers, lows, highs, np.square(lows.clip(0, None) + highs.clip(None, 0)).sum(axis=0))
 
-    def near(self, rows: Index, points: Arrays, columns: Index, reach: float) -> tuple[Index, Reach]:
-        """Return the order that sorts some rows by cell, and which cells some columns are in reach of."""
-        numbers, is_near = self.numbers[rows], np.empty((len(columns), count := self.lows.shape[1]), bool)
+    def sort(self, rows: Index) -> Sorted:
+        """Sort some rows by cell. A solver asks for the same ones many times running."""
+        if (last := self._last) and np.array_equal(last.given, rows):
+            return last
+        numbers, places = self.numbers[rows], np.empty_like(rows)
+        order = np.argsort(numbers.astype(np.min_scalar_type(len(self.squares))), kind="stable")
+        places[order] = np.arange(len(rows))
+        self._last = last = Sorted(rows.copy(), rows[order], numbers[order], places)
+        return last
 
-        def work(some: slice) -> None:
-            squares = np.empty(count, self.lows.dtype)
-            _mark_near(self.lows, self.highs, points, columns[some], reach**2, squares, is_near[some])
-
-        for_slices(work, len(columns), len(columns) * self.lows.size * 4 * OPERATION_NS)
-        order = np.argsort(numbers.astype(np.min_scalar_type(count)), kind="stable")
-        return order, Reach(numbers[order], is_near)
+    def near(self, points: Arrays, columns: Index, reach: float) -> Flags:
+        """Return which cells each of some columns is in reach of."""
+        is_near = np.empty((len(columns), count := len(self.squares)), bool)
+        nanoseconds = len(columns) * count * len(points.values) / len(points.norms) * 6 * OPERATION_NS
+        boxes, crew = (self.lows, self.highs, self.squares), Crew.for_job(nanoseconds)
+        scratch = np.empty((crew.size, count + BYTES), self.lows.dtype)
+        crew.run(_mark_near, len(columns), 1, nanoseconds, *boxes, points, columns, reach**2, scratch, is_near)
+        return is_near
 
 
 @compiled
 def _mark_near(
+    board: Board,
     lows: Singles2D,
     highs: Singles2D,
+    squares: Singles,
     points: InFloat32[Arrays],
     columns: Ints,
     limit: float,
-    squares: Out[Singles],
+    scratch: Out[Singles2D],
     is_near: Out[Bools2D],
 ) -> None:
-    (n_features, count), (indptr, indices, values) = lows.shape, (points.indptr, points.indices, points.values)
-    for j, column in enumerate(columns):
-        for first in range(0, count, v.lanes(lows) * WIDE_BYTES // BYTES):
-            total, entry = v.full_like(v.load_wide(lows, 0), 0), indptr[column]
-            for feature in range(n_features):
-                is_stored = entry < indptr[column + 1] and (not len(indices) or indices[entry] == feature)
-                value, entry, at = values[entry] if is_stored else 0, entry + is_stored, feature * count + first
-                gap = v.minimum(v.maximum(v.load_wide(lows, at), value), v.load_wide(highs, at)) - value
-                total = total + gap * gap
-            v.store(squares, first, total)
+    share(board, _mark_some, ((lows, highs, squares), points, columns, limit, scratch, is_near))
+
+
+@helper
+def _mark_some(
+    first: int,
+    last: int,
+    thread: int,
+    boxes: tuple[Floats, Floats, Floats],
+    points: Arrays,
+    columns: Index,
+    limit: float,
+    scratch: Floats,
+    is_near: Flags,
+) -> None:
+    """Start from the distances of the origin, and correct them for each feature that a point has."""
+    (lows, highs, squares), own, count = boxes, scratch[thread], is_near.shape[1]
+    for j in range(first, last):
+        start, end = points.indptr[columns[j]], points.indptr[columns[j] + 1]
+        for cell in range(0, count, v.lanes(lows) * WIDE_BYTES // BYTES):
+            total = v.load_wide(squares, cell)
+            for entry in range(start, end):
+                at = (np.intp(points.indices[entry]) if len(points.indices) else entry - start) * count + cell
+                low, high, value = v.load_wide(lows, at), v.load_wide(highs, at), points.values[entry]
+                gap, gap_at_0 = v.minimum(v.maximum(low, value), high) - value, v.minimum(v.maximum(low, 0), high)
+                total = total + gap * gap - gap_at_0 * gap_at_0
+            v.store(own, cell, total)
         line = is_near[j]
         for cell in range(count):
-            line[cell] = squares[cell] < limit
+            line[cell] = own[cell] < limit

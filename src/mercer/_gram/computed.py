@@ -1,16 +1,15 @@
 """A kernel matrix whose values come from points and a formula, each time they are needed."""
 
 import math
-from collections.abc import Callable
 from typing import Self
 
 import numpy as np
 
 from mercer._formula.program import Program
-from mercer._gram.base import Cost, Gram, KernelGram
+from mercer._gram.base import MOST_STRIPS, Cost, Gram, KernelGram
 from mercer._gram.cells import NEGLIGIBLE, Cells
 from mercer._gram.precision import Precision
-from mercer._gram.tiles.arguments import EVERYWHERE, Formula, Reach, Scratch, Sink
+from mercer._gram.tiles.arguments import EVERYWHERE, NO_INDEX, Formula, Reach, Scratch, Sink
 from mercer._gram.tiles.sweep import sweep
 from mercer._points.arrays import Arrays
 from mercer._points.design import Design
@@ -19,16 +18,16 @@ from mercer._points.points import PointLayout, Points
 from mercer._points.statistics import spread_out
 from mercer._points.validation import to_dense
 from mercer._runtime.cpu import WIDE_BYTES
+from mercer._runtime.crew import Crew
 from mercer._runtime.deferred import sp
 from mercer._runtime.lazy import cached_property
-from mercer._runtime.threads import for_each, for_slices
+from mercer._runtime.threads import for_slices
 from mercer._runtime.types import Floats, Index, Matrix
 
-_NO_INDEX = np.empty(0, np.intp)
-_NO_WEIGHTS = np.empty(0)
-_NO_TOTALS = np.empty((0, 0))
 #: Speed: negligible values are looked for in a product of this many values, of rows with at most this many features.
 _WORTH_SKIPPING, _CELL_FEATURES = 2**20, 128
+#: Speed: putting a row into a panel takes about as long as this many of its values.
+_PACKING_COLUMNS = 30
 #: Memory: the pairs of a column and a cell that are tested at a time.
 _NEAR_BYTES = 2**22
 
@@ -53,14 +52,15 @@ class ComputedGram(KernelGram):
         self.cost = Cost(nanoseconds, n_bytes=n_bytes, is_linear=program.linear)
         self._exact = exact
         self._nothing = np.empty((0, 0), self.dtype)
+        self._panel = WIDE_BYTES // itemsize
         self.arrays = (own := self._paired(left)), own if right is left else self._paired(right)
         layout, code = left.layout, (program.code, program.constants, program.n_slots, program.keeps_products)
         metric = INT16 if layout.is_int16 else layout.metric
         self.formula = Formula(*code, program.is_decay, metric, layout.dense, layout.width, layout.band)
 
-    def scratch(self, n_outputs: int) -> Scratch:
-        """Return memory for one thread's sweeps."""
-        return Scratch.sized_for(self.formula, self.left.longest_row, n_outputs, self.dtype)
+    def scratch(self, n_outputs: int, n_threads: int = 1) -> Scratch:
+        """Return memory for sweeps."""
+        return Scratch.sized_for(self.formula, self.left.longest_row, n_outputs, self.dtype, n_threads)
 
     def _paired(self, points: Points) -> Arrays:
         if points.layout.metric != EUCLIDEAN:
@@ -140,22 +140,7 @@ class ComputedGram(KernelGram):
     def from_products(self, dots: Floats, out: Floats) -> None:
         """Write the whole of a square matrix, given the whole of `products`."""
         everything = np.arange(self.shape[0])
-
-        def work(some: slice) -> None:
-            sink = Sink(out, everything[some], 0, _NO_TOTALS, _NO_INDEX, _NO_INDEX, _NO_WEIGHTS)
-            sweep(
-                self.arrays[0],
-                everything,
-                self.arrays[1],
-                everything[some],
-                dots[some],
-                self.formula,
-                EVERYWHERE,
-                sink,
-                self.scratch(0),
-            )
-
-        for_each(lambda task: work(slice(32 * task, 32 * task + 32)), -(-len(out) // 32), out.size)
+        self._sweep(everything, everything, Sink.storing(out, everything, is_symmetric=True), given=dots)
 
     def is_flat(self) -> bool:
         return self._precision.behaviour.is_flat
@@ -226,11 +211,17 @@ class ComputedGram(KernelGram):
 
             for_slices(turned, len(rows), len(rows) * 64 * self.cost.nanoseconds)
             return
+        self._sweep(rows, columns, Sink.storing(out, lines, offset))
 
-        def sink(some: slice) -> Sink:
-            return Sink(out, lines, offset + some.start, _NO_TOTALS, _NO_INDEX, _NO_INDEX, _NO_WEIGHTS)
+    def square(self, rows: Index, out: Floats) -> None:
+        self._sweep(rows, rows, Sink.storing(out, np.arange(len(rows)), is_symmetric=True))
 
-        self._sweep(rows, columns, sink, 0)
+    def symmetric_product(self, rows: Index, coef: Floats) -> Floats:
+        run = self._panel * (len(rows) // (self._panel * MOST_STRIPS) + 1)
+        totals, mirrored = np.zeros((len(rows), 1)), np.zeros((len(rows) // run + 1, len(rows)))
+        sink = Sink.summing(self.dtype, totals, coef, NO_INDEX, NO_INDEX)
+        self._sweep(rows, rows, sink._replace(is_symmetric=True, run=run, mirrored=mirrored))
+        return totals[:, 0] + mirrored.sum(axis=0)
 
     def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
         if self._has_cheap_weights(len(rows), len(columns), coef):
@@ -244,22 +235,18 @@ class ComputedGram(KernelGram):
         totals = np.zeros((len(rows), coef.shape[1] if coef.ndim == 2 else 1))
         if totals.shape[1] == 1:
             weights = np.array(coef.toarray() if sp.issparse(coef) else coef, np.float64).ravel()
-            indptr = outputs = _NO_INDEX
+            indptr = outputs = NO_INDEX
         else:
             table = coef if sp.issparse(coef) else sp.csr_array(coef)
             indptr, outputs = table.indptr.astype(np.intp), table.indices.astype(np.intp)
             weights = np.ascontiguousarray(table.data, np.float64)
-
-        def sink(some: slice) -> Sink:
-            return Sink(self._nothing, _NO_INDEX, 0, totals[some], indptr, outputs, weights)
-
-        extra = 0.1 * len(outputs) / max(len(columns), 1)
+        sink = Sink.summing(self.dtype, totals, weights, indptr, outputs)
         if cells:
-            order, reach = cells.near(rows, self.right.arrays, columns, self.program.reach(NEGLIGIBLE))
-            self._sweep(rows[order], columns, sink, extra, reach)
-            totals[order] = totals.copy()
+            by_cell, is_near = cells.sort(rows), cells.near(self.right.arrays, columns, self.program.reach(NEGLIGIBLE))
+            self._sweep(by_cell.rows, columns, sink, Reach(by_cell.cells, is_near))
+            totals = totals.take(by_cell.places, axis=0)
         else:
-            self._sweep(rows, columns, sink, extra)
+            self._sweep(rows, columns, sink)
         return totals.reshape(len(rows), *coef.shape[1:])
 
     @cached_property
@@ -290,16 +277,12 @@ class ComputedGram(KernelGram):
         return (self.program.slope or 0.0) * dots + np.outer(constant, coef.sum(axis=0))
 
     def _sweep(
-        self, rows: Index, columns: Index, sink: Callable[[slice], Sink], extra: float, reach: Reach = EVERYWHERE
+        self, rows: Index, columns: Index, sink: Sink, reach: Reach = EVERYWHERE, given: Floats | None = None
     ) -> None:
         if not len(rows) or not len(columns):
             return
-        left, right = self.arrays
-        nanoseconds = len(rows) * len(columns) * (self.cost.nanoseconds + extra)
-
-        def by_panels(some: slice) -> None:
-            target, near = sink(some), Reach(reach.cells[some], reach.is_near)
-            scratch = self.scratch(target.totals.shape[1])
-            sweep(left, rows[some], right, columns, self._nothing, self.formula, near, target, scratch)
-
-        for_slices(by_panels, len(rows), nanoseconds, WIDE_BYTES // self._nothing.itemsize)
+        each = len(columns) * self.cost.nanoseconds / (1 + sink.is_symmetric) + 0.1 * len(sink.outputs)
+        crew = Crew.for_job(nanoseconds := len(rows) * (each + _PACKING_COLUMNS * self.cost.nanoseconds))
+        points = self.arrays[0], rows, self.arrays[1], columns, self._nothing if given is None else given
+        scratch, multiple = self.scratch(sink.totals.shape[1], crew.size), max(self._panel, sink.run)
+        crew.run(sweep, len(rows), multiple, nanoseconds, *points, self.formula, reach, sink, scratch)

@@ -1,21 +1,25 @@
 """A kernel matrix that is already in memory, and the compiled reads of stored values."""
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from mercer._gram.base import Cost, Gram, GramWrapper, KernelGram
+from mercer._gram.base import Cost, Gram, GramWrapper, KernelGram, reflect
 from mercer._gram.called import CallableGram
 from mercer._runtime import vectors as v
-from mercer._runtime.aligned import empty_rows, zero_rows
-from mercer._runtime.compiler import compiled, inlined
+from mercer._runtime.aligned import empty_rows
+from mercer._runtime.compiler import compiled, declared, inlined
+from mercer._runtime.crew import Board, Crew, share
 from mercer._runtime.deferred import sp
-from mercer._runtime.signatures import Doubles, Doubles2D, Ints, OtherReals2D, Out, Reals2D
-from mercer._runtime.threads import for_slices
+from mercer._runtime.signatures import Doubles, Doubles2D, Ints, Ints2D, OtherReals2D, Out, Reals2D
 from mercer._runtime.types import Floats, Index, Matrix, Samples
 
 #: About what reading one value back costs.
 _READ_NANOSECONDS = 0.7
+#: The lines of a symmetric square that are read, and then reflected, at a time.
+_STRIP = 32
+#: Each thread sums one long run of each line, up to this many values in all, so that Ctrl-C is prompt.
+_LONGEST_RUN = 5e7
 
 
 class _ArrayGram(Gram):
@@ -31,10 +35,7 @@ class _ArrayGram(Gram):
         read(self.matrix, self.index[columns], self.index[rows], out, lines, offset)
 
     def square(self, rows: Index, out: Floats) -> None:
-        if len(rows) > 700:  # then transposing half saves more than its strips cost
-            super().square(rows, out)
-        else:
-            self.fill(rows, rows, out, np.arange(len(rows)))
+        read(self.matrix, self.index[rows], self.index[rows], out, np.arange(len(rows)), 0, is_symmetric=True)
 
     def matmul(self, rows: Index, columns: Index, coef: Matrix) -> Floats:
         return combine(self.matrix, self.index[columns], self.index[rows], coef)
@@ -93,13 +94,27 @@ def _by_rows(symmetric: Floats) -> Floats:
     return np.ascontiguousarray(symmetric.T if symmetric.flags.f_contiguous else symmetric)
 
 
-def read(matrix: Floats, sources: Index, places: Index, out: Floats, lines: Index, offset: int) -> None:
-    """Set `out[lines[j], offset + i] = matrix[sources[j], places[i]]`."""
+class LineScratch(NamedTuple):
+    """Each thread's sums over a line of a matrix, and the starts of the vectors that it needs."""
 
-    def work(some: slice) -> None:
-        read_lines(matrix, sources[some], places, out, lines[some], offset)
+    sums: Out[Doubles2D]
+    starts: Out[Ints2D]
 
-    for_slices(work, len(sources), len(sources) * len(places) * 1.5, multiple=1)
+    @classmethod
+    def sized_for(cls, width: int, n_threads: int = 1) -> Self:
+        """Make room for lines of this many values."""
+        return cls(empty_rows(n_threads, width + 1, np.float64), np.empty((n_threads, width // 8 + 1), np.intp))
+
+
+def read(
+    matrix: Floats, sources: Index, places: Index, out: Floats, lines: Index, offset: int, is_symmetric: bool = False
+) -> None:
+    """Set `out[lines[j], offset + i] = matrix[sources[j], places[i]]`.
+
+    If that `is_symmetric`, and `lines` count from 0, only half is read.
+    """
+    crew = Crew.for_job(nanoseconds := len(sources) * len(places) * 1.5)
+    crew.run(_read, len(sources), _STRIP, nanoseconds, matrix, sources, places, out, lines, offset, is_symmetric)
 
 
 def combine(matrix: Floats, sources: Index, places: Index, coef: Matrix) -> Floats:
@@ -111,43 +126,90 @@ def combine(matrix: Floats, sources: Index, places: Index, coef: Matrix) -> Floa
         sources, weights, cuts = sources[table.indices], table.data, table.indptr.astype(np.intp)
     weights = np.require(weights, np.float64, ["C", "W"])  # any other kind would be compiled for again
     totals, width = np.empty((len(places), len(cuts) - 1)), matrix.shape[1]
-
-    def work(some: slice) -> None:
-        scratch = zero_rows(1, width, np.float64)[0], np.zeros(width // 8 + 1, np.intp)
-        combine_lines(matrix, sources, weights, cuts, places[some], totals[some], *scratch)
-
-    for_slices(work, len(places), len(sources) * len(places) * 0.3, multiple=512)
+    crew = Crew.for_job(nanoseconds := len(sources) * len(places) * 0.3)
+    scratch = LineScratch.sized_for(width, crew.size)
+    multiple = min(max(-(-len(places) // crew.size), 256), int(_LONGEST_RUN / (len(sources) + 1)) + 256)
+    crew.run(_combine, len(places), multiple, nanoseconds, matrix, sources, weights, cuts, places, totals, scratch)
     return totals.ravel() if coef.ndim == 1 else totals
 
 
 @compiled
-def read_lines(matrix: Reals2D, sources: Ints, places: Ints, out: Out[OtherReals2D], lines: Ints, offset: int) -> None:
-    """Do `read`'s work."""
-    for j in range(len(sources)):
-        source, line = matrix[sources[j]], out[lines[j]][offset:]
-        ahead = sources[min(j + 1, len(sources) - 1)] * matrix.shape[1]
-        for i in range(len(places)):
-            v.prefetch(matrix, ahead + places[i])
-            line[i] = source[np.uint64(places[i])]
+def _read(
+    board: Board,
+    matrix: Reals2D,
+    sources: Ints,
+    places: Ints,
+    out: Out[OtherReals2D],
+    lines: Ints,
+    offset: int,
+    is_symmetric: bool,
+) -> None:
+    share(board, read_lines, (matrix, sources, places, out, lines, offset, is_symmetric))
+
+
+@declared
+def read_lines(
+    first: int,
+    last: int,
+    thread: int,
+    matrix: Reals2D,
+    sources: Ints,
+    places: Ints,
+    out: Out[OtherReals2D],
+    lines: Ints,
+    offset: int,
+    is_symmetric: bool,
+) -> None:
+    """Do `read`'s work for `sources[first:last]`."""
+    for start in range(first, last, _STRIP):
+        stop = min(start + _STRIP, last)
+        some = places[: stop if is_symmetric else len(places)]
+        for j in range(start, stop):
+            source, line = matrix[sources[j]], out[lines[j]][offset:]
+            ahead = sources[min(j + 1, len(sources) - 1)] * matrix.shape[1]
+            for i in range(len(some)):
+                v.prefetch(matrix, ahead + some[i])
+                line[i] = source[np.uint64(some[i])]
+        if is_symmetric:
+            reflect(out, 0, stop, start, stop)
 
 
 @compiled
-def combine_lines(
+def _combine(
+    board: Board,
     matrix: Reals2D,
     sources: Ints,
     coef: Doubles,
     cuts: Ints,
     places: Ints,
     totals: Out[Doubles2D],
-    sums: Out[Doubles],
-    starts: Out[Ints],
+    scratch: LineScratch,
 ) -> None:
-    """Do `combine`'s work for the outputs between `cuts`. `starts` begins as zeros.
+    share(board, combine_lines, (matrix, sources, coef, cuts, places, totals, scratch))
+
+
+@declared
+def combine_lines(
+    first: int,
+    end: int,
+    thread: int,
+    matrix: Reals2D,
+    sources: Ints,
+    coef: Doubles,
+    cuts: Ints,
+    all_places: Ints,
+    totals: Out[Doubles2D],
+    scratch: LineScratch,
+) -> None:
+    """Do `combine`'s work for `all_places[first:end]`, and the outputs between `cuts`.
 
     It sums every vector's worth of a line that holds a wanted place, and picks the places afterwards.
     """
+    places, sums, starts = all_places[first:end], scratch.sums[thread], scratch.starts[thread]
     width, step, count = matrix.shape[1], v.lanes(matrix), 0
     whole = width // step * step
+    for chunk in range(width // step + 1):
+        starts[chunk] = 0
     for place in places:
         starts[np.uint64(place) // np.uint64(step)] = 1
     for chunk in range(width // step):
@@ -175,7 +237,7 @@ def combine_lines(
             for at in range(whole, width):
                 sums[at] += coef[j] * matrix[sources[j], at]
         for i in range(len(places)):
-            totals[i, output] = sums[np.uint64(places[i])]
+            totals[first + i, output] = sums[np.uint64(places[i])]
 
 
 @inlined

@@ -40,9 +40,13 @@ def pack(points: Arrays, rows: Index, count: int, n_features: int, starts: Index
 
 @helper
 def multiply(
-    metric: int, points: Arrays, columns: Index, count: int, n_features: int, panel: Floats, tile: Floats
-) -> None:
-    """Fill a tile with the products of a panel of `count` rows and these points."""
+    metric: int, points: Arrays, columns: Index, count: int, n_features: int, panel: Floats, tile: Floats, ahead: Floats
+) -> int:
+    """Fill a tile with the products of a panel of `count` rows and these points.
+
+    Meanwhile load the start of `ahead`, which would otherwise be waited for, and return how many values of it.
+    """
+    loaded = 0
     width, strip = v.lanes(panel) * WIDE_BYTES // BYTES, v.lanes(panel) * STRIP_BYTES // BYTES
     for low in range(0, n_features, DENSE_BAND):
         high = min(low + DENSE_BAND, n_features)
@@ -52,21 +56,33 @@ def multiply(
                     v.prefetch(points.values, columns[k] * n_features + at)
             for lane in range(0, count, strip):
                 lines, out = panel[lane * n_features :], tile[j * width + lane :]
+                pace = v.lanes(panel) // 2 if loaded < len(ahead) else 0
+                later, loaded = (ahead, loaded - pace * low, pace), loaded + pace * (high - low)
                 if metric == EUCLIDEAN:  # each constant gives a loop of its own
-                    _add_group(EUCLIDEAN, points.values, columns[j:], n_features, low, high, lines, out)
+                    _add_group(EUCLIDEAN, points.values, columns[j:], n_features, low, high, lines, out, later)
                 elif metric == INT16:
-                    _add_group(INT16, points.values, columns[j:], n_features, low, high, lines, out)
+                    _add_group(INT16, points.values, columns[j:], n_features, low, high, lines, out, later)
                 elif metric == MANHATTAN:
-                    _add_group(MANHATTAN, points.values, columns[j:], n_features, low, high, lines, out)
+                    _add_group(MANHATTAN, points.values, columns[j:], n_features, low, high, lines, out, later)
                 else:
-                    _add_group(CHI_SQUARED, points.values, columns[j:], n_features, low, high, lines, out)
+                    _add_group(CHI_SQUARED, points.values, columns[j:], n_features, low, high, lines, out, later)
+    return loaded
 
 
 @inlined
 def _add_group(
-    metric: int, values: Floats, columns: Index, n_features: int, low: int, high: int, lines: Floats, out: Floats
+    metric: int,
+    values: Floats,
+    columns: Index,
+    n_features: int,
+    low: int,
+    high: int,
+    lines: Floats,
+    out: Floats,
+    later: tuple[Floats, int, int],
 ) -> None:
     width, strip = v.lanes(out) * WIDE_BYTES // BYTES, v.lanes(out) * STRIP_BYTES // BYTES
+    ahead, begin, pace = later
     last = len(columns) - 1  # stands in for any that are missing
     z0, z1 = values[columns[0] * n_features :], values[columns[min(1, last)] * n_features :]
     z2, z3 = values[columns[min(2, last)] * n_features :], values[columns[min(3, last)] * n_features :]
@@ -74,6 +90,7 @@ def _add_group(
     a = b = c = d = e = f = v.full_like(v.load_strip(lines, 0), 0)
     for feature in range(np.uint64(low), np.uint64(high)):
         x = v.load_strip(lines, feature * np.uint64(strip))
+        v.prefetch_far(ahead, begin + np.intp(feature) * pace)
         a, b = add_product(metric, a, x, z0[feature]), add_product(metric, b, x, z1[feature])
         c, d = add_product(metric, c, x, z2[feature]), add_product(metric, d, x, z3[feature])
         e, f = add_product(metric, e, x, z4[feature]), add_product(metric, f, x, z5[feature])

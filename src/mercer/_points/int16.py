@@ -15,9 +15,9 @@ import numpy as np
 from mercer._points.arrays import Arrays
 from mercer._points.statistics import spread_out
 from mercer._runtime.compiler import compiled, helper, inlined
+from mercer._runtime.crew import Board, run_shared, share
 from mercer._runtime.signatures import InFloat64, Int16s, Ints, Out, Singles, UInt32s
-from mercer._runtime.threads import for_slices
-from mercer._runtime.types import Floats
+from mercer._runtime.types import Floats, Index
 
 #: The length of a scaled row, which with its rounding stays under 2^15.5, and the size of its largest value.
 _LENGTH, _LARGEST = 45_000, 32_767
@@ -43,11 +43,7 @@ def rounded(given: Arrays, n_words: int | None) -> Arrays:
         _count_words(given.indptr, given.indices, indptr)
     words, units = np.empty(indptr[-1], np.float32), np.empty(count, np.float32)
     indices = np.empty(0 if n_words else len(words), np.uint32)
-
-    def work(some: slice) -> None:
-        _round(given, some.start, some.stop, indptr, indices, words.view(np.int16), units)
-
-    for_slices(work, count, len(given.values))
+    run_shared(_round, count, len(given.values), given, indptr, indices, words.view(np.int16), units)
     return Arrays(indptr, indices, words, given.norms.astype(np.float32), given.origin_dots.astype(np.float32), units)
 
 
@@ -63,13 +59,19 @@ def _count_words(indptr: Ints, indices: UInt32s, ends: Out[Ints]) -> None:
 
 @compiled
 def _round(
+    board: Board,
     given: InFloat64[Arrays],
-    first: int,
-    last: int,
     indptr: Ints,
     indices: Out[UInt32s],
     halves: Out[Int16s],
     units: Out[Singles],
+) -> None:
+    share(board, _round_rows, (given, indptr, indices, halves, units))
+
+
+@helper
+def _round_rows(
+    first: int, last: int, thread: int, given: Arrays, indptr: Index, indices: Index, halves: Index, units: Floats
 ) -> None:
     for row in range(first, last):
         values = given.values[given.indptr[row] : given.indptr[row + 1]]

@@ -12,23 +12,21 @@ from typing import Self
 
 import numpy as np
 
-from mercer._points import int16
+from mercer._points import copying, int16
 from mercer._points.arrays import Arrays
 from mercer._points.metrics import EUCLIDEAN, TERM_COSTS
 from mercer._points.statistics import column_medians, sample_rows
 from mercer._points.validation import to_dense
 from mercer._runtime import cpu
-from mercer._runtime import vectors as v
-from mercer._runtime.compiler import compiled
+from mercer._runtime.crew import run_shared
 from mercer._runtime.deferred import sp
 from mercer._runtime.lazy import cached_property
-from mercer._runtime.signatures import Doubles, Doubles2D, Ints, Out, Reals2D, UInt32s
-from mercer._runtime.threads import for_each, for_slices
-from mercer._runtime.types import Floats, Index, Matrix
+from mercer._runtime.threads import for_each
+from mercer._runtime.types import Array, Floats, Index, Matrix
 
 _CHUNK_ENTRIES = 2**16
 #: A panel of at most this many bands is taken whole.
-_FEW_BANDS = 3
+_FEW_BANDS = 2
 #: Beyond this many sparse columns, only those in use get a number.
 _MOST_COLUMNS = 2**18
 _NO_UNITS = np.empty(0)
@@ -81,10 +79,9 @@ class PointLayout:
             indptr, indices, values = np.arange(len(rows) + 1) * width, np.empty(0), self._densely(X, rows)
         else:
             indptr, indices, values = self._compressed(X, rows)
-        norms, origin_dots = np.empty((2, len(rows)))
-        arrays = Arrays(indptr, indices.astype(np.uint32, copy=False), values, norms, origin_dots, _NO_UNITS)
-        _measure(self.metric, indptr, arrays.indices, values, self.origin, norms, origin_dots)
-        return Points(self, arrays)
+        indices, measures = indices.astype(np.uint32, copy=False), np.empty((2, len(rows)))
+        run_shared(copying.measure, len(rows), len(values), self.metric, indptr, indices, values, self.origin, measures)
+        return Points(self, Arrays(indptr, indices, values, measures[0], measures[1], _NO_UNITS))
 
     def outline(self, X: Matrix, rows: Index) -> "Points":
         """Measure these rows of `X` as `place` does, but keep none of their values."""
@@ -102,34 +99,31 @@ class PointLayout:
         step = _CHUNK_ENTRIES // len(self.origin) + 1
         return [slice(start, start + step) for start in range(0, max(len(rows), 1), step)]
 
-    def _in_chunks(self, X: Matrix, rows: Index, work: Callable[[Floats, Index, slice], None]) -> None:
-        """Call `work` with an array of floats, the places in it of some of these rows, and which those are."""
+    def _copy(self, entry: Callable[..., None], X: Matrix, rows: Index, by_row: Array, *others: Array) -> None:
+        """Run one of `copying`'s passes over these rows. Its output `by_row` has an item for each."""
         if isinstance(X, np.ndarray) and X.flags.c_contiguous and X.dtype in _FLOATS:
-            for_slices(lambda some: work(X, rows[some], some), len(rows), len(rows) * X.shape[1])
+            run_shared(entry, len(rows), len(rows) * X.shape[1], X, rows, self.origin, by_row, *others)
             return
         chunks = self._chunks(rows)
 
         def convert(task: int) -> None:
             chunk = np.ascontiguousarray(to_dense(X[rows[chunks[task]]]), np.float64)
-            work(chunk, np.arange(len(chunk)), chunks[task])
+            out = by_row[chunks[task].start :]
+            run_shared(entry, len(chunk), 0, chunk, np.arange(len(chunk)), self.origin, out, *others)
 
         for_each(convert, len(chunks), len(rows) * len(self.origin))
 
     def _densely(self, X: Matrix, rows: Index) -> Floats:
-        values = np.empty((len(rows), len(self.origin)))
-        self._in_chunks(X, rows, lambda source, places, some: _shift(source, places, self.origin, values[some]))
+        self._copy(copying.shift, X, rows, values := np.empty((len(rows), len(self.origin))))
         return values.ravel()
 
     def _compressed(self, X: Matrix, rows: Index) -> tuple[Index, Index, Floats]:
+        """Count, and then copy. Keeping converted rows for the second pass would take a copy of the data."""
         counts = np.zeros(len(rows) + 1, np.intp)
-        self._in_chunks(X, rows, lambda source, places, some: _count(source, places, self.origin, counts[1:][some]))
+        self._copy(copying.count, X, rows, counts[1:])
         indptr = counts.cumsum()
         indices, values = np.empty(indptr[-1], np.uint32), np.empty(indptr[-1])
-
-        def compress(source: Floats, places: Index, some: slice) -> None:
-            _compress(source, places, self.origin, indptr[some.start :], indices, values)
-
-        self._in_chunks(X, rows, compress)
+        self._copy(copying.compress, X, rows, indptr, indices, values)
         return indptr, indices, values
 
 
@@ -207,8 +201,9 @@ class Points:
     @cached_property
     def single(self) -> Self:
         """A float32 copy."""
-        indptr, indices, *floats = self.arrays
-        return replace(self, arrays=Arrays(indptr, indices, *(part.astype(np.float32) for part in floats)))
+        indptr, indices, values, *others = self.arrays
+        run_shared(copying.narrow, len(values), len(values), values, narrowed := np.empty(len(values), np.float32))
+        return replace(self, arrays=Arrays(indptr, indices, narrowed, *(part.astype(np.float32) for part in others)))
 
 
 def _band(filled: float, width: int) -> int:
@@ -240,58 +235,3 @@ def _renumber(X: Matrix, columns: Index, metric: int) -> Matrix:
     )
     kept = sp.csr_array((entries.data[known], (entries.row[known], places[known])), (X.shape[0], len(columns)))
     return sp.hstack([kept, sp.csr_array(rest[:, None])], format="csr")
-
-
-@compiled
-def _shift(X: Reals2D, rows: Ints, origin: Doubles, out: Out[Doubles2D]) -> None:
-    for k, row in enumerate(rows):
-        given, line = X[row], out[k]
-        for column in range(len(origin)):
-            line[column] = given[column] - origin[column]
-
-
-@compiled
-def _count(X: Reals2D, rows: Ints, origin: Doubles, counts: Out[Ints]) -> None:
-    for k, row in enumerate(rows):
-        given, count = X[row], 0
-        for column in range(len(origin)):
-            count += given[column] != origin[column]
-        counts[k] = count
-
-
-@compiled
-def _compress(
-    X: Reals2D, rows: Ints, origin: Doubles, indptr: Ints, indices: Out[UInt32s], values: Out[Doubles]
-) -> None:
-    """Write the non-zeros of these rows less the origin, where `indptr` has made room for them."""
-    for k, row in enumerate(rows):
-        given, used, end = X[row], np.uint64(indptr[k]), np.uint64(indptr[k + 1])
-        for column in range(len(origin)):
-            if used == end:
-                break
-            indices[used], values[used] = column, given[column] - origin[column]
-            used += np.uint64(given[column] != origin[column])
-
-
-@compiled
-def _measure(
-    metric: int,
-    indptr: Ints,
-    indices: UInt32s,
-    values: Doubles,
-    origin: Doubles,
-    norms: Out[Doubles],
-    origin_dots: Out[Doubles],
-) -> None:
-    for row in range(len(norms)):
-        norm, origin_dot = 0.0, 0.0
-        own = values[indptr[row] : indptr[row + 1]]
-        if metric != EUCLIDEAN:
-            for value in own:
-                norm, origin_dot = norm + abs(value), origin_dot - min(value, 0.0)
-        elif len(indices):
-            for k in range(len(own)):
-                norm, origin_dot = norm + own[k] * own[k], origin_dot + own[k] * origin[indices[indptr[row] + k]]
-        else:
-            norm, origin_dot = v.dot(own, own), v.dot(own, origin)
-        norms[row], origin_dots[row] = norm, origin_dot

@@ -13,12 +13,15 @@ from mercer._points.frames import as_pandas, first_column_of_text
 from mercer._points.losses import EXACT_INTEGERS, may_be_rounded, refuse_masked, warn_if_rounded
 from mercer._runtime.deferred import sp
 from mercer._runtime.scikit import as_float_matrix
+from mercer._runtime.threads import for_each
 from mercer._runtime.types import Array, ArrayLike, Index, Matrix, Samples
 
 #: The rows or values with a huge number that are searched for a rounded integer.
 _LOOKED_AT = 100
 #: More values than this are summed to see that they are finite, which takes no memory.
 _FEW_VALUES = 2**15
+#: One thread sums about this many at a time.
+_SUMMED_VALUES = 2**20
 
 
 def check_rows(X: ArrayLike, name: str = "X", *, allow_empty: bool = False) -> Matrix:
@@ -87,9 +90,17 @@ def check_items(X: ArrayLike) -> Samples:
 def _check_finite(X: Matrix, name: str) -> None:
     values = X.data if sp.issparse(X) else X
     if values.size > _FEW_VALUES:
-        with np.errstate(all="ignore"):
-            if np.isfinite(values.sum()):
-                return
+        lines = values.T if values.flags.f_contiguous else values
+        step = _SUMMED_VALUES * len(lines) // lines.size + 1
+        sums = np.empty(-(-len(lines) // step))
+
+        def add_up(task: int) -> None:
+            with np.errstate(all="ignore"):
+                sums[task] = lines[task * step : (task + 1) * step].sum()
+
+        for_each(add_up, len(sums), values.size)
+        if np.isfinite(sums).all():
+            return
     if (finite := np.isfinite(values)).all():
         return
     first = int(np.argmin(finite))

@@ -53,8 +53,18 @@ class CompiledFunction:
         return self.__name__
 
 
-class EntryPoint(CompiledFunction):
-    """A compiled function that Python can call too, with the types that its annotations declare."""
+class DeclaredFunction(CompiledFunction):
+    """A compiled function that has the types that its annotations declare, whatever its callers have."""
+
+    @property
+    def _numba_type_(self) -> "Type":
+        for signature in declared_signatures(self.function):
+            _jit().compile_for(self.as_helper(), signature)
+        return super()._numba_type_
+
+
+class EntryPoint(DeclaredFunction):
+    """One that Python can call too."""
 
     # As a slot, `__call__` can differ by instance, so that calls reach the machine code with no Python frame between.
     __slots__ = ("__call__",)
@@ -67,13 +77,6 @@ class EntryPoint(CompiledFunction):
         self._dispatcher: Dispatcher | None = None
         self.__call__: Callable[..., object] = self._first_call
         ENTRY_POINTS[self.name] = self
-
-    @property
-    def _numba_type_(self) -> "Type":
-        """Compiled callers get the declared signatures too, so that no other is compiled for them."""
-        for signature in declared_signatures(self.function):
-            _jit().compile_for(self.as_helper(), signature)
-        return super()._numba_type_
 
     def shipped_code(self) -> Callable[..., object] | None:
         """Return the function as it was built ahead of time, if it was, from this very source."""
@@ -148,6 +151,11 @@ def compiled(function: F | None = None, /, *, nogil: bool = True) -> F | Callabl
 def helper(function: F) -> F:
     """Record a function that only compiled code calls."""
     return cast(F, CompiledFunction(function, _HELPER))
+
+
+def declared(function: F) -> F:
+    """Record a helper that is annotated as an entry point is, so that all its callers share one compilation."""
+    return cast(F, DeclaredFunction(function, _HELPER))
 
 
 def inlined(function: F) -> F:

@@ -24,8 +24,8 @@ LEVEL = _CHOICE if MAY_USE_SHIPPED else RUNNABLE[-1]
 BYTES = 64
 #: The columns in a tile.
 TILE_DEPTH = 96
-#: The features of a dense panel that fit the L2 cache.
-DENSE_BAND = 512
+#: The features of a sparse panel that about fit the L1 cache, and of a dense panel that fit the L2 cache.
+PANEL_BAND, DENSE_BAND = 96, 512
 
 
 class _Tuning(NamedTuple):
@@ -33,7 +33,6 @@ class _Tuning(NamedTuple):
 
     wide_bytes: int  # eight registers of running sums keep both multiply-add units busy
     strip_bytes: int  # whole vectors, for `pack`; six times this, and once more, fills the registers
-    band: int  # the features of a sparse panel that fit the L1 cache
     sparse_term: float  # each non-zero of a sparse product
     dense_term: float  # each feature of a dense product
     dense_word: float  # each two features of a dense product in int16
@@ -41,9 +40,9 @@ class _Tuning(NamedTuple):
 
 
 _TUNINGS = {
-    "portable": _Tuning(256, 64, 96, 0.16, 0.09, 0.09, 0.12),
-    "avx2": _Tuning(256, 64, 96, 0.05, 0.024, 0.028, 0.04),
-    "avx512": _Tuning(512, 256, 48, 0.028, 0.014, 0.028, 0.025),
-    "vnni": _Tuning(512, 256, 48, 0.028, 0.014, 0.014, 0.025),  # one instruction multiplies and adds words
+    "portable": _Tuning(256, 64, 0.16, 0.09, 0.09, 0.12),
+    "avx2": _Tuning(256, 64, 0.05, 0.024, 0.028, 0.04),
+    "avx512": _Tuning(512, 256, 0.028, 0.014, 0.028, 0.025),
+    "vnni": _Tuning(512, 256, 0.028, 0.014, 0.014, 0.025),  # one instruction multiplies and adds words
 }
-WIDE_BYTES, STRIP_BYTES, PANEL_BAND, SPARSE_TERM_NS, DENSE_TERM_NS, DENSE_WORD_NS, OPERATION_NS = _TUNINGS[LEVEL]
+WIDE_BYTES, STRIP_BYTES, SPARSE_TERM_NS, DENSE_TERM_NS, DENSE_WORD_NS, OPERATION_NS = _TUNINGS[LEVEL]

@@ -11,14 +11,15 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
+from typing import Protocol
 
 from mercer._runtime import blas
 from mercer._runtime.lazy import cached_property
 
 #: Less work than this does not repay waking a thread.
-_LEAST_SHARED_NS = 200e3
+LEAST_SHARED_NS = 200e3
 #: Tasks are this long at most, so that Ctrl-C is prompt and the threads finish together.
-_LONGEST_TASK_NS = 20e6
+LONGEST_TASK_NS = 20e6
 Lock = threading.Lock
 
 
@@ -36,6 +37,12 @@ def thread_count(n_jobs: int | None) -> int:
     return n_jobs if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1)
 
 
+class StandingBy(Protocol):
+    """Threads of a pool that wait for work in compiled code."""
+
+    def dismiss(self) -> None: ...
+
+
 class ThreadPool:
     """The threads of one `thread_limit` block, the caller's among them, and the state that its tasks share."""
 
@@ -44,6 +51,7 @@ class ThreadPool:
         self.is_busy = False
         self.failed = False
         self.is_lending = False
+        self.crew: StandingBy | None = None
         self.exits: list[Callable[[], object]] = []
         self.collected_warnings: list[tuple[str, type[Warning]]] | None = None
 
@@ -54,6 +62,11 @@ class ThreadPool:
     @cached_property
     def executor(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(self.size - 1, thread_name_prefix="mercer", initializer=blas.hold_own_thread)
+
+    def recall(self) -> None:
+        """Get back any threads that stand by."""
+        if self.crew:
+            self.crew.dismiss()
 
     def run(self, work: Callable[[int], object], count: int, n_threads: int) -> None:
         """Call `work(0)` ... `work(count - 1)` on this many threads. The first error cancels the rest."""
@@ -74,6 +87,7 @@ class ThreadPool:
                 errors.append(error)
                 self.failed = True
 
+        self.recall()
         self.is_busy = True
         try:
             futures = [self.executor.submit(drain) for _ in range(n_threads - 1)]
@@ -116,6 +130,8 @@ def thread_limit(n_jobs: int | None = None) -> Iterator[None]:
                     pool.exits.clear()
     finally:
         _current.pool = None
+        pool.recall()
+        pool.crew = None
         blas.release(pool)
         if "executor" in vars(pool):
             pool.executor.shutdown()
@@ -141,6 +157,7 @@ def lend_threads() -> Iterator[None]:
         return
     try:
         pool.is_lending = True
+        pool.recall()
         blas.hold(pool, pool.size)
         yield
     finally:
@@ -165,7 +182,7 @@ def for_each(
 ) -> None:
     """Call `work(0)` ... `work(count - 1)`, on the thread pool if it is idle and the total time repays it."""
     pool = _current.pool
-    if pool is not None and count > 1 and nanoseconds > _LEAST_SHARED_NS and min(free_threads(), most_threads) > 1:
+    if pool is not None and count > 1 and nanoseconds > LEAST_SHARED_NS and min(free_threads(), most_threads) > 1:
         pool.run(work, count, min(pool.size, count, most_threads))
         return
     for task in range(count):
@@ -175,10 +192,10 @@ def for_each(
 
 def for_slices(work: Callable[[slice], object], length: int, nanoseconds: float, multiple: int = 64) -> None:
     """Cut `range(length)`, which takes about this long in all, into slices and work on each."""
-    if nanoseconds <= _LEAST_SHARED_NS:
+    if nanoseconds <= LEAST_SHARED_NS:
         work(slice(0, length))
         return
     threads = free_threads()
-    count = threads * (int(nanoseconds / threads / _LONGEST_TASK_NS) + (4 if nanoseconds > 4e6 else 1))
+    count = threads * (int(nanoseconds / threads / LONGEST_TASK_NS) + (4 if nanoseconds > 4e6 else 1))
     step = max(-(-length // (count * multiple)), 1) * multiple
     for_each(lambda task: work(slice(task * step, min((task + 1) * step, length))), -(-length // step))

@@ -29,6 +29,8 @@ transpose = Intrinsic("transpose")
 transpose_rows = Intrinsic("transpose_rows")
 #: `(array, offset)`. Start loading an element's cache line. An offset past the end is harmless.
 prefetch = Intrinsic("prefetch")
+#: The same, but only as far as the L2 cache.
+prefetch_far = Intrinsic("prefetch_far")
 #: `(array, height, width)`. View the start of a flat array as a matrix. `reshape` would need Numba at run time.
 as_rows = Intrinsic("as_rows")
 #: `(array)`. The same array, typed as a named tuple's field that is not `Out` must be.
@@ -47,6 +49,8 @@ minimum = Intrinsic("minimum")
 #: `(vector)`. Lane by lane.
 sqrt = Intrinsic("sqrt")
 absolute = Intrinsic("absolute")
+#: `(vector)`. 1 / vector within 5%, for positive numbers of ordinary size, in one integer subtraction.
+rough_reciprocal = Intrinsic("rough_reciprocal")
 #: `(vector, scale, shift)`. exp(scale * vector + shift).
 exp = Intrinsic("exp")
 #: `(sums, vector, word)`. Take each float32's bits as two int16s, and add their dot product to `sums`, taken as int32s.

@@ -5,11 +5,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mercer._runtime.cpu import BYTES, TILE_DEPTH, WIDE_BYTES
-from mercer._runtime.signatures import Bools2D, Doubles, Doubles2D, Ints, Ints2D, Out, Reals, Reals2D, UInt32s
+from mercer._runtime.signatures import Bools2D, Doubles, Doubles2D, Ints, Ints2D, Out, Reals2D, UInt32s2D
+from mercer._runtime.types import Floats, Index
 
+NO_INDEX, _NO_WEIGHTS, _NO_TOTALS = np.empty(0, np.intp), np.empty(0), np.empty((0, 0))
+_PADDING = 48
 #: The wide vectors at the start of `Scratch.floats`: for each row of a panel its norm, its product with the origin, its
-#: unit; one to spare; and the formula's slots.
-NORMS, ORIGIN_DOTS, UNITS, SPARE, SLOTS = range(5)
+#: unit, its weight; one to spare; and the formula's slots.
+NORMS, ORIGIN_DOTS, UNITS, WEIGHTS, SPARE, SLOTS = range(6)
 
 
 class Formula(NamedTuple):
@@ -31,6 +34,9 @@ class Sink(NamedTuple):
 
     Row i of `totals` then gains K[i, j] times row j of the CSR matrix (indptr, outputs, weights).
     With one output, `weights` is a plain vector.
+
+    If the rows are the columns, `is_symmetric` has each pair computed once. Values are then reflected in `out`. Or,
+    with one output, what the columns gain from the k-th run of `run` rows is added to `mirrored[k]`.
     """
 
     out: Out[Reals2D]
@@ -40,6 +46,19 @@ class Sink(NamedTuple):
     indptr: Ints
     outputs: Ints
     weights: Doubles
+    is_symmetric: bool
+    run: int
+    mirrored: Out[Doubles2D]
+
+    @classmethod
+    def storing(cls, out: Floats, lines: Index, offset: int = 0, is_symmetric: bool = False) -> Self:
+        """Return a sink that stores the values."""
+        return cls(out, lines, offset, _NO_TOTALS, NO_INDEX, NO_INDEX, _NO_WEIGHTS, is_symmetric, 1, _NO_TOTALS)
+
+    @classmethod
+    def summing(cls, dtype: type, totals: Floats, weights: Floats, indptr: Index, outputs: Index) -> Self:
+        """Return a sink that adds values of this precision to `totals`."""
+        return cls(np.empty((0, 0), dtype), NO_INDEX, 0, totals, indptr, outputs, weights, False, 1, _NO_TOTALS)
 
 
 class Reach(NamedTuple):
@@ -52,29 +71,27 @@ class Reach(NamedTuple):
     is_near: Bools2D
 
 
-EVERYWHERE = Reach(np.empty(0, np.intp), np.empty((0, 0), bool))
+EVERYWHERE = Reach(NO_INDEX, np.empty((0, 0), bool))
 
 
 class Scratch(NamedTuple):
-    """One thread's working memory. `places`, `partial` and `sums` are zero between calls."""
+    """Working memory, with a row for each thread. `places`, `partial` and `sums` are zero between calls."""
 
-    floats: Out[Reals]
-    places: Out[UInt32s]
-    cursors: Out[Ints]
-    chosen: Out[Ints2D]  # the places of a tile's columns, and those columns
-    partial: Out[Reals]  # each output's latest terms, which then go into `sums`
-    sums: Out[Doubles]
+    floats: Out[Reals2D]
+    places: Out[UInt32s2D]
+    tile: Out[Ints2D]  # the places of a tile's columns, those columns, and a cursor in each
+    partial: Out[Reals2D]  # each output's latest terms, which then go into `sums`
+    sums: Out[Doubles2D]
 
     @classmethod
-    def sized_for(cls, formula: Formula, longest_row: int, n_outputs: int, dtype: type) -> Self:
+    def sized_for(cls, formula: Formula, longest_row: int, n_outputs: int, dtype: type, n_threads: int) -> Self:
         """Make room for rows of at most this many values, and for sums over this many outputs."""
         width = (step := BYTES // np.dtype(dtype).itemsize) * WIDE_BYTES // BYTES
         n_lines = min(formula.n_features, width * longest_row) + 2
-        return cls(
-            np.empty((SLOTS + formula.n_slots + TILE_DEPTH) * width + n_lines * (width + step), dtype),
-            np.zeros(0 if formula.is_dense else formula.n_features, np.uint32),
-            np.empty(TILE_DEPTH, np.intp),
-            np.empty((2, TILE_DEPTH), np.intp),
-            np.zeros(n_outputs * width + step, dtype),
-            np.zeros(n_outputs * width + step),
+        return cls(  # the rows are padded, so that threads share no cache line
+            np.empty((n_threads, (SLOTS + formula.n_slots + TILE_DEPTH) * width + n_lines * (width + step)), dtype),
+            np.zeros((n_threads, 0 if formula.is_dense else formula.n_features + _PADDING), np.uint32),
+            np.empty((n_threads, 3 * TILE_DEPTH + _PADDING), np.intp),
+            np.zeros((n_threads, n_outputs * width + _PADDING), dtype),
+            np.zeros((n_threads, n_outputs * width + _PADDING)),
         )

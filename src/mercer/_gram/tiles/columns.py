@@ -6,7 +6,7 @@ import numpy as np
 
 from mercer._formula import interpreter
 from mercer._formula.interpreter import IN_REGISTERS
-from mercer._gram.tiles.arguments import NORMS, ORIGIN_DOTS, SLOTS, SPARE, UNITS, Formula, Sink
+from mercer._gram.tiles.arguments import NORMS, ORIGIN_DOTS, SLOTS, SPARE, UNITS, WEIGHTS, Formula, Sink
 from mercer._points import products
 from mercer._points.arrays import Arrays
 from mercer._points.metrics import CANCELLATION, INT16, MANHATTAN
@@ -40,7 +40,7 @@ def decay(
 ) -> int:
     """Take the columns of an RBF or its like, up to one that needs care. Return that one's place.
 
-    Without the interpreter's branches and calls, the values stay in registers and take a third less time.
+    Without the interpreter's branches and calls, the values stay in registers.
     """
     scale, shift = formula.constants[1, 0], formula.constants[1, 1]
     for k in range(unsigned(first), unsigned(len(columns))):
@@ -96,6 +96,8 @@ def deliver(x: Any, k: int, places: Index, start: int, count: int, sink: Sink, o
             copy(own, SPARE * width, sink.out, sink.lines[j] * stride + place, count)
     elif sink.totals.shape[1] == 1:
         v.store(partial, 0, v.load_wide(partial, 0) + x * sink.weights[j])
+        if sink.is_symmetric and signed(j) >= start + count:
+            sink.mirrored[unsigned(start) // unsigned(sink.run), j] += v.total(x * v.load_wide(own, WEIGHTS * width))
     else:
         for entry in range(unsigned(sink.indptr[j]), unsigned(sink.indptr[j + unsigned(1)])):
             place = sink.outputs[entry] * width

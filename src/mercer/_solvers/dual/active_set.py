@@ -1,18 +1,25 @@
 """A dual's coefficients and residuals, kept up to date for the variables that may still move."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from mercer._gram.base import Gram
+from mercer._gram.base import EPSILONS, Gram
 from mercer._gram.symmetric import overlapping_product
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual import selection
 from mercer._solvers.dual.newton import free_places
 from mercer._solvers.dual.problem import Problem, State
 
-_EPSILON = float(np.finfo(np.float64).eps)
-
 #: Speed: shrink only when less than this share of the variables would stay, since each batch costs a copy of b.
 SHRINK_BELOW = 0.85
+
+
+class _Rows(NamedTuple):
+    """The rows of some variables, without repeats (regression has two a row), and if there were any their places."""
+
+    distinct: Index
+    places: Index
 
 
 class ActiveSet:
@@ -29,7 +36,7 @@ class ActiveSet:
         self.everything = self.members = np.arange(size)
         #: Each dropped batch, with the coefficients that its residuals reflect.
         self._dropped: list[tuple[Index, Floats]] = []
-        self._rows: tuple[Index, Index | None] | None = None
+        self._rows: _Rows | None = None
         #: The summed squares of all scaled moves: rounding errors pile up with its root.
         self.travel = 0.0
         #: The bound on each residual's error when `verification` last saw it.
@@ -56,34 +63,27 @@ class ActiveSet:
     def noise(self) -> tuple[float, float]:
         """Return the likely rounding error of a residual, in float64 and in the working precision."""
         length, scale, target = selection.magnitudes(self.members, self.state, self.scale, self.problem.target)
-        floor = 2 * _EPSILON * target
+        floor = 2 * EPSILONS[np.float64] * target
         return floor + self._roundings[0] * length * scale, floor + self._roundings[1] * length * scale
 
-    def _distinct(self, variables: Index) -> tuple[Index, Index | None]:
-        """Return the rows of sorted variables without repeats (regression has two a row), and each variable's place."""
+    def _rows_of(self, variables: Index) -> _Rows:
+        """Return the rows of sorted variables."""
         rows = self.problem.rows[variables]
         if not (self._shares_rows and len(rows)):
-            return rows, None
+            return _Rows(rows, rows[:0])
         first = np.append(True, rows[1:] != rows[:-1])
-        return rows[first], first.cumsum() - 1
+        return _Rows(rows[first], first.cumsum() - 1)
 
-    def _product(
-        self, gram: Gram, rows: tuple[Index, Index | None], variables: Index, change: Floats, may_overlap: bool = False
-    ) -> Floats:
-        columns, repeats = self._distinct(variables)
-        coef = change if repeats is None else np.bincount(repeats, change)
-        product = (
-            overlapping_product(gram, rows[0], columns, coef) if may_overlap else gram.matmul(rows[0], columns, coef)
-        )
-        return product if rows[1] is None else product[rows[1]]
+    def _by_row(self, variables: Index, change: Floats) -> tuple[Index, Floats]:
+        """Return the columns and coefficients of a product with a change of sorted variables."""
+        columns, places = self._rows_of(variables)
+        return columns, np.bincount(places, change) if len(places) else change
 
     def _catch_up(self, gram: Gram, variables: Index, change: Floats) -> None:
         """Apply a change of all coefficients to the residuals of these variables."""
-        moved = (change != 0).nonzero()[0]
-        self._subtract(variables, self._product(gram, self._distinct(variables), moved, change[moved]))
-
-    def _subtract(self, variables: Index, product: Floats) -> None:
-        self.state.residual[slice(None) if variables is self.everything else variables] -= product
+        moved, (rows, places) = (change != 0).nonzero()[0], self._rows_of(variables)
+        product = gram.matmul(rows, *self._by_row(moved, change[moved]))
+        selection.subtract(self.state.residual, variables, product, places)
 
     def record(self, working_set: Index, change: Floats, residual: Floats) -> None:
         """Update the active residuals after a working set's `change`. `residual` is the set's own from before it."""
@@ -92,13 +92,14 @@ class ActiveSet:
         if len(working_set) == len(self.members):
             return
         if self._rows is None:
-            self._rows = self._distinct(self.members)
-        self.gram.set_active_rows(self._rows[0])
+            self._rows = self._rows_of(self.members)
+        self.gram.set_active_rows(self._rows.distinct)
         moved = change.nonzero()[0]
         self.state.residual[working_set], variables = residual, working_set[moved]
         # One that has reached a bound usually stays there.
-        self.gram.expect_again(self.problem.rows[variables[free_places(variables, self.state)]])
-        self._subtract(self.members, self._product(self.gram, self._rows, variables, change[moved]))
+        again = self.problem.rows[variables[free_places(variables, self.state)]]
+        product = self.gram.update(self._rows.distinct, *self._by_row(variables, change[moved]), again)
+        selection.subtract(self.state.residual, self.members, product, self._rows.places)
 
     def shrink(self) -> None:
         """Drop the variables that are settled at a bound, once there are enough of them."""
@@ -149,9 +150,11 @@ class ActiveSet:
     def recompute(self, variables: Index, gram: Gram) -> Floats:
         """Compute these residuals afresh from `gram`. Return how far off they were."""
         before, used = self.state.residual[variables], self.state.coef.nonzero()[0]
-        product = self._product(gram, self._distinct(variables), used, self.state.coef[used], may_overlap=True)
-        self.state.residual[variables] = after = self.problem.target[variables] - product
-        return np.abs(after - before)
+        rows, places = self._rows_of(variables)
+        product = overlapping_product(gram, rows, *self._by_row(used, self.state.coef[used]))
+        self.state.residual[variables] = self.problem.target[variables]
+        selection.subtract(self.state.residual, variables, product, places)
+        return np.abs(self.state.residual[variables] - before)
 
     def refine(self) -> None:
         """Switch to the next higher precision for the rest of the solve, and recompute all residuals."""

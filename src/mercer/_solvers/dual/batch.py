@@ -25,9 +25,9 @@ from mercer._runtime.threads import check_cancelled, for_each, free_threads
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual import selection
 from mercer._solvers.dual.batch_rounds import EPSILON, computed_round, largest, numbers, stored_round
-from mercer._solvers.dual.batch_values import Values, is_stored, subtract_product
+from mercer._solvers.dual.batch_values import Values, is_stored, subtract_exactly, subtract_product
 from mercer._solvers.dual.problem import Problem, Solution, Start, State, is_accurate, make_feasible
-from mercer._solvers.dual.smo import LANES, suits_float32
+from mercer._solvers.dual.smo import suits_float32
 from mercer._solvers.limits import NO_STEP_LIMIT, Limits
 
 #: The status of a dual. A hard one is left to `solver`.
@@ -157,8 +157,7 @@ def _join(problems: list[Problem], starts: Sequence[Start | None], gram: Gram, t
 @compiled
 def _advance(values: Values, rounding: float, polish: bool, duals: _Duals, first: int, last: int) -> int:
     """Work on the duals from `first` on, for a bounded time. Return the first that is not finished with."""
-    work, whole, sums = 0, duals.state, np.zeros(values.matrix.shape[1] + values.rough_matrix.shape[1] + LANES)
-    sums, from_matrix = sums[v.to_cache_line(sums) :], is_stored(values)
+    work, whole = 0, duals.state
     while first < last and work < _WORK_PER_CALL:
         a, b = duals.cuts[first], duals.cuts[first + 1]
         state = State(
@@ -170,7 +169,7 @@ def _advance(values: Values, rounding: float, polish: bool, duals: _Duals, first
         if counts[_STATUS] == _FRESH:
             counts[_STATUS] = _BEGUN
             change = _begin(state, target, duals.products[a:b], duals.totals[first])
-            work += subtract_product(values, from_matrix, places, places, change, state.residual, sums)
+            work += subtract_product(values, places, places, change, state.residual)
             _note(change, scale, errors, bounds)
         while counts[_STATUS] == _BEGUN and work < _WORK_PER_CALL:
             figures[_GAP] = gap = selection.kkt_gap(everything, state, extremes)
@@ -178,7 +177,7 @@ def _advance(values: Values, rounding: float, polish: bool, duals: _Duals, first
             figures[_NOISE] = rounding * (2 * largest_target + length * largest_scale)
             goal = min(tolerance, selection.POLISHED * figures[_NOISE] if polish and counts[_STEPS] else np.inf)
             if gap <= goal and selection.settle(state, scale, tolerance, moves):
-                work += subtract_product(values, from_matrix, places, places, moves, state.residual, sums)
+                work += subtract_product(values, places, places, moves, state.residual)
             elif gap <= goal:
                 slack = (tolerance - gap) / 2
                 cost, is_sound = _check(
@@ -201,7 +200,7 @@ def _advance(values: Values, rounding: float, polish: bool, duals: _Duals, first
                     break
                 for i in range(b - a):
                     moves[i] = state.coef[i]
-                if from_matrix:
+                if is_stored(values):
                     steps, cost, is_easy = stored_round(values, places, scale, everything, state, extremes, gap, goal)
                 else:
                     steps, cost, is_easy = computed_round(values, places, scale, everything, state, extremes, goal)
@@ -212,15 +211,10 @@ def _advance(values: Values, rounding: float, polish: bool, duals: _Duals, first
                 for i in range(b - a):
                     moves[i] = state.coef[i] - moves[i]
                 figures[_TRAVEL] += _note(moves, scale, errors, bounds)
-                if from_matrix:
-                    work += subtract_product(values, from_matrix, places, places, moves, state.residual, sums)
-                for i in range(
-                    0 if from_matrix else b - a
-                ):  # each step rounded each residual, as far as it is from the top
-                    distance = gap + abs(state.residual[i] - extremes[state.group[i], 0])
-                    bounds[i] += (
-                        selection.BOUND_FACTOR * EPSILON * math.sqrt(steps) * (distance if distance < np.inf else gap)
-                    )
+                if is_stored(values):
+                    work += subtract_product(values, places, places, moves, state.residual)
+                else:
+                    _note_steps(steps, gap, state, extremes, bounds)
         first += counts[_STATUS] != _BEGUN
     return first
 
@@ -234,6 +228,14 @@ def _note(change: Floats, scale: Floats, errors: Floats, bounds: Floats) -> floa
     for i in range(len(errors)):
         bounds[i] += selection.BOUND_FACTOR * math.sqrt(square) * errors[i]
     return square
+
+
+@helper
+def _note_steps(steps: int, gap: float, state: State, extremes: Floats, bounds: Floats) -> None:
+    """Raise the bounds for steps in float32, each of which rounded each residual, as far as it is from the top."""
+    for i in range(len(bounds)):
+        distance = gap + abs(state.residual[i] - extremes[state.group[i], 0])
+        bounds[i] += selection.BOUND_FACTOR * EPSILON * math.sqrt(steps) * (distance if distance < np.inf else gap)
 
 
 @helper
@@ -257,7 +259,7 @@ def _check(
     some, residual = np.empty(count, np.intp), np.empty(count)
     for k in range(count):
         some[k], residual[k] = rows[found[k]], target[found[k]]
-    work = subtract_product(values, count < 0, v.read_only(some), rows, state.coef, residual, residual)
+    work = subtract_exactly(values, v.read_only(some), rows, state.coef, residual)
     for k, i in enumerate(found[:count]):
         is_sound &= selection.HEADROOM * (abs(residual[k] - state.residual[i]) - noise) <= bounds[i]
         state.residual[i], bounds[i] = residual[k], 0.0

@@ -5,26 +5,23 @@ A round on a stored matrix changes only the coefficients. One on computed values
 
 import numpy as np
 
-from mercer._gram.base import reflect
+from mercer._gram.base import EPSILONS
 from mercer._gram.plan import LARGEST_BLOCK
-from mercer._gram.tiles.arguments import Sink
-from mercer._gram.tiles.sweep import sweep
+from mercer._gram.tiles.sweep import sweep_rows
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import helper
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual import selection
-from mercer._solvers.dual.batch_values import Values, read_stored
+from mercer._solvers.dual.batch_values import Values, plain_sink, read_square
 from mercer._solvers.dual.problem import State
 from mercer._solvers.dual.smo import COEF, EXACT_ROWS, GROUP, LANES, RESIDUAL, ROUGH_ROWS, gather, take_steps
 
-EPSILON = float(np.finfo(np.float32).eps)
+EPSILON = EPSILONS[np.float32]
 
 # All of these affect only speed.
 #: A round is hard if it needs more SMO steps than the sum of: this many for each variable, as many as the
 #: work of handing it over, and size^2 over this divisor, which is about the price of a Newton step.
 _SWEEPS, _HANDOVER_WORK, _NEWTON_DIVISOR = 20, 3_000_000, 30
-#: The rows of a block that are read at a time. Narrow strips read little more than its lower triangle.
-_STRIP = 32
 #: The violators that join it on each side at a time, and the share of the gap at which more do.
 _JOINING, _JOINING_DEPTH = 32, 0.3
 #: While more are waiting to join, steps towards the optimum without them are soon wasted. Each joiner brings this many.
@@ -60,10 +57,7 @@ def stored_round(
         if small or marked[i]:
             working_set[count], sources[count], count = i, places[i], count + 1
     (exact, rough, block), lines = _rows_for(size, size + 1), numbers(size + 1)
-    for first in range(0, size, _STRIP):
-        last = min(first + _STRIP, size)
-        read_stored(values, sources[first:last], sources[:last], block, lines[first:last])
-    reflect(block, 0, size, 0, size)
+    read_square(values, sources, block, lines)
     unit, goal = gather(working_set, state, gap, exact, rough), goal if small else max(goal, selection.DEPTH * gap)
     budget = _SWEEPS * size + _HANDOVER_WORK // size + size**2 // _NEWTON_DIVISOR
     steps, left = take_steps(
@@ -88,7 +82,6 @@ def computed_round(
     size, n_groups = len(places), max(state.n_groups, 1)
     exact, rough, block = _rows_for(size, min(size, _MOST_COLUMNS) + 1)
     lines, sources, has_line = np.zeros(size + 1, np.intp), np.empty(size, np.intp), np.zeros(size, np.bool_)
-    keys, members = np.empty(_JOINING // n_groups), np.empty(_JOINING // n_groups, np.intp)
     for i in range(size):
         lines[i] = -1
     used, budget, nothing, before = 1, _JOINING_SWEEPS * size, np.empty((0, 0)), np.empty(size)  # line 0 is the dummy's
@@ -97,19 +90,17 @@ def computed_round(
         gap = selection.kkt_gap(everything, state, extremes)
         if not gap > goal:
             return total, (total + used) * size, True
-        count = selection.mark_worst(everything, state, extremes, 0.0, has_line, keys, members)
+        count = selection.mark_worst(everything, state, extremes, 0.0, 2 * _JOINING, has_line)
         if used + count > len(block) or budget <= 0:
             break
         first = used
         for i in range(size):
             if has_line[i] and lines[i] < 0:
                 lines[i], sources[used - first], used = used, places[i], used + 1
-        offset = used - used  # a literal would not fit the declared type
-        new, points = v.read_only(numbers(used)[first:]), values.rough_points
-        sink = Sink(block, new, offset, nothing, new, new, v.read_only(keys))
-        sweep(
-            points, places, points, sources[:count], block[:0], values.formula, values.reach, sink, values.rough_scratch
-        )
+        new, points = numbers(used)[first:], values.rough_points
+        sink = plain_sink(block, new, 0, nothing, before[:0], False, 1)
+        how = values.formula, values.reach, sink, values.rough_scratch
+        sweep_rows(0, size, 0, points, places, points, sources[:count], block[:0], *how)
         unit = gather(everything, state, gap, exact, rough)
         for i in range(size):
             exact[GROUP, i], before[i] = exact[GROUP, i] if has_line[i] else -1, rough[RESIDUAL, i]

@@ -8,15 +8,14 @@ import numpy as np
 from mercer._formula.program import Program
 from mercer._gram.base import Gram
 from mercer._gram.computed import ComputedGram
-from mercer._gram.stored import combine_lines, read_lines
+from mercer._gram.stored import LineScratch, combine_lines, read_lines
 from mercer._gram.tiles.arguments import EVERYWHERE, Formula, Reach, Scratch, Sink
-from mercer._gram.tiles.sweep import sweep
+from mercer._gram.tiles.sweep import sweep_rows
 from mercer._points.arrays import Arrays
 from mercer._runtime import vectors as v
-from mercer._runtime.compiler import helper
-from mercer._runtime.signatures import Doubles2D, InFloat32, InFloat64, Singles2D
+from mercer._runtime.compiler import declared, helper
+from mercer._runtime.signatures import Doubles, Doubles2D, InFloat32, InFloat64, Ints, Out, Reals2D, Singles2D
 from mercer._runtime.types import Floats, Index
-from mercer._solvers.dual.smo import LANES
 
 _NO_MATRIX, _NO_ROUGH_MATRIX = np.empty((0, 0)), np.empty((0, 0), np.float32)
 #: Speed: the work for each variable in an update of the residuals, even if nothing has moved.
@@ -28,6 +27,7 @@ class Values(NamedTuple):
 
     matrix: Doubles2D
     rough_matrix: Singles2D
+    line_scratch: LineScratch
     formula: Formula
     reach: Reach
     points: InFloat64[Arrays]
@@ -47,14 +47,15 @@ class Values(NamedTuple):
     def of(cls, gram: Gram) -> Self:
         """Return one thread's way to such a matrix."""
         exact, stored = gram.as_float64(), gram.stored()
+        lines = LineScratch.sized_for(stored[0].shape[1] if stored else 0)
         if stored and gram is exact:
-            return cls(stored[0], *_no_points()[1:])
+            return cls(stored[0], _NO_ROUGH_MATRIX, lines, *_no_points()[3:])
         assert isinstance(exact, ComputedGram)
         points = exact.formula, EVERYWHERE, exact.arrays[0], exact.scratch(1)
         if stored:
-            return cls(_NO_MATRIX, stored[0], *points, *_no_points()[-2:])
+            return cls(_NO_MATRIX, stored[0], lines, *points, *_no_points()[-2:])
         single = exact.as_float32()
-        return cls(_NO_MATRIX, _NO_ROUGH_MATRIX, *points, single.arrays[0], single.scratch(0))
+        return cls(_NO_MATRIX, _NO_ROUGH_MATRIX, lines, *points, single.arrays[0], single.scratch(0))
 
 
 @functools.cache
@@ -71,32 +72,53 @@ def is_stored(values: Values) -> bool:
 
 
 @helper
-def read_stored(values: Values, sources: Index, places: Index, out: Floats, lines: Index) -> None:
-    """Copy some of the matrix, as `read_lines` does."""
+def read_square(values: Values, places: Index, out: Floats, lines: Index) -> None:
+    """Copy a square of the matrix."""
     if values.matrix.size:
-        read_lines(values.matrix, sources, places, out, lines, 0)
+        read_lines(0, len(places), 0, values.matrix, places, places, out, lines, 0, True)
     else:
-        read_lines(values.rough_matrix, sources, places, out, lines, 0)
+        read_lines(0, len(places), 0, values.rough_matrix, places, places, out, lines, 0, True)
 
 
 @helper
-def subtract_product(
-    values: Values, from_matrix: bool, rows: Index, columns: Index, change: Floats, residual: Floats, sums: Floats
-) -> int:
+def subtract_product(values: Values, rows: Index, columns: Index, change: Floats, residual: Floats) -> int:
     """Subtract K[rows][:, columns] @ change, from the matrix or else in float64 from the points. Return the work."""
-    moved, weights, cuts = np.empty(len(change), np.intp), np.empty(len(change)), np.zeros(2, np.intp)
-    for k in range(len(change)):
-        moved[cuts[1]], weights[cuts[1]] = columns[k], change[k]
-        cuts[1] += change[k] != 0
-    totals, points, unused = np.zeros((len(rows), 1)), values.points, v.read_only(moved[:0])
-    starts = np.zeros(2 * len(sums) // LANES + 1, np.intp)
-    if not from_matrix:
-        sink = Sink(np.empty((0, 0)), unused, len(unused), totals, unused, unused, v.read_only(weights))
-        sweep(points, rows, points, moved[: cuts[1]], sink.out, values.formula, values.reach, sink, values.scratch)
-    elif values.matrix.size:
-        combine_lines(values.matrix, moved, weights, cuts, rows, totals, sums, starts)
+    if not is_stored(values):
+        return subtract_exactly(values, rows, columns, change, residual)
+    moved, weights = _nonzero(columns, change)
+    totals, cuts, scratch = np.empty((len(rows), 1)), np.zeros(2, np.intp), values.line_scratch
+    cuts[1] = len(moved)
+    if values.matrix.size:
+        combine_lines(0, len(rows), 0, values.matrix, moved, weights, cuts, rows, totals, scratch)
     else:
-        combine_lines(values.rough_matrix, moved, weights, cuts, rows, totals, sums, starts)
-    for i in range(len(rows)):
-        residual[i] -= totals[i, 0]
-    return (cuts[1] + _OVERHEAD) * len(rows)
+        combine_lines(0, len(rows), 0, values.rough_matrix, moved, weights, cuts, rows, totals, scratch)
+    v.subtract_multiple(residual, totals[:, 0], 1.0)
+    return (len(moved) + _OVERHEAD) * len(rows)
+
+
+@helper
+def subtract_exactly(values: Values, rows: Index, columns: Index, change: Floats, residual: Floats) -> int:
+    """Do the same in float64 from the points, even if there is a matrix."""
+    (moved, weights), totals, points = _nonzero(columns, change), np.zeros((len(rows), 1)), values.points
+    sink = plain_sink(np.empty((0, 0)), moved[:0], 0, totals, weights, False, 1)
+    how = values.formula, values.reach, sink, values.scratch
+    sweep_rows(0, len(rows), 0, points, rows, points, moved, sink.out, *how)
+    v.subtract_multiple(residual, totals[:, 0], 1.0)
+    return (len(moved) + _OVERHEAD) * len(rows)
+
+
+@declared
+def plain_sink(
+    out: Out[Reals2D], lines: Ints, offset: int, totals: Out[Doubles2D], weights: Doubles, is_symmetric: bool, run: int
+) -> Sink:
+    """Return a sink of the type that `sweep_rows` declares, for at most one output."""
+    return Sink(out, lines, offset, totals, lines, lines, weights, is_symmetric, run, np.empty((0, 0)))
+
+
+@helper
+def _nonzero(columns: Index, change: Floats) -> tuple[Index, Floats]:
+    moved, weights, count = np.empty(len(change), np.intp), np.empty(len(change)), 0
+    for k in range(len(change)):
+        moved[count], weights[count] = columns[k], change[k]
+        count += change[k] != 0
+    return moved[:count], weights[:count]

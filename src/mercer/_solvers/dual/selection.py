@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled, helper
-from mercer._runtime.signatures import Bools, Doubles, Doubles2D, Ints, Out
+from mercer._runtime.signatures import Bools, Doubles, Doubles2D, Ints, Out, Reals2D
 from mercer._runtime.types import Flags, Floats, Index
 from mercer._solvers.dual.problem import SUM_ROUNDING, State, is_accurate
 
@@ -30,6 +31,10 @@ SMALL = 250
 MOST_FREE = 1000
 #: Variables at a bound that join them, lest they need another round: this many, and one for every few free ones.
 NEAR, _FREE_PER_NEAR = 100, 3
+#: A variable whose normalised kernel value with every seed is below this is no neighbour of theirs.
+_LEAST_CLOSENESS = 1e-6
+#: The keys from which a pivot is chosen.
+_PIVOT_SAMPLE = 16
 
 
 @compiled(nogil=False)
@@ -88,8 +93,8 @@ def summarise(
             if state.group[i] == g:
                 squared_norm += state.coef[i] * (target[i] - state.residual[i])
                 linear += state.coef[i] * target[i]
-                if state.lower[i] < state.coef[i] < state.upper[i]:
-                    total, count = total + state.residual[i], count + 1
+                is_free = (state.lower[i] < state.coef[i]) & (state.coef[i] < state.upper[i])
+                total, count = total + (state.residual[i] if is_free else 0.0), count + is_free
         top, bottom = extremes[g, 0], extremes[g, 1]
         if not state.n_groups:
             multipliers[g] = 0.0
@@ -105,14 +110,28 @@ def summarise(
 @compiled(nogil=False)
 def magnitudes(active: Ints, state: State, scale: Doubles, target: Doubles) -> tuple[float, float, float]:
     """Return |scale * b|, and the largest scale and target among the active support vectors."""
-    squares, largest_scale, largest_target = 0.0, 0.0, 0.0
-    for i in range(len(scale)):
-        squares += (scale[i] * state.coef[i]) ** 2
-    for i in active:
-        used = state.coef[i] != 0
-        largest_scale = max(largest_scale, scale[i] * used)
-        largest_target = max(largest_target, abs(target[i]) * used)
+    whole, largest_scale, largest_target = len(scale) // v.lanes(scale) * v.lanes(scale), 0.0, 0.0
+    squares = 0.0
+    if whole:
+        sums = v.full_like(v.load(scale, 0), 0)
+        for at in range(0, whole, v.lanes(scale)):
+            scaled = v.load(scale, at) * v.load(state.coef, at)
+            sums = sums + scaled * scaled
+        squares = v.total(sums)
+    for at in range(whole, len(scale)):
+        squares += (scale[at] * state.coef[at]) ** 2
+    for signed in active:
+        i = np.uint64(signed)
+        if (state.coef[i] != 0) & ((scale[i] > largest_scale) | (abs(target[i]) > largest_target)):
+            largest_scale, largest_target = max(largest_scale, scale[i]), max(largest_target, abs(target[i]))
     return math.sqrt(squares), largest_scale, largest_target
+
+
+@compiled(nogil=False)
+def subtract(residual: Out[Doubles], variables: Ints, product: Doubles, places: Ints) -> None:
+    """Subtract a product from some residuals. It has a value for each, or else these are their `places` in it."""
+    for k in range(len(variables)):
+        residual[np.uint64(variables[k])] -= product[np.uint64(places[k] if len(places) else k)]
 
 
 @compiled(nogil=False)
@@ -161,8 +180,7 @@ def mark_free_and_near(
         count += marked[i]
     if count > most_free:
         return 0
-    size = min(near + count // _FREE_PER_NEAR, most - count) // (2 * len(extremes))
-    return count + mark_worst(active, state, extremes, reach, marked, np.empty(size), np.empty(size, np.intp))
+    return count + mark_worst(active, state, extremes, reach, min(near + count // _FREE_PER_NEAR, most - count), marked)
 
 
 @compiled(nogil=False)
@@ -185,48 +203,95 @@ def find_uncertain(
     return count
 
 
-def mark_violators(active: Index, state: State, extremes: Floats, count: int, marked: Flags) -> None:
-    """Mark `count` more variables at most: in each group, the worst that can rise and that can fall."""
-    size = max(count // (2 * len(extremes)), 1)
-    mark_worst(active, state, extremes, 0.0, marked, np.empty(size), np.empty(size, np.intp))
+@compiled(nogil=False)
+def mark_worst(active: Ints, state: State, extremes: Doubles2D, reach: float, most: int, marked: Out[Bools]) -> int:
+    """Mark up to `most` more, that violate or are within `reach` of it, and count them.
+
+    They are the worst that can rise and that can fall in each group, and there is room for at least one of each.
+    """
+    count, each = 0, max(most // (2 * len(extremes)), 1)
+    keys, members = np.empty((2, len(active))), np.empty((2, len(active)), np.intp)
+    for g in range(len(extremes)):
+        low, high, rising, falling = extremes[g, 1] - reach, extremes[g, 0] + reach, np.uint64(0), np.uint64(0)
+        for signed in active:
+            i = np.uint64(signed)
+            residual, coef, is_open = state.residual[i], state.coef[i], (state.group[i] == g) & ~marked[i]
+            keys[0, rising], keys[1, falling] = residual, -residual
+            members[0, rising] = members[1, falling] = signed
+            rising += np.uint64(is_open & (residual > low) & (coef < state.upper[i]))
+            falling += np.uint64(is_open & (residual < high) & (coef > state.lower[i]))
+        count += _mark_largest(keys[0][:rising], members[0], each, marked)
+        count += _mark_largest(keys[1][:falling], members[1], each, marked)
+    return count
 
 
 @compiled(nogil=False)
-def mark_worst(
-    active: Ints,
-    state: State,
-    extremes: Doubles2D,
-    reach: float,
-    marked: Out[Bools],
-    keys: Out[Doubles],
-    members: Out[Ints],
-) -> int:
-    """Mark up to `len(keys)` more on each side of each group, that violate or are within `reach` of it. Count them."""
-    count = 0
-    for g in range(len(extremes)):
-        for side in range(2):
-            sign, bounds = (1.0, state.upper) if side == 0 else (-1.0, state.lower)
-            for k in range(len(keys)):
-                keys[k], members[k] = sign * extremes[g, 1 - side] - reach, -1
-            for signed in active:
-                i = np.uint64(signed)
-                key = sign * state.residual[i]
-                if (key > keys[0]) & (state.coef[i] != bounds[i]) & (state.group[i] == g) & ~marked[i]:
-                    _replace_least(keys, members, key, signed)
-            for member in members:
-                if member >= 0:
-                    marked[member], count = True, count + 1
+def find_movable(active: Ints, state: State, multipliers: Doubles, found: Out[Ints]) -> int:
+    """Find and count the variables that are free, or on the wrong side of their group's multiplier."""
+    count = np.uint64(0)
+    for signed in active:
+        i = np.uint64(signed)
+        excess, found[count] = state.residual[i] - multipliers[np.uint64(state.group[i])], signed
+        rises = (state.coef[i] < state.upper[i]) & (excess >= 0)
+        falls = (state.coef[i] > state.lower[i]) & (excess <= 0)
+        count += np.uint64(rises | falls)
+    return np.intp(count)
+
+
+@compiled(nogil=False)
+def mark_closest(values: Reals2D, seeds: Ints, near: Ints, scale: Doubles, most: int, marked: Out[Bools]) -> int:
+    """Mark up to `most` of the variables `near`, given their kernel values with each of some `seeds`. Count them."""
+    keys, members, count = np.zeros(len(near)), np.empty(len(near), np.intp), 0
+    for j, seed in enumerate(seeds):
+        line, factor = values[j], 1 / scale[seed]
+        for k in range(len(near)):
+            keys[k] = line[k] * factor if line[k] * factor > keys[k] else keys[k]
+    for k in range(len(near)):
+        keys[count], members[count] = keys[k] / scale[np.uint64(near[k])], near[k]
+        count += keys[count] > _LEAST_CLOSENESS
+    return _mark_largest(keys[:count], members, most, marked)
+
+
+@helper
+def _mark_largest(keys: Floats, members: Index, most: int, marked: Flags) -> int:
+    """Mark the members with the largest keys, at most this many. Count those that were not marked before.
+
+    Each pass drops those under a guess from a sample, which is quicker than a heap or a sort, as it has no branches.
+    """
+    size, count = len(keys), 0
+    while size > most > 0:
+        pivot, above = _pivot(keys[:size], most), 0
+        for k in range(size):
+            above += keys[k] > pivot
+        kept = np.uint64(0)
+        if above >= most:
+            for k in range(size):
+                key, keys[kept], members[kept] = keys[k], keys[k], members[k]
+                kept += np.uint64(key > pivot)
+        else:  # all those above it are among the largest, and then those equal to it
+            ties = most - above
+            for k in range(size):
+                key, member, keys[kept], members[kept] = keys[k], members[k], keys[k], members[k]
+                kept += np.uint64(key < pivot)
+                is_tie = (key == pivot) & (ties > 0)
+                is_new = ((key > pivot) | is_tie) & ~marked[np.uint64(member)]
+                marked[np.uint64(member)] |= is_new
+                count, ties = count + is_new, ties - is_tie
+            most = ties
+        size = np.intp(kept)
+    for member in members[: min(size, most)]:
+        count, marked[member] = count + ~marked[member], True
     return count
 
 
 @helper
-def _replace_least(keys: Floats, members: Index, key: float, member: int) -> None:
-    place = 0
-    while 2 * place + 1 < len(keys):
-        child = 2 * place + 1
-        if child + 1 < len(keys) and keys[child + 1] < keys[child]:
-            child += 1
-        if keys[child] >= key:
-            break
-        keys[place], members[place], place = keys[child], members[child], child
-    keys[place], members[place] = key, member
+def _pivot(keys: Floats, rank: int) -> float:
+    """Return a key that a few more than `rank` others are likely to exceed."""
+    step, wanted, best, least_miss = len(keys) // _PIVOT_SAMPLE + 1, 1.2 * rank, keys[0], np.inf
+    for k in range(0, len(keys), step):
+        above = 0
+        for other in range(0, len(keys), step):
+            above += keys[np.uint64(other)] > keys[k]
+        miss = abs(above * step - wanted)
+        best, least_miss = (keys[k], miss) if miss < least_miss else (best, least_miss)
+    return best

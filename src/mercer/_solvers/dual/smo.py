@@ -151,7 +151,7 @@ def take_steps(
             for at in range(0, width, step):
                 excess = v.maximum(zero, highest - (v.load(residual, at) + v.load(fall, g * width + at)))
                 curvature = (v.load(diagonal, at) + own) - 2 * v.load(block, line + at)
-                values = excess * excess / v.maximum(curvature, least_curvature)
+                values = excess * excess * v.rough_reciprocal(v.maximum(curvature, least_curvature))
                 places, gains = v.where(gains < values, lanes, places), v.maximum(gains, values)
                 widest = v.maximum(widest, excess)
                 lanes = lanes + step

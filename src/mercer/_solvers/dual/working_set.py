@@ -35,8 +35,6 @@ _FIRST_PAUSE, _PAUSE_AFTER_WIN, _LONGEST_PAUSE = 2, 3, 32
 _NS_PER_VARIABLE, _NS_PER_ROUND = 25, 2e5
 #: The most variables in a neighbourhood, on the host and on a device, beyond which SMO waits for memory.
 _NEIGHBORHOOD, _DEVICE_NEIGHBORHOOD = 1280, 2048
-#: Variables whose normalised kernel value with every seed is below this tie, which makes a partition slow.
-_LEAST_CLOSENESS = 1e-6
 #: The variables in a neighbourhood for each of the violators that it lies around.
 _PER_SEED = 256
 #: With a cache: the most free variables in a set, the others for each root of all variables, and the share of the gap
@@ -87,7 +85,7 @@ class WorkingSetSelector:
         room = self._mark_neighbourhood(marked) if self.use_neighborhood else self._mark_last(marked)
         kept = marked.copy()
         if room > 0:
-            selection.mark_violators(self.active.members, self.active.state, self.active.extremes, room, marked)
+            selection.mark_worst(active.members, active.state, active.extremes, 0.0, room, marked)
         self._entered[marked & ~kept] = self.rounds
         self._last = np.flatnonzero(marked)
         return self._last
@@ -130,16 +128,11 @@ class WorkingSetSelector:
         """Take the very worst violators, and those that could move and are closest to them."""
         active, rows = self.active, self.active.problem.rows
         size = min(2 * self.size, max(self.size, _DEVICE_NEIGHBORHOOD if active.gram.cost.latency else _NEIGHBORHOOD))
-        selection.mark_violators(active.members, active.state, active.extremes, size // _PER_SEED, marked)
-        seeds, movable = np.flatnonzero(marked), np.empty(len(active.members), bool)
-        multipliers = active.multipliers()
-        selection.mark_contenders(active.members, active.state, np.column_stack([multipliers, multipliers]), movable)
-        near = active.members[movable]
-        if len(near) > size:
-            values = active.gram.block(rows[near], rows[seeds]).T
-            with np.errstate(all="ignore"):
-                closeness = (values / active.scale[seeds, None]).max(axis=0) / active.scale[near]
-            close = np.flatnonzero(closeness > _LEAST_CLOSENESS)
-            near = near[close if len(close) <= size else close[np.argpartition(closeness[close], -size)[-size:]]]
-        marked[near] = True
-        return (size - len(near)) // 2
+        selection.mark_worst(active.members, active.state, active.extremes, 0.0, size // _PER_SEED, marked)
+        seeds, near = np.flatnonzero(marked), np.empty(len(active.members), np.intp)
+        near = near[: selection.find_movable(active.members, active.state, active.multipliers(), near)]
+        if len(near) <= size:
+            marked[near] = True
+            return (size - len(near)) // 2
+        values = active.gram.block(rows[near], rows[seeds]).T
+        return (size - len(seeds) - selection.mark_closest(values, seeds, near, active.scale, size, marked)) // 2
