@@ -20,7 +20,7 @@ LIBRARIES = {
     "sklearn": ("sklearn.svm", np.float64),
     "intelex": ("sklearnex.svm", np.float32),
 }
-#: Where scikit-learn can be the faster peer. On the other tasks it takes 2 to 15 times as long as Intel's extension.
+#: Where scikit-learn can be the faster peer. On the other tasks Intel's extension is.
 PEERS = dict.fromkeys(("letter", "shuttle", "sector", "banking77", "classes50"), ("sklearn", "intelex"))
 PEERS["one-class"] = ("sklearn",)
 

@@ -7,12 +7,14 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, rbf
+from sklearn.metrics.pairwise import rbf_kernel
 
 from mercer import SVC, NuSVC
 from mercer import kernels as k
 from mercer._gram import computed
 from mercer._gram.cells import NEGLIGIBLE, Cells
 from mercer._gram.staged import Stages
+from mercer._runtime.threads import thread_limit
 
 TERMS = {
     k.RBF: lambda x, z: (x - z) ** 2,
@@ -121,3 +123,26 @@ def test_each_block_between_two_classes_is_computed_once_in_a_small_cache(monkey
     monkeypatch.setattr(computed.ComputedGram, "_sweep", counting)
     SVC(cache_size=25, n_jobs=2).fit(X, y)  # the whole matrix takes 128 MB
     assert 0.5 * 4000**2 <= sum(counted) < 0.53 * 4000**2
+
+
+@pytest.mark.parametrize("size", [1, 9, 97, 128, 203, 700, 3300])
+@pytest.mark.parametrize("density", [0.1, 1])
+def test_symmetric_sweeps_match_the_formula_on_any_number_of_threads(size, density):
+    rng = np.random.default_rng(size)
+    X = rng.normal(size=(size + 5, 21)) * (rng.random((size + 5, 21)) < density)
+    rows, coef, exact = (
+        rng.permutation(len(X))[:size],
+        rng.normal(size=size),
+        k.RBF(gamma=0.05)._gram(X, np.arange(len(X))),
+    )
+    K = rbf_kernel(X[rows], gamma=0.05)
+    for gram in (exact, exact.as_float32()):
+        products = []
+        for n_jobs in (1, 3):
+            with thread_limit(n_jobs):
+                gram.square(rows, out := np.full((size + 1, size + 3), np.nan, gram.dtype))
+                products.append(gram.symmetric_product(rows, coef))
+            assert np.abs(out[:size, :size] - K).max() < 20 * gram.rounding
+            assert np.isnan(out).sum() == out.size - K.size
+        assert_allclose(products[0], K @ coef, atol=100 * gram.rounding)
+        assert (products[0] == products[1]).all()

@@ -113,8 +113,7 @@ def _is_missing(label: object) -> bool:
 
 def encode_labels(y: Array, sample_weight: Floats, class_weight: ClassWeight) -> Labels:
     """Check a column of labels, and apply an estimator's `class_weight`."""
-    ordered = np.sort(check_labels(y))
-    classes = ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
+    classes = np.unique(check_labels(y))
     codes = classes.searchsorted(y)
     factors: Floats | Literal["balanced"] | None = "balanced" if class_weight == "balanced" else None
     if isinstance(class_weight, dict) and len(classes) > 1:

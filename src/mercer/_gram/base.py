@@ -17,6 +17,9 @@ from mercer._runtime.threads import check_cancelled, for_each
 from mercer._runtime.types import Floats, Index, Matrix, Samples
 
 EPSILONS = {kind: float(np.finfo(kind).eps) for kind in (np.float32, np.float64)}
+#: Correctness: this many rows of rough values always test their error bound, since a row's own rounding shifts all its
+#: values together. The bound is trusted only if it is `HEADROOM` times the largest error that is found.
+TESTED_ROWS, HEADROOM = 16, 4
 _TILE, _STRIP = 512, 64
 #: Memory: the strips of rows in a symmetric product, each of which has its own sums for the columns.
 MOST_STRIPS = 48

@@ -102,12 +102,12 @@ class CachedGram(GramWrapper):
     def update(self, rows: Index, columns: Index, coef: Matrix, again: Index) -> Floats:
         if not self._covers(rows):
             return self.source.matmul(rows, columns, coef)
-        is_wanted = np.isin(columns, again, kind="table")
+        is_wanted = np.bincount(again, minlength=self.shape[1])[columns] > 0
         self._clock += 1
         lines = self._line_of[columns]
         self._last_used[lines[lines >= 0]] = self._clock
         if (missing := is_wanted & (lines < 0)).any() and self._is_active[rows].all():
-            self._admit(np.unique(columns[missing]))
+            self._admit(np.bincount(columns[missing]).nonzero()[0])
             lines = self._line_of[columns]
         held = lines >= 0
         totals = combine(self._store, lines[held], self._place_of[rows], coef[held])

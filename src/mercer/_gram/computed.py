@@ -180,7 +180,11 @@ class ComputedGram(KernelGram):
         return self.left.layout.is_int16
 
     def finer(self) -> Gram:
-        return self._exact.as_float32() if self._exact and self.is_int16 else self.as_float64()
+        return self._in_float32 if self.is_int16 else self.as_float64()
+
+    @cached_property
+    def _in_float32(self) -> Gram:
+        return self.as_float64().as_float32()
 
     @property
     def rounding(self) -> float:

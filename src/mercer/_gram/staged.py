@@ -19,7 +19,7 @@ from mercer._runtime.types import Floats, Index
 
 # All of these affect only speed.
 #: Classes join a group up to this many rows, so that a stage stays in the processor's caches.
-_GROUP_ROWS = 512
+_GROUP_ROWS = 640
 #: A larger class has few of its rows among the support vectors, and its pairs do better to compute only their columns.
 _LARGEST_CLASS = 1200
 #: With fewer classes than this, the whole matrix is not much larger than a stage.

@@ -161,12 +161,20 @@ def read_lines(
     is_symmetric: bool,
 ) -> None:
     """Do `read`'s work for `sources[first:last]`."""
+    is_run = len(places) > 0
+    for i in range(len(places)):
+        is_run &= places[i] == places[0] + i
     for start in range(first, last, _STRIP):
         stop = min(start + _STRIP, last)
         some = places[: stop if is_symmetric else len(places)]
         for j in range(start, stop):
             source, line = matrix[sources[j]], out[lines[j]][offset:]
             ahead = sources[min(j + 1, len(sources) - 1)] * matrix.shape[1]
+            if is_run:
+                source = source[places[0] :]
+                for i in range(len(some)):
+                    line[i] = source[i]
+                continue
             for i in range(len(some)):
                 v.prefetch(matrix, ahead + some[i])
                 line[i] = source[np.uint64(some[i])]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mercer._gram.base import Cost, Gram, GramWrapper
+from mercer._gram.stored import read
 from mercer._runtime.threads import Lock
 from mercer._runtime.types import Floats, Index, Matrix
 
@@ -17,7 +18,7 @@ class WithinClasses(GramWrapper):
         count = int(min(n_bytes / np.dtype(source.dtype).itemsize, sum(len(rows) ** 2 for rows in classes)))
         self._memory, self._used, self._turn = np.empty(count, source.dtype), 0, Lock()
         super().__init__(source, Cost(source.cost.nanoseconds, 0.0, source.cost.thread_safe, self._memory.nbytes))
-        self._classes, self._start_of = classes, np.full(source.shape[1], -1, np.intp)
+        self._classes, self._line_of = classes, np.full(source.shape[1], -1, np.intp)
         self._class_of = np.repeat(np.arange(len(classes)), list(map(len, classes)))
 
     def fill(self, rows: Index, columns: Index, out: Floats, lines: Index, offset: int = 0) -> None:
@@ -26,25 +27,24 @@ class WithinClasses(GramWrapper):
             self.source.fill(rows, columns, out, lines, offset)
             return
         for number in numbers:
-            size, is_own, starts = (
-                len(self._classes[number]),
-                self._class_of[columns] == number,
-                self._start_of[columns],
-            )
-            is_known, part = is_own & (starts >= 0), out[:, offset : offset + size]
-            self.source.fill(self._classes[number], columns[~is_known], out, lines[~is_known], offset)
-            for line, start in zip(lines[is_known].tolist(), starts[is_known].tolist(), strict=True):
-                part[line] = self._memory[start : start + size]
-            self._keep(columns[is_own & ~is_known], lines[is_own & ~is_known], part)
-            offset += size
+            own, is_own, kept = self._classes[number], self._class_of[columns] == number, self._line_of[columns]
+            is_known = is_own & (kept >= 0)
+            self.source.fill(own, columns[~is_known], out, lines[~is_known], offset)
+            read(self._lines(len(own)), kept[is_known], np.arange(len(own)), out, lines[is_known], offset)
+            self._keep(columns[is_new := is_own & ~is_known], out, lines[is_new], offset + np.arange(len(own)))
+            offset += len(own)
 
-    def _keep(self, columns: Index, lines: Index, part: Floats) -> None:
-        size = part.shape[1]
+    def _lines(self, size: int) -> Floats:
+        """Return the memory as lines of a class of this size. Other classes have some of them."""
+        return self._memory[: len(self._memory) // size * size].reshape(-1, size)
+
+    def _keep(self, columns: Index, out: Floats, lines: Index, places: Index) -> None:
+        store = self._lines(size := len(places))
         with self._turn:
-            first, count = self._used, min(len(columns), (len(self._memory) - self._used) // size)
-            self._used += count * size
-        self._memory[first : first + count * size] = part[lines[:count]].ravel()
-        self._start_of[columns[:count]] = first + size * np.arange(count)
+            kept = np.arange(first := -(-self._used // size), min(first + len(columns), len(store)))
+            self._used = int(kept[-1] + 1) * size if len(kept) else self._used
+        read(out, lines[: len(kept)], places, store, kept, 0)
+        self._line_of[columns[: len(kept)]] = kept
 
     def square(self, rows: Index, out: Floats) -> None:
         self.source.square(rows, out)

@@ -83,7 +83,7 @@ def _points(layout: PointLayout, block: Matrix) -> Points:
     if layout.dense and not layout.origin.any():
         values, nothing = np.ascontiguousarray(block, np.float64).ravel(), np.zeros(len(block))
         indptr = np.arange(len(block) + 1) * len(layout.origin)
-        return Points(layout, Arrays(indptr, np.empty(0, np.uint32), values, nothing, nothing, nothing))
+        return Points(layout, Arrays(indptr, np.empty(0, np.uint32), values, nothing, nothing, nothing[:0]))
     block = check_rows(block, allow_empty=True)
     return layout.place(block, np.arange(block.shape[0]))
 

@@ -21,17 +21,20 @@ GROUP = 6
 def pack(points: Arrays, rows: Index, count: int, n_features: int, starts: Index, panel: Floats) -> None:
     """Transpose the first `count` rows into strips, feature by feature. Zeros fill up the last strip."""
     values, strip, whole = points.values, v.lanes(panel) * STRIP_BYTES // BYTES, n_features // 8 * 8
-    for first in range(0, count, 8):
+    for first in range(0, count, 16):  # two tiles side by side, so that a cache line is written at once
         place = first // strip * strip * n_features + first % strip
-        for k in range(8):
+        beside = (first + 8) // strip * strip * n_features + (first + 8) % strip
+        for k in range(16):
             starts[k] = rows[min(first + k, count - 1)] * n_features
         for feature in range(0, whole, 8):
-            for k in range(feature % 16 // 8 * 4, feature % 16 // 8 * 4 + 4):
-                v.prefetch(values, rows[min(first + 8 + k, len(rows) - 1)] * n_features + feature // 16 * 16)
+            for k in range(feature % 16, feature % 16 + 8):
+                v.prefetch(values, rows[min(first + 16 + k, len(rows) - 1)] * n_features + feature // 16 * 16)
             v.transpose_rows(values, starts, feature, panel, place + feature * strip, strip)
+            v.transpose_rows(values, starts[8:], feature, panel, beside + feature * strip, strip)
         for feature in range(whole, n_features):
             for k in range(8):
                 panel[np.uint64(place + feature * strip + k)] = values[np.uint64(starts[k] + feature)]
+                panel[np.uint64(beside + feature * strip + k)] = values[np.uint64(starts[8 + k] + feature)]
     first = count // strip * strip
     for place in range(first * n_features, (first + strip) * n_features if first < count else 0, strip):
         for lane in range(count - first, strip):

@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from mercer._gram.base import Gram, KernelGram
+from mercer._gram.base import HEADROOM, TESTED_ROWS, Gram, KernelGram
 from mercer._gram.called import KernelFunction
 from mercer._gram.computed import ComputedGram
 from mercer._points.entries import Entries
@@ -29,8 +29,6 @@ from mercer.rkhs._approximation import greedy_span
 _BATCH_VALUES = 2**20
 #: Speed: a batch of fewer nanoseconds is over before a lower precision has repaid its checks.
 _WORTH_ROUNDING = 2e6
-#: Correctness: the rows of a batch that always test its error bound, which must be this many times the errors found.
-_SAMPLE, _HEADROOM = 16, 4
 #: From values and bounds on their errors, flags the rows whose outcome an error could change.
 AmbiguityTest = Callable[[Floats, Floats], Flags]
 
@@ -356,10 +354,10 @@ class Function:
         """Return rough values, but exact ones in the ambiguous rows. Those and a few others test the error bound."""
         rows, is_exact = np.arange(gram.shape[0]), np.zeros(gram.shape[0], bool)
         values, error_bound = self._product(rough, rows), self._error_bound(rough)
-        close = np.union1d(np.flatnonzero(is_ambiguous(values, error_bound)), spread_out(len(rows), _SAMPLE))
+        close = np.union1d(np.flatnonzero(is_ambiguous(values, error_bound)), spread_out(len(rows), TESTED_ROWS))
         while len(close):
             exact = self._product(gram, close)
-            excess = _HEADROOM * (np.abs(exact - values[close]) / (error_bound[close] + TINY)).max()
+            excess = HEADROOM * (np.abs(exact - values[close]) / (error_bound[close] + TINY)).max()
             values[close], is_exact[close] = exact, True
             if excess <= 1:
                 break
@@ -390,7 +388,7 @@ class Function:
     @cached_property
     def _likely_norms(self) -> Floats:
         """A generous estimate of each output's norm, the root of sum_i coef[i] f(centers[i]), from a few centres."""
-        some = spread_out(self._coef.shape[0], _SAMPLE)
+        some = spread_out(self._coef.shape[0], TESTED_ROWS)
         values = self._gram.matmul(some, np.arange(self._coef.shape[0]), self._coef).reshape(len(some), -1)
         return np.sqrt(self._lengths[1] * (np.abs(values) / (self._gram.scale[some, None] + TINY)).max(axis=0))
 

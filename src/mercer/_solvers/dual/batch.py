@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer._gram.base import Gram
+from mercer._gram.base import HEADROOM, Gram
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled, helper
 from mercer._runtime.signatures import Doubles, Doubles2D, Doubles3D, Ints, Ints2D, Out
@@ -261,7 +261,7 @@ def _check(
         some[k], residual[k] = rows[found[k]], target[found[k]]
     work = subtract_exactly(values, v.read_only(some), rows, state.coef, residual)
     for k, i in enumerate(found[:count]):
-        is_sound &= selection.HEADROOM * (abs(residual[k] - state.residual[i]) - noise) <= bounds[i]
+        is_sound &= HEADROOM * (abs(residual[k] - state.residual[i]) - noise) <= bounds[i]
         state.residual[i], bounds[i] = residual[k], 0.0
     return work, is_sound
 

@@ -5,16 +5,14 @@ import math
 import numpy as np
 
 from mercer._runtime import vectors as v
-from mercer._runtime.compiler import compiled, helper
+from mercer._runtime.compiler import compiled
 from mercer._runtime.signatures import Bools, Doubles, Doubles2D, Ints, Out, Reals2D
-from mercer._runtime.types import Flags, Floats, Index
+from mercer._solvers.dual.largest import mark_largest
 from mercer._solvers.dual.problem import SUM_ROUNDING, State, is_accurate
 
 # Correctness.
 #: A residual's error bound is this many times its estimate, since the errors are not independent.
 BOUND_FACTOR = 2
-#: The bound is trusted only if it is this many times the largest error that is found.
-HEADROOM = 4
 #: Errors are nearly always under this share of their bound.
 _LIKELY_SHARE = 0.125
 
@@ -33,8 +31,6 @@ MOST_FREE = 1000
 NEAR, _FREE_PER_NEAR = 100, 3
 #: A variable whose normalised kernel value with every seed is below this is no neighbour of theirs.
 _LEAST_CLOSENESS = 1e-6
-#: The keys from which a pivot is chosen.
-_PIVOT_SAMPLE = 16
 
 
 @compiled(nogil=False)
@@ -220,8 +216,8 @@ def mark_worst(active: Ints, state: State, extremes: Doubles2D, reach: float, mo
             members[0, rising] = members[1, falling] = signed
             rising += np.uint64(is_open & (residual > low) & (coef < state.upper[i]))
             falling += np.uint64(is_open & (residual < high) & (coef > state.lower[i]))
-        count += _mark_largest(keys[0][:rising], members[0], each, marked)
-        count += _mark_largest(keys[1][:falling], members[1], each, marked)
+        count += mark_largest(keys[0][:rising], members[0], each, marked)
+        count += mark_largest(keys[1][:falling], members[1], each, marked)
     return count
 
 
@@ -249,49 +245,4 @@ def mark_closest(values: Reals2D, seeds: Ints, near: Ints, scale: Doubles, most:
     for k in range(len(near)):
         keys[count], members[count] = keys[k] / scale[np.uint64(near[k])], near[k]
         count += keys[count] > _LEAST_CLOSENESS
-    return _mark_largest(keys[:count], members, most, marked)
-
-
-@helper
-def _mark_largest(keys: Floats, members: Index, most: int, marked: Flags) -> int:
-    """Mark the members with the largest keys, at most this many. Count those that were not marked before.
-
-    Each pass drops those under a guess from a sample, which is quicker than a heap or a sort, as it has no branches.
-    """
-    size, count = len(keys), 0
-    while size > most > 0:
-        pivot, above = _pivot(keys[:size], most), 0
-        for k in range(size):
-            above += keys[k] > pivot
-        kept = np.uint64(0)
-        if above >= most:
-            for k in range(size):
-                key, keys[kept], members[kept] = keys[k], keys[k], members[k]
-                kept += np.uint64(key > pivot)
-        else:  # all those above it are among the largest, and then those equal to it
-            ties = most - above
-            for k in range(size):
-                key, member, keys[kept], members[kept] = keys[k], members[k], keys[k], members[k]
-                kept += np.uint64(key < pivot)
-                is_tie = (key == pivot) & (ties > 0)
-                is_new = ((key > pivot) | is_tie) & ~marked[np.uint64(member)]
-                marked[np.uint64(member)] |= is_new
-                count, ties = count + is_new, ties - is_tie
-            most = ties
-        size = np.intp(kept)
-    for member in members[: min(size, most)]:
-        count, marked[member] = count + ~marked[member], True
-    return count
-
-
-@helper
-def _pivot(keys: Floats, rank: int) -> float:
-    """Return a key that a few more than `rank` others are likely to exceed."""
-    step, wanted, best, least_miss = len(keys) // _PIVOT_SAMPLE + 1, 1.2 * rank, keys[0], np.inf
-    for k in range(0, len(keys), step):
-        above = 0
-        for other in range(0, len(keys), step):
-            above += keys[np.uint64(other)] > keys[k]
-        miss = abs(above * step - wanted)
-        best, least_miss = (keys[k], miss) if miss < least_miss else (best, least_miss)
-    return best
+    return mark_largest(keys[:count], members, most, marked)

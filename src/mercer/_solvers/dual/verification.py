@@ -8,16 +8,14 @@ import math
 
 import numpy as np
 
-from mercer._gram.base import Gram
+from mercer._gram.base import HEADROOM, TESTED_ROWS, Gram
 from mercer._points.statistics import spread_out
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual.active_set import ActiveSet
 from mercer._solvers.dual.problem import is_accurate
-from mercer._solvers.dual.selection import BOUND_FACTOR, HEADROOM, find_uncertain
+from mercer._solvers.dual.selection import BOUND_FACTOR, find_uncertain
 from mercer._solvers.limits import TINY
 
-#: Correctness: a row's rounding to int16 shifts all its values together, so this many rows always test the bound.
-_SAMPLE = 16
 #: Speed: float32 corrects the errors of int16 if its own bounds are under this share of the tolerance.
 _FLOAT32_BOUND = 0.3
 #: Speed: float32 rounds aim for this share of the tolerance, so that the float64 check usually passes.
@@ -50,7 +48,7 @@ class Verifier:
         bounds, is_first = active.error_bounds, self.gram.is_int16 and not self._travel
         bounds += self._drift(coef - self._coef, active.travel - self._travel) * self.gram.errors[rows]
         self._coef, self._travel = coef.copy(), active.travel
-        sample = active.members[spread_out(len(active.members), _SAMPLE)] if is_first else rows[:0]
+        sample = active.members[spread_out(len(active.members), TESTED_ROWS)] if is_first else rows[:0]
         if self.gram.is_int16:
             floors = self._drift(coef, 0.0) * (single := self.gram.finer()).errors[rows]
             if (share := float(floors.mean()) / tolerance) < _FLOAT32_BOUND:
@@ -67,8 +65,8 @@ class Verifier:
         while True:
             slack = (tolerance - active.gap()) / 2
             count = find_uncertain(active.state, active.extremes, slack, bounds, is_done, found)
-            if not len(variables := np.union1d(found[:count], sample)):
+            if not len(variables := np.sort(np.append(found[:count], sample[~is_done[sample]]))):
                 return
-            errors, is_done[sample], sample = active.recompute(variables, gram) - noise, True, sample[:0]
+            errors, is_done[sample] = active.recompute(variables, gram) - noise, True
             bounds *= max(HEADROOM * (errors / (bounds[variables] + TINY)).max(), 1.0)
             bounds[variables] = floors[variables]

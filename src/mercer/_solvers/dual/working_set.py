@@ -22,7 +22,7 @@ from mercer._solvers.dual.newton import free_places
 # All of these affect only speed.
 #: The variables in a working set, for a small and for a large problem. A pass over costly rows, or a trip to
 #: a device, has a high fixed cost, which larger sets spread.
-_SIZES, _DEVICE_SIZES, _COSTLY_SIZES = (256, 768), (512, 1024), (512, 1536)
+_SIZES, _DEVICE_SIZES, _COSTLY_SIZES = (256, 640), (512, 1024), (512, 1536)
 #: The variables from which a problem is large, so that updating its residuals outweighs SMO.
 _LARGE = 8000
 #: The share of a working set that may be kept from the last, which damps zigzags between the two.
@@ -32,14 +32,14 @@ _FIRST_TRIAL = 6
 #: Rounds between trials: at first, after a win, and at most. They double after each loss, so that losses cost little.
 _FIRST_PAUSE, _PAUSE_AFTER_WIN, _LONGEST_PAUSE = 2, 3, 32
 #: Nanoseconds that a round spends on each active variable, and in Python, besides kernel values and SMO.
-_NS_PER_VARIABLE, _NS_PER_ROUND = 25, 2e5
+_NS_PER_VARIABLE, _NS_PER_ROUND = 15, 2e5
 #: The most variables in a neighbourhood, on the host and on a device, beyond which SMO waits for memory.
 _NEIGHBORHOOD, _DEVICE_NEIGHBORHOOD = 1280, 2048
 #: The variables in a neighbourhood for each of the violators that it lies around.
 _PER_SEED = 256
 #: With a cache: the most free variables in a set, the others for each root of all variables, and the share of the gap
 #: to solve to. Those others cost their square, and going deeper computes columns that are not needed in the end.
-_CACHED_FREE, _CACHED_NEAR, _CACHED_DEPTH = 2000, 3, 0.1
+_CACHED_FREE, _CACHED_NEAR, _CACHED_DEPTH = 2000, 4, 0.1
 
 
 class WorkingSetSelector:

@@ -10,11 +10,12 @@ from contextlib import AbstractContextManager, nullcontext
 import numpy as np
 import scipy.linalg
 
+from mercer._gram.base import EPSILONS
 from mercer._runtime.threads import check_cancelled, lend_threads
 from mercer._runtime.types import Floats
 from mercer._solvers.spectral.lapack import call, checked
 
-EPSILON = float(np.finfo(float).eps)
+EPSILON = EPSILONS[np.float64]
 #: The operations of one step, which take about half a second on one core.
 _STEP_OPERATIONS = 2e10
 #: Fewer operations than this are over before BLAS has woken its threads.
