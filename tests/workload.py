@@ -39,6 +39,7 @@ def larger_models():
     paired = np.repeat(sparse[0].toarray(), 2, axis=1)  # neighbouring features share a word of int16
     yield "svc-words", mercer.SVC(cache_size=2, **tight), np.hstack([paired] * 5), wide[1]
     yield "own-formula", mercer.NuSVC(kernel=Cauchy(), **tight), *narrow
+    yield "parts", mercer.SVC(kernel=mercer.kernels.RBF() + mercer.kernels.Laplacian(), **tight), *narrow
     yield "far-apart", mercer.SVC(gamma=3, **tight), *far
     for kernel in (mercer.kernels.Laplacian(gamma=0.01), mercer.kernels.ChiSquared(gamma=0.01)):
         for name, (X, y) in {"wide": wide, "sparse": sparse}.items():

@@ -35,7 +35,7 @@ def mark_largest(keys: Floats, members: Index, most: int, marked: Flags) -> int:
                 marked[np.uint64(member)] |= is_new
                 count, ties = count + is_new, ties - is_tie
             most = ties
-        size = np.intp(kept)
+        size = np.intp(kept)  # type: ignore[assignment]
     for member in members[: min(size, most)]:
         count, marked[member] = count + ~marked[member], True
     return count

@@ -231,7 +231,7 @@ def find_movable(active: Ints, state: State, multipliers: Doubles, found: Out[In
         rises = (state.coef[i] < state.upper[i]) & (excess >= 0)
         falls = (state.coef[i] > state.lower[i]) & (excess <= 0)
         count += np.uint64(rises | falls)
-    return np.intp(count)
+    return np.intp(count)  # type: ignore[return-value]
 
 
 @compiled(nogil=False)
