@@ -44,7 +44,7 @@ def test_a_model_comes_back_whole(name):
 
 
 def test_every_type_has_a_record_and_a_fixture():
-    texts = [zipfile.Path(path, "model.json").read_text() for path in RELEASED.glob("*.mercer")]
+    texts = [zipfile.Path(path, "model.json").read_text() for path in FIXTURES.glob("*/*.mercer")]
     estimators = [name for name in mercer.__all__ if name[0].isupper()]
     kernels = [f"kernel.{name}" for name in set(k.__all__) - {"Kernel", "FeatureMap", "check_kernel"}]
     assert {*estimators, *kernels} <= RECORDS.keys()

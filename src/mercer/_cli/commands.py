@@ -1,14 +1,13 @@
 """The commands and their flags. Each loads the code that does its work only when it runs."""
 
 import importlib
-from collections.abc import Callable
 from typing import Any
 
 import click
 
+from mercer._cli.reading_flags import Decorator, reading
 from mercer._version import __version__
 
-Decorator = Callable[[Any], Any]
 _POSITIVE = click.FloatRange(0, min_open=True)
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _QUIET = click.option("-q", "--quiet", is_flag=True, help="Show no progress and no notes.")
@@ -18,32 +17,8 @@ def _call(module: str, function: str, *arguments: Any, **options: Any) -> Any:
     return getattr(importlib.import_module(f"mercer._cli.{module}"), function)(*arguments, **options)
 
 
-def _all(*decorators: Decorator) -> Decorator:
-    def apply(function: Any) -> Any:
-        for decorator in reversed(decorators):
-            function = decorator(function)
-        return function
-
-    return apply
-
-
 def _columns(flag: str, text: str) -> Decorator:
     return click.option(flag, metavar="COLUMNS", multiple=True, help=text)
-
-
-_reading = _all(
-    click.option(
-        "--format",
-        type=click.Choice(["csv", "xlsx", "parquet", "arff", "npz", "svmlight"]),
-        help="The file's format. This and the next five are found from the content.",
-    ),
-    click.option("--delimiter", metavar="CHARACTER", help="Between cells; 'tab' and 'space' work too."),
-    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
-    click.option("--encoding", metavar="NAME", help="Of the text."),
-    click.option("--header/--no-header", default=None, help="Whether a row names the columns."),
-    click.option("--sheet", metavar="NAME", help="Of a workbook."),
-    click.option("--missing", metavar="TEXT", multiple=True, help="Also means a missing value. May be repeated."),
-)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True})
@@ -106,7 +81,7 @@ def mercer() -> None:
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Of the held-out rows and the folds.")
 @click.option("--device", metavar="NAME", help="Where to compute kernel values, such as cuda.")
 @click.option("-j", "--jobs", type=int, help="Threads. By default, one for each core.")
-@_reading
+@reading
 @_JSON
 @_QUIET
 def fit(**options: Any) -> None:
@@ -124,7 +99,7 @@ def fit(**options: Any) -> None:
 @click.option("-p", "--probabilities", "--proba", "probabilities", is_flag=True, help="Add each class's probability.")
 @click.option("--scores", is_flag=True, help="Add the decision values.")
 @_columns("--keep", "Copy these columns of DATA, such as an identifier.")
-@_reading
+@reading
 @click.option("--json", "as_json", is_flag=True, help="Write a JSON object on each line, not CSV.")
 @_QUIET
 def predict(**options: Any) -> None:
@@ -144,7 +119,7 @@ def inspect(**options: Any) -> None:
 @click.argument("model")
 @click.argument("data", required=False)
 @click.option("-o", "--output", metavar="PATH", help="A .png, .svg or .pdf. By default, the model's name with .png.")
-@_reading
+@reading
 @_JSON
 def plot(**options: Any) -> None:
     """Draw a model's search and its held-out results, or with DATA the model of one or two features."""
@@ -174,7 +149,7 @@ def export(**options: Any) -> None:
 @click.argument("model")
 @click.argument("data")
 @click.option("-o", "--output", metavar="PATH", default="-", help="Where to write; - is standard output.")
-@_reading
+@reading
 def encode(**options: Any) -> None:
     """Write DATA as the model's preprocessing sees it, as an svmlight file."""
     _call("export", "encode", **options)

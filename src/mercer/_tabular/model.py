@@ -47,6 +47,7 @@ class TableModel:
     _missing: list[str] = field(default_factory=list)
     _decimal: str | None = None
     report_: dict[str, Any] = field(default_factory=dict)
+    _date_order: str | None = None
 
     def __post_init__(self) -> None:
         if not (

@@ -135,8 +135,10 @@ def fit_table(table: Table, choices: Choices, recipe: Recipe) -> TableModel:
         "seconds": time.monotonic() - began,
     }
     typed = [labels[label] for label in final.classes_.tolist()] if labels else None
-    spelling = list(choices.missing), rows.columns[0].decimal
-    return TableModel(final, encoders, table.names, target_name, typed, table.has_header, *spelling, report)
+    spelling = list(choices.missing), rows.decimal
+    return TableModel(
+        final, encoders, table.names, target_name, typed, table.has_header, *spelling, report, rows.date_order
+    )
 
 
 def _per_row(column: Column, use: str, target: Target) -> Floats:

@@ -8,18 +8,21 @@ RECORDS: list[AnyRecord] = [
     Record(
         "TableModel",
         TableModel,
-        Keys("estimator encoders columns target labels has_header missing decimal report"),
-        lambda model: {
-            "estimator": model.estimator_,
-            "encoders": model._encoders,
-            "columns": model._columns,
-            "target": model._target,
-            "labels": model._labels,
-            "has_header": model._has_header,
-            "missing": model._missing,
-            "decimal": model._decimal,
-            "report": model.report_,
-        },
+        Keys("estimator encoders columns target labels has_header missing decimal report", "date_order"),
+        lambda model: (
+            {
+                "estimator": model.estimator_,
+                "encoders": model._encoders,
+                "columns": model._columns,
+                "target": model._target,
+                "labels": model._labels,
+                "has_header": model._has_header,
+                "missing": model._missing,
+                "decimal": model._decimal,
+                "report": model.report_,
+            }
+            | ({"date_order": model._date_order} if model._date_order else {})
+        ),
         lambda fields: TableModel(
             estimator_=fields["estimator"],
             _encoders=fields["encoders"],
@@ -30,6 +33,7 @@ RECORDS: list[AnyRecord] = [
             _missing=fields["missing"],
             _decimal=fields["decimal"],
             report_=fields["report"],
+            _date_order=fields.get("date_order"),
         ),
     ),
     Record(

@@ -44,6 +44,16 @@ class Rows:
     def __len__(self) -> int:
         return len(self.columns[0].values)
 
+    @property
+    def decimal(self) -> str | None:
+        """The decimal mark that a model should expect of later files."""
+        return self.columns[0].decimal
+
+    @property
+    def date_order(self) -> str | None:
+        """The order of day and month that a model should expect of later files."""
+        return None
+
     def size(self) -> int:
         """Return about how many bytes the cells take."""
         characters = sum(sum(map(len, column.values)) for column in self.columns if column.is_text)
