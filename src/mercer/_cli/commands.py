@@ -10,6 +10,11 @@ from mercer._version import __version__
 
 _POSITIVE = click.FloatRange(0, min_open=True)
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_METRIC = click.option(
+    "--metric",
+    type=click.Choice(["accuracy", "balanced_accuracy", "f1", "auc", "log_loss", "r2", "rmse", "mae"]),
+    help="What is searched for and reported first. By default accuracy or r2.",
+)
 _QUIET = click.option("-q", "--quiet", is_flag=True, help="Show no progress and no notes.")
 
 
@@ -19,6 +24,12 @@ def _call(module: str, function: str, *arguments: Any, **options: Any) -> Any:
 
 def _columns(flag: str, text: str) -> Decorator:
     return click.option(flag, metavar="COLUMNS", multiple=True, help=text)
+
+
+def _splitting(command: Any) -> Any:
+    group = click.option("--group", metavar="COLUMN", help="Rows that belong together, such as a patient's.")
+    time = click.option("--time", metavar="COLUMN", help="Dates or numbers that put the rows in order.")
+    return group(time(command))
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True})
@@ -36,9 +47,9 @@ def mercer() -> None:
 @click.option("--task", type=click.Choice(["classification", "regression"]), help="By default, found from the target.")
 @click.option(
     "--model",
-    type=click.Choice(["svm", "nu-svm", "linear", "ridge", "one-class", "svdd"]),
+    type=click.Choice(["auto", "svm", "nu-svm", "linear", "ridge", "one-class", "svdd"]),
     default="svm",
-    help="The last two need no target.",
+    help="auto learns which columns matter, and blends kernels. The last two need no target.",
 )
 @click.option(
     "--kernel",
@@ -58,11 +69,14 @@ def mercer() -> None:
 )
 @click.option("--weight", metavar="COLUMN", help="Each row's weight.")
 @click.option("--margin", metavar="COLUMN", help="The score that each row is asked to reach.")
+@_splitting
+@click.option("--test", metavar="FILE", help="Score on this table, and hold out no rows of DATA.")
+@_METRIC
 @click.option("--balanced", is_flag=True, help="Give each class the same total weight.")
 @_columns("--numeric", "Use as numbers. These five take lists with commas, and may be repeated.")
 @_columns("--categorical", "Use as categories.")
 @_columns("--text", "Use as free text.")
-@_columns("--date", "Use as ISO 8601 dates.")
+@_columns("--date", "Use as dates.")
 @_columns("--drop", "Leave out.")
 @click.option(
     "--impute", type=click.Choice(["median", "mean"]), default="median", help="What stands for a missing number."
@@ -73,7 +87,9 @@ def mercer() -> None:
 @click.option("--search/--no-search", default=True, help="Whether to cross-validate parameters.")
 @click.option("--search-rows", type=click.IntRange(10), default=5000, help="The most rows that the search uses.")
 @click.option("--folds", type=click.IntRange(2), default=5, help="Of the search.")
-@click.option("--max-time", type=_POSITIVE, metavar="SECONDS", help="For the search.")
+@click.option(
+    "--max-time", type=_POSITIVE, metavar="SECONDS", help="For the search; for all of --model auto, by default 45."
+)
 @click.option(
     "--holdout", type=click.FloatRange(0, 0.9), default=0.2, help="The share of rows kept back for the score."
 )
@@ -98,6 +114,14 @@ def fit(**options: Any) -> None:
 @click.option("-o", "--output", metavar="PATH", default="-", help="Where to write; - is standard output.")
 @click.option("-p", "--probabilities", "--proba", "probabilities", is_flag=True, help="Add each class's probability.")
 @click.option("--scores", is_flag=True, help="Add the decision values.")
+@click.option(
+    "--interval",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    is_flag=False,
+    flag_value=0.9,
+    metavar="[COVERAGE]",
+    help="Add the ends of an interval that holds this share of the targets, or 0.9.",
+)
 @_columns("--keep", "Copy these columns of DATA, such as an identifier.")
 @reading
 @click.option("--json", "as_json", is_flag=True, help="Write a JSON object on each line, not CSV.")
@@ -105,6 +129,21 @@ def fit(**options: Any) -> None:
 def predict(**options: Any) -> None:
     """Write a prediction for each row of DATA, as CSV."""
     _call("predict", "predict", **options)
+
+
+@mercer.command()
+@click.argument("model")
+@click.argument("data")
+@click.option("-t", "--target", metavar="COLUMN", help="By default, the column that the model was fitted to.")
+@click.option("--weight", metavar="COLUMN", help="Each row's weight.")
+@_splitting
+@_METRIC
+@reading
+@_JSON
+@_QUIET
+def score(**options: Any) -> None:
+    """Score a model on DATA, beside a constant guess. Columns have the uses that they had in the fit."""
+    _call("score", "score", **options)
 
 
 @mercer.command()
@@ -122,7 +161,7 @@ def inspect(**options: Any) -> None:
 @reading
 @_JSON
 def plot(**options: Any) -> None:
-    """Draw a model's search and its held-out results, or with DATA the model of one or two features."""
+    """Draw a model's search, held-out results and columns, or with DATA the model of one or two features."""
     _call("pictures", "plot", **options)
 
 

@@ -1,18 +1,24 @@
 """`mercer fit`."""
 
 import ast
+import os
 import sys
 from typing import Any
 
 from mercer._cli import terminal
 from mercer._cli.inputs import column_list, reading_options
 from mercer._cli.inspection import describe, description_lines
+from mercer._cli.score import assessed
 from mercer._exchange.archive import check_name, save
 from mercer._files.output import is_standard_output
+from mercer._runtime.warn import warn
+from mercer._tabular.cautions import weaknesses
+from mercer._tabular.examples import Choices, read_examples
+from mercer._tabular.model import TableModel
 from mercer._tabular.readers.formats import open_table
 from mercer._tabular.readers.layout import Expected
 from mercer._tabular.tuning import Recipe
-from mercer._tabular.workflow import Choices, fit_table
+from mercer._tabular.workflow import fit_table
 
 _KINDS = ("numeric", "categorical", "text", "date", "drop")
 
@@ -34,13 +40,25 @@ def _setting(text: str) -> tuple[str, Any]:
         return name, value
 
 
+def _score_on(test: str, model: TableModel, recipe: Recipe, flags: dict[str, Any]) -> None:
+    """Give a model the score and the intervals that held-out rows otherwise do."""
+    result, notes = assessed(model, test, recipe.metric, {}, flags)
+    model.report_["held_out"] = result.report
+    model.report_["notes"] += [f"In {test}: {note}" for note in notes]
+    model.report_["warnings"] += weaknesses(result.report, recipe.is_balanced)
+    assert model._profile
+    model._profile.intervals = result.intervals
+
+
 def fit(data: str, output: str | None, as_json: bool, quiet: bool, **flags: Any) -> None:
     """Fit, save and report."""
     if output and is_standard_output(output):
         raise ValueError("A model needs a path, as the report goes to standard output.")
     if output is not None:
         check_name(output)
-        terminal.check_output(output, data)
+        terminal.check_output(output, data, flags["test"] or data)
+    if (test := flags["test"]) not in (None, "-"):
+        os.stat(test)  # so that a wrong name is told before the work
     params = {
         "device": flags["device"],
         "n_jobs": flags["jobs"],
@@ -53,22 +71,42 @@ def fit(data: str, output: str | None, as_json: bool, quiet: bool, **flags: Any)
         verbose=sys.stderr.isatty() and not quiet,
         **{
             name: flags[name]
-            for name in ("model", "kernel", "search", "search_rows", "folds", "max_time", "probability", "seed")
+            for name in (
+                "model",
+                "kernel",
+                "search",
+                "search_rows",
+                "folds",
+                "max_time",
+                "probability",
+                "seed",
+                "metric",
+            )
         },
     )
+    if test and (recipe.is_novelty or test == data):
+        raise ValueError("--test needs a model with a target, and other rows than those of DATA.")
     if isinstance(checkpoint := recipe.params.get("checkpoint"), str):
         terminal.check_output(checkpoint, data)
-    named = [flags[use] for use in ("target", "weight", "margin") if flags[use]]
+    named = [flags[use] for use in ("target", "weight", "margin", "group", "time") if flags[use]]
     with open_table(data, reading_options(flags), Expected(named)) as table:
         choices = Choices(
             kinds=[(name, kind) for kind in _KINDS for name in column_list(table, flags[kind])],
+            task="novelty" if recipe.is_novelty else flags["task"],
+            holdout=0 if test else flags["holdout"],
             **{
                 name: flags[name]
-                for name in ("target", "task", "weight", "margin", "scale", "impute", "holdout", "missing")
+                for name in ("target", "weight", "margin", "group", "time", "scale", "impute", "missing")
             },
         )
-        model = fit_table(table, choices, recipe)
-    model.estimator_.set_params(**{name: False for name in ["verbose"] if hasattr(model.estimator_, name)})
+        examples = read_examples(table, choices)
+    model = fit_table(examples, recipe)
+    if hasattr(model.estimator_, "verbose"):
+        model.estimator_.set_params(verbose=False)
+    if test:
+        _score_on(test, model, recipe, flags)
+    for warning in model.report_["warnings"]:
+        warn(warning)
     if output:
         save(model, output)
     if as_json:
@@ -76,7 +114,7 @@ def fit(data: str, output: str | None, as_json: bool, quiet: bool, **flags: Any)
     else:
         terminal.show(
             [
-                *description_lines(describe(model)),
+                *description_lines(describe(model) | {"warnings": []}),
                 "",
                 f"Saved {output}." if output else "Not saved: give -o PATH to keep it.",
             ]

@@ -8,6 +8,8 @@ from mercer._cli import terminal
 from mercer._cli.inputs import open_model
 from mercer._estimators.base import Estimator
 from mercer._exchange.libsvm import metadata_of
+from mercer._tabular.auto.blend import Blend
+from mercer._tabular.metrics import METRICS
 from mercer._tabular.model import TableModel
 
 _USES = {
@@ -17,9 +19,10 @@ _USES = {
     "date": "Dates (--date)",
     "weight": "Weights (--weight)",
     "margin": "Margins (--margin)",
+    "group": "Groups (--group)",
     "drop": "Left out (--drop)",
 }
-_MOST_LISTED = 20
+_MOST_LISTED, _MOST_RANKED = 20, 10
 
 
 def inspect(model: str, as_json: bool) -> None:
@@ -30,7 +33,11 @@ def inspect(model: str, as_json: bool) -> None:
 
 def describe(model: Any) -> dict[str, Any]:
     """Return the report of the fit, if there is one, and the facts of the estimator under "model"."""
+    model = getattr(model, "_table_model", model)
     estimator = model.estimator_ if isinstance(model, TableModel) else getattr(model, "best_estimator_", model)
+    if isinstance(estimator, Blend):
+        known = {"features": estimator.n_features_in_, "classes": getattr(model, "classes_", None)}
+        return model.report_ | {"model": known | {"name": "Blend", "probabilities": hasattr(model, "predict_proba")}}
     if not isinstance(estimator, Estimator):
         return {"model": {"name": type(model).__name__, "formula": repr(model)}}
     parameters, unknown = (
@@ -67,12 +74,10 @@ def description_lines(description: dict[str, Any]) -> list[str]:
     lines = _decisions(description) if "columns" in description else []
     model = description["model"]
     shown = {key: value for key, value in model.get("parameters", {}).items() if key in ("C", "nu", "alpha", "epsilon")}
-    lines.append(
-        "Model: "
-        f"{', '.join(filter(None, [model['name'], _cell(shown)]))}{'' if model.get('fitted', True) else ', not fitted'}"
-    )
+    title = ", ".join(filter(None, [model["name"], _cell(shown), "not fitted" * (not model.get("fitted", True))]))
+    lines += _blend(description) if "blend" in description else [f"Model: {title}"]
     facts = {
-        "Kernel": model["formula"],
+        "Kernel": model.get("formula"),
         "Features": model.get("features"),
         "Classes": None if model.get("classes") is None else _listed(model["classes"]),
         "Support vectors": model.get("support_vectors"),
@@ -80,7 +85,10 @@ def description_lines(description: dict[str, Any]) -> list[str]:
         "Solver": model.get("convergence") and "{reason}, with a gap of {gap:.2g}".format(**model["convergence"]),
     }
     lines += [f"  {name}: {value}" for name, value in facts.items() if value is not None]
-    return lines + (["", *_scores(description["held_out"])] if description.get("held_out") else [])
+    lines += _importances(description)
+    if held_out := description.get("held_out"):
+        lines += ["", *score_lines(held_out), *["The model itself is fitted on all rows."] * ("file" not in held_out)]
+    return lines + [f"Warning: {warning}" for warning in description.get("warnings", [])]
 
 
 def _decisions(report: dict[str, Any]) -> list[str]:
@@ -112,20 +120,66 @@ def _decisions(report: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _scores(held_out: dict[str, Any]) -> list[str]:
-    name = {"accuracy": "accuracy", "r2": "R^2", "flagged": "share flagged"}[held_out["metric"]]
-    lines = [
-        f"Held-out {name}: {held_out['score']:.4f}, on {held_out['rows']} rows that nothing was fitted on (--holdout)"
-    ]
-    if held_out["repeats"]:
-        lines.append(f"  {held_out['repeats']} of them have the same features as a training row.")
-    if held_out["metric"] == "r2":
+def _blend(report: dict[str, Any]) -> list[str]:
+    lines, blend = [], report["blend"]
+    for member in blend["members"]:
+        centers = f"{member['centers']} {'Nystroem landmarks' if member['nystroem'] else 'centres'}"
+        lines.append(f"  {member['share']:4.0%} {member['kernel']} kernel, {member['loss']} loss, {centers}")
+    if blend["target_transform"]:
+        lines.append(f"  Fitted to the {blend['target_transform']} of the target, which is skewed.")
+    return [f"Model: a blend, weighed on {blend['folds']} folds of {blend['rows']} rows (--model auto)", *lines]
+
+
+def importance_ranking(report: dict[str, Any]) -> list[tuple[str, float]]:
+    """Return the columns that matter most, with their shares."""
+    shares = [(each["name"], each["importance"]) for each in report.get("columns", []) if "importance" in each]
+    return sorted(shares, key=lambda pair: -pair[1])[:_MOST_RANKED] if len(shares) > 1 else []
+
+
+def _importances(report: dict[str, Any]) -> list[str]:
+    ranking = [(terminal.printable(name)[:30], share) for name, share in importance_ranking(report)]
+    width = max((len(name) for name, _ in ranking), default=0)
+    lines = [f"  {name:{width}} {share:4.0%} {'#' * round(40 * share)}".rstrip() for name, share in ranking]
+    return ["", "Columns that matter most, by how much they move the output:", *lines] * bool(lines)
+
+
+def _figure(name: str, value: float) -> str:
+    return f"{value:.4g}" if name in ("rmse", "mae") else f"{value:.4f}"
+
+
+def _beside(name: str, scores: dict[str, Any]) -> str:
+    ends = " to ".join(_figure(name, end) for end in scores.get("interval") or [])
+    interval = f"95% interval {ends}" if ends else "too few independent rows for an interval"
+    return f"{interval}; a constant guess gets {_figure(name, scores['baseline'])}"
+
+
+def score_lines(held_out: dict[str, Any]) -> list[str]:
+    """Put the scores on some rows into words."""
+    name, rows = held_out["metric"], f"{held_out['rows']} rows"
+    title = "share flagged" if name == "flagged" else METRICS[name].title
+    if "file" in held_out:
+        lines = [f"{title[0].upper()}{title[1:]}: {_figure(name, held_out['score'])}, on {rows} of {held_out['file']}"]
+    else:
+        rows = f"the latest {rows} by {held_out['time']}" if held_out.get("time") else rows
+        rows += f" of other groups of {held_out['group']}" if held_out.get("group") else ""
+        rows += "," * (rows[-4:] != "rows") + " that nothing was fitted on (--holdout)"
+        lines = [f"Held-out {title}: {_figure(name, held_out['score'])}, on {rows}"]
+    if "scores" in held_out:
+        lines.append(f"  {_beside(name, held_out)}")
+        others = {other: each for other, each in held_out["scores"].items() if other != name}
+        for other, each in others.items():
+            lines.append(f"  Also {METRICS[other].title} {_figure(other, each['score'])}: {_beside(other, each)}")
+    elif name == "r2":  # as the first format's reports have it
         lines.append(f"  Root mean squared error {held_out['rmse']:.4g}, mean absolute error {held_out['mae']:.4g}")
-        lines.append(f"  Residuals: {', '.join(f'{key} {value:.3g}' for key, value in held_out['residuals'].items())}")
-    elif held_out["metric"] == "accuracy":
+    elif name == "accuracy":
         lines.append(f"  Always guessing the commonest class scores {held_out['baseline']:.4f}.")
+    if held_out.get("repeats"):
+        lines.append(f"  {held_out['repeats']} of the rows have the same features as a training row.")
+    if "residuals" in held_out:
+        lines.append(f"  Residuals: {', '.join(f'{key} {value:.3g}' for key, value in held_out['residuals'].items())}")
+    if "confusion" in held_out:
         lines += _confusion([terminal.printable(label)[:20] for label in held_out["labels"]], held_out["confusion"])
-    return [*lines, "The model itself is fitted on all rows."]
+    return lines
 
 
 def _confusion(labels: list[str], counts: list[list[int]]) -> list[str]:

@@ -9,10 +9,12 @@ import numpy as np
 
 from mercer._cli import terminal
 from mercer._cli.inputs import open_model, table_for
+from mercer._cli.inspection import importance_ranking
 from mercer._cli.predict import encoded_lots
 from mercer._files.output import format_suffix, is_standard_output, written
 from mercer._points.validation import to_dense
 from mercer._runtime.extras import require
+from mercer._tabular.metrics import METRICS
 
 
 def plot(model: str, data: str | None, output: str | None, as_json: bool, **flags: Any) -> None:
@@ -51,12 +53,28 @@ def _panels(model: Any) -> list[Any]:
     if search := report.get("search"):
         scores = [cell["score"] for cell in search["cells"]]
         cells = [{key: value for key, value in cell.items() if key != "score"} for cell in search["cells"]]
-        model = SimpleNamespace(cv_results_={"params": cells, "mean_test_score": scores}, best_index_=np.argmax(scores))
+        model = SimpleNamespace(
+            cv_results_={"params": cells, "mean_test_score": scores}, best_index_=scores.index(search["score"])
+        )
     if hasattr(model, "best_index_"):
         panels.append(lambda ax: mercer.plot.search(model, ax=ax).set_title("Cross-validation"))
     if (held_out := report.get("held_out")) and held_out["metric"] != "flagged":
         panels.append(lambda ax: (_confusion if "confusion" in held_out else _residuals)(held_out, ax))
+    if ranking := importance_ranking(report):
+        panels.append(lambda ax: _importances(ranking, ax))
     return panels
+
+
+def _importances(ranking: list[tuple[str, float]], ax: Any) -> None:
+    ax.barh(range(len(ranking)), [share for _, share in ranking])
+    ax.set_yticks(range(len(ranking)), [_literal(name[:24]) for name, _ in ranking])
+    ax.invert_yaxis()
+    ax.set(xlabel="share of the change in the output", title="Columns that matter most")
+
+
+def _title(held_out: dict[str, Any]) -> str:
+    rows = _literal(Path(held_out["file"]).name[:24]) if "file" in held_out else "Held-out rows"
+    return f"{rows}: {METRICS[held_out['metric']].title.replace('^2', '²')} {held_out['score']:.3g}"
 
 
 def _confusion(held_out: dict[str, Any], ax: Any) -> None:
@@ -70,13 +88,13 @@ def _confusion(held_out: dict[str, Any], ax: Any) -> None:
             ax.text(
                 column, row, count, ha="center", va="center", color="white" if shares[row, column] > 0.5 else "black"
             )
-    ax.set(xlabel="predicted", ylabel="true", title=f"Held-out rows: accuracy {held_out['score']:.3f}")
+    ax.set(xlabel="predicted", ylabel="true", title=_title(held_out))
 
 
 def _residuals(held_out: dict[str, Any], ax: Any) -> None:
     ax.scatter(held_out["predicted"], held_out["actual"], s=12, alpha=0.7)
     ax.axline((np.mean(held_out["actual"]),) * 2, slope=1, color="black", linewidth=1)
-    ax.set(xlabel="predicted", ylabel="true", title=f"Held-out rows: R² {held_out['score']:.3f}")
+    ax.set(xlabel="predicted", ylabel="true", title=_title(held_out))
 
 
 def _over_rows(given: Any, data: str, flags: dict[str, Any]) -> Any:

@@ -1,8 +1,7 @@
 """`mercer predict`, which holds only one lot of rows at a time."""
 
 import sys
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import nullcontext
 from typing import Any
 
@@ -15,17 +14,20 @@ from mercer._estimators.fitting.progress import ProgressBar
 from mercer._exchange.libsvm import metadata_of
 from mercer._files.svmlight import columns_of
 from mercer._runtime.types import Matrix
-from mercer._tabular.model import TableModel, unseen_notes
+from mercer._tabular.model import TableModel
+from mercer._tabular.profile import Surprises
 from mercer._tabular.readers.table import Rows, Table, distinct_names
 
 #: The most cells of output that are held at once, whatever the number of classes.
 _OUTPUT_CELLS = 200_000
 
 
-def encoded_lots(given: Any, table: Table) -> tuple[TableModel, Iterator[tuple[Rows, Matrix]]]:
-    """Return a model as one of tables, and each lot of rows with its features. Unseen categories get a note."""
-    model = given if isinstance(given, TableModel) else TableModel._around(given, table)
-    places, unseen = model._places(table) if model._encoders else [], Counter[str]()
+def encoded_lots(
+    given: Any, table: Table, others: Collection[int] = ()
+) -> tuple[TableModel, Iterator[tuple[Rows, Matrix]]]:
+    """Return a model as one of tables, and each lot of rows with its features. Unusual cells get a note."""
+    model = given if isinstance(given, TableModel) else TableModel._around(given, table, others)
+    places, surprises = model._places(table) if model._encoders else [], Surprises(model._encoders, model._profile)
 
     def lots() -> Iterator[tuple[Rows, Matrix]]:
         for rows in filter(len, table.lots):
@@ -34,15 +36,23 @@ def encoded_lots(given: Any, table: Table) -> tuple[TableModel, Iterator[tuple[R
                 width = None if metadata.any_width else given.n_features_in_
                 yield rows, columns_of(rows.pairs, table.name, bool(metadata.is_zero_based), width)[0]
                 continue
-            unseen.update(model._count_unseen(rows, places))
+            surprises.look_at([rows.columns[place] for place in places])
             yield rows, model._encode(rows, places)
-        table.notes += unseen_notes(unseen)
+        table.notes += surprises.notes()
 
     return model, lots()
 
 
 def predict(
-    model: str, data: str, output: str, probabilities: bool, scores: bool, as_json: bool, quiet: bool, **flags: Any
+    model: str,
+    data: str,
+    output: str,
+    probabilities: bool,
+    scores: bool,
+    interval: float | None,
+    as_json: bool,
+    quiet: bool,
+    **flags: Any,
 ) -> None:
     """Write a row for each row."""
     terminal.check_output(output, model, data)
@@ -53,13 +63,16 @@ def predict(
             raise ValueError(f"{model} has no probabilities. They need a kernel classifier, fitted with --probability.")
         if scores and not hasattr(fitted, "decision_function"):
             raise ValueError(f"{model} has no decision values, as it is not a classifier.")
+        if interval is not None:
+            fitted._intervals().reach(interval)
         kept = [table.find(name) for name in column_list(table, flags["keep"])]
         labels, count = fitted._labels or [], 0
         names = [table.names[j] for j in kept] + [
             fitted._target
-            if fitted._target and fitted._has_header and hasattr(fitted.estimator_, "score")
+            if fitted._target and fitted._has_header and fitted.report_.get("task") != "novelty"
             else "prediction"
         ]
+        names += ["lower", "upper"] * (interval is not None)
         names += [f"p({label})" for label in labels] * probabilities
         names += ([f"score({label})" for label in labels] if len(labels) > 2 else ["score"]) * scores
         shows = sys.stderr.isatty() and not quiet and (output != "-" or not sys.stdout.isatty())
@@ -73,6 +86,8 @@ def predict(
                 for start in range(0, len(rows), step):
                     some = slice(start, start + step)
                     columns = [column[some] for column in copied] + list(np.atleast_2d(fitted._predict(X[some]).T))
+                    if interval is not None:
+                        columns += list(fitted._intervals().around(columns[-1], interval).T)
                     for method in ["predict_proba"] * probabilities + ["decision_function"] * scores:
                         columns += list(np.atleast_2d(fitted._ask(method, X[some]).T))
                     names = distinct_names(names + [f"output {j + 1}" for j in range(len(names), len(columns))])

@@ -11,6 +11,9 @@ from mercer._runtime.types import Array, Flags
 from mercer._tabular.readers.cells import Column
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|row|no|nr|number|serial)$)|[a-z]I[dD]$|^Unnamed")
+#: What else goes up by one in each row: a measure of time, or a calendar year under any name.
+_STEP_NAME = re.compile(r"(?i)(^|[\W_])(year|yr|month|week|day|hour|minute|second|time|period|step|age)s?($|[\W_])")
+_YEARS = 1500, 2200
 _HASH = re.compile(r"[0-9a-fA-F-]{16,}")
 
 
@@ -53,7 +56,11 @@ def _numbers_rows(column: Column) -> bool:
     distinct = np.unique(column.values if column.long_integers().any() else values)
     if (values % 1 != 0).any() or len(distinct) < len(values):
         return False
-    return bool(_ID_NAME.search(column.name)) or (len(values) >= 20 and np.ptp(values) < 1.1 * len(values))
+    if _ID_NAME.search(column.name):
+        return True
+    are_years = _YEARS[0] <= values.min() and values.max() <= _YEARS[1]
+    is_quantity = are_years or _STEP_NAME.search(column.name)
+    return len(values) >= 20 and np.ptp(values) < 1.1 * len(values) and not is_quantity
 
 
 @dataclass
@@ -65,6 +72,11 @@ class Target:
     y: Array
     known: Flags
     labels: list[str] | None = None
+
+    @property
+    def classes(self) -> Array:
+        """The value of `y` for each of the `labels`."""
+        return np.unique(self.y[self.known]) if self.labels else np.empty(0)
 
 
 def read_target(column: Column, task: str | None) -> Target:
@@ -97,6 +109,11 @@ def read_target(column: Column, task: str | None) -> Target:
 
 def _task_of(column: Column, keys: Array) -> tuple[str, str]:
     counts = Counter(key for key in keys if key)
+    if len(counts) > 10 and column.holds_units() and not column.holds_numbers():
+        row = int(np.argmax(keys != ""))
+        raise column.fault(
+            row, "is a number with a unit or a suffix. Write plain numbers, or give --task classification."
+        )
     if len(counts) <= 2 or not column.holds_numbers():
         return "classification", f"it has {len(counts)} labels"
     values = column.numbers()

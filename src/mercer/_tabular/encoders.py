@@ -15,7 +15,7 @@ from mercer._runtime.lazy import cached_property
 from mercer._runtime.types import Array, Floats, Index, Matrix
 from mercer._tabular.readers.cells import Column, number
 
-_MOST_CATEGORIES = 500
+MOST_CATEGORIES = 500
 _MOST_TERMS = 50_000
 #: Words, and single signs such as a currency's. A run of digits is a word, and `_shapes` gives it a likeness.
 _WORD = r"\w+|[^\w\s]"
@@ -52,9 +52,13 @@ class Number:
     def width(self) -> int:
         return 1 + self.marks_missing
 
+    def values(self, column: Column) -> Floats:
+        """Return the numbers or the days of some rows, with NaN for the missing ones."""
+        return column.days() if self.is_date else column.numbers()
+
     def encode(self, column: Column) -> Matrix:
         """Return the features of some rows."""
-        values = column.days() if self.is_date else column.numbers()
+        values = self.values(column)
         if np.isnan(self.fill) and np.isnan(values).any():
             raise column.fault(
                 np.argmax(np.isnan(values)), "is missing, and this model has no value to put in its place."
@@ -76,7 +80,7 @@ class Category:
         counts, spellings = Counter(keys), dict[str, str]()
         for key in sorted(counts, key=lambda key: (-counts[key], key)):
             spellings.setdefault(key.casefold() if len(key) > 2 else key, key)  # case may be all that sets codes apart
-        return cls(name, sorted(list(spellings.values())[:_MOST_CATEGORIES]))
+        return cls(name, sorted(list(spellings.values())[:MOST_CATEGORIES]))
 
     @property
     def width(self) -> int:
@@ -195,6 +199,32 @@ class Pairs:
 
 
 Encoder = Number | Category | Text | Pairs
+
+
+def feature_columns(encoders: list[Encoder], splits_pairs: bool = False) -> Index:
+    """Return the column of each feature. With `splits_pairs`, a narrow svmlight file has a column for each."""
+    if splits_pairs and isinstance(encoders[0], Pairs) and encoders[0].width <= MOST_CATEGORIES:
+        return np.arange(encoders[0].width)
+    return np.repeat(np.arange(len(encoders)), [encoder.width for encoder in encoders])
+
+
+def keeping_scales(old: list[Encoder], new: list[Encoder]) -> list[Encoder]:
+    """Return the new encoders of categories and of text, and the old ones of numbers."""
+    return [after if isinstance(after, Category | Text) else before for before, after in zip(old, new, strict=True)]
+
+
+def feature_sources(old: list[Encoder], new: list[Encoder]) -> Index:
+    """Return the place of each of the new encoders' features among those of the old, or -1."""
+
+    def keys(encoders: list[Encoder]) -> list[tuple[int, object]]:
+        return [
+            (place, key)
+            for place, each in enumerate(encoders)
+            for key in getattr(each, "categories", getattr(each, "terms", range(each.width)))
+        ]
+
+    places = {key: place for place, key in enumerate(keys(old))}
+    return np.array([places.get(key, -1) for key in keys(new)], np.intp)
 
 
 def join_features(parts: list[Matrix]) -> Matrix:

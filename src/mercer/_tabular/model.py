@@ -1,7 +1,7 @@
 """An estimator together with the preprocessing of the table that it was fitted on."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -11,9 +11,12 @@ from sklearn.utils.metaestimators import available_if
 
 from mercer._estimators.base import Estimator
 from mercer._files.streams import quoted
-from mercer._runtime.types import Array, Floats, Matrix
+from mercer._runtime.types import Array, Floats, Index, Matrix
 from mercer._runtime.warn import warn
+from mercer._tabular.auto.blend import Blend
 from mercer._tabular.encoders import Category, Encoder, Number, Pairs, join_features
+from mercer._tabular.intervals import Intervals
+from mercer._tabular.profile import Profile, Surprises
 from mercer._tabular.readers.cells import Column
 from mercer._tabular.readers.table import Options, Rows, Table, from_arrow
 
@@ -38,7 +41,7 @@ class TableModel:
         What `mercer fit --json` printed.
     """
 
-    estimator_: Estimator
+    estimator_: Estimator | Blend
     _encoders: list[Encoder]
     _columns: list[str]  # all of the training table's, in order
     _target: str | None
@@ -48,21 +51,23 @@ class TableModel:
     _decimal: str | None = None
     report_: dict[str, Any] = field(default_factory=dict)
     _date_order: str | None = None
+    _profile: Profile | None = None
 
     def __post_init__(self) -> None:
         if not (
-            isinstance(self.estimator_, Estimator)
+            isinstance(self.estimator_, Estimator | Blend)
             and all(isinstance(encoder, Encoder) for encoder in self._encoders)
             and sum(encoder.width for encoder in self._encoders) in (0, self.estimator_.n_features_in_)
             and len(self._labels or ()) == len(getattr(self.estimator_, "classes_", ()))
+            and (self._profile is None or len(self._profile.ranges) == len(self._encoders))
         ):
             raise ValueError("the preprocessing does not fit the estimator")
 
     @classmethod
-    def _around(cls, estimator: object, table: Table) -> Self:
+    def _around(cls, estimator: object, table: Table, others: Collection[int] = ()) -> Self:
         """Take an estimator's features as they are, from columns of its names or else by position.
 
-        The pairs of an svmlight file need no encoder.
+        The columns at the places `others` are no features. The pairs of an svmlight file need no encoder.
         """
         kernel = getattr(getattr(estimator, "best_estimator_", estimator), "kernel_", None)
         if not (isinstance(estimator, Estimator) and hasattr(estimator, "predict")) or not getattr(
@@ -71,21 +76,21 @@ class TableModel:
             raise ValueError("Only a model of a matrix of numbers predicts from a file. Use this one from Python.")
         estimator._check_fitted()
         named = hasattr(estimator, "feature_names_in_")
-        if not (named or table.is_sparse or len(table.names) == estimator.n_features_in_):
+        if not (named or table.is_sparse or len(table.names) - len(set(others)) == estimator.n_features_in_):
             raise _wrong_width(table, estimator.n_features_in_, False)
         names = (
             []
             if table.is_sparse
             else list(estimator.feature_names_in_)
             if named
-            else [str(j + 1) for j in range(estimator.n_features_in_)]
+            else [str(j + 1) for j in range(len(table.names))]
         )
         labels = [
             str(label).removesuffix(".0" * isinstance(label, float)) for label in getattr(estimator, "classes_", ())
         ]
         return cls(
             estimator,
-            [Number(name, False, np.nan, 0.0, 1.0, False) for name in names],
+            [Number(name, False, np.nan, 0.0, 1.0, False) for j, name in enumerate(names) if named or j not in others],
             names,
             None,
             labels or None,
@@ -127,12 +132,18 @@ class TableModel:
     def _encode(self, rows: Rows, places: list[int]) -> Matrix:
         return encode(self._encoders, [rows.columns[place] for place in places], rows)
 
-    def _count_unseen(self, rows: Rows, places: list[int]) -> Counter[str]:
-        """Count each column's rows whose category training did not see."""
-        columns = [(each, rows.columns[place]) for each, place in zip(self._encoders, places, strict=True)]
-        return Counter(
-            {each.name: int((each.places(column) < 0).sum()) for each, column in columns if isinstance(each, Category)}
-        )
+    def _class_places(self, column: Column) -> Index:
+        """Return the place of each cell among the labels, in any spelling, or -1."""
+        labels = replace(column, values=np.array(self._labels, object), decimal=self._decimal)
+        return Category(column.name, list(labels.categories())).places(column)
+
+    def _intervals(self) -> Intervals:
+        if not (self._profile and self._profile.intervals):
+            raise ValueError(
+                "This model has no prediction intervals. They need a regression by mercer fit or TableRegressor, with "
+                "held-out rows to calibrate them."
+            )
+        return self._profile.intervals
 
     def _ask(self, method: str, X: Matrix) -> Array:
         """Call the estimator, with the names that it was fitted with."""
@@ -169,7 +180,8 @@ class TableModel:
             return np.column_stack(columns) / encoder.scales
         has_header = list(given.columns) != list(range(len(names)))
         places = self._places(Table("X", names, has_header, iter(())))
-        for note in unseen_notes(self._count_unseen(rows, places)):
+        (surprises := Surprises(self._encoders, self._profile)).look_at([rows.columns[place] for place in places])
+        for note in surprises.notes():
             warn(note)
         return self._encode(rows, places)
 
@@ -177,6 +189,10 @@ class TableModel:
         """Return each row's label as it was typed, its estimate, or for a one-class model 1 or -1."""
         predicted = self._predict(self.transform(frame))
         return predicted if self._labels is None else predicted.astype(self.classes_.dtype)
+
+    def predict_interval(self, frame: Frame, coverage: float = 0.9) -> Floats:
+        """Return each row's lower and upper end, between which this share of new targets lie."""
+        return self._intervals().around(self.predict(frame), coverage)
 
     @available_if(lambda self: hasattr(self.estimator_, "predict_proba"))
     def predict_proba(self, frame: Frame) -> Floats:
@@ -194,13 +210,6 @@ def _wrong_width(table: Table, width: int, has_target: bool) -> ValueError:
         f"{table.name} has {len(table.names)} columns, which without names must be the {width} "
         f"that the model was fitted on{', with or without the target' * has_target}."
     )
-
-
-def unseen_notes(counts: Counter[str]) -> list[str]:
-    """Put counts of unseen categories into words."""
-    return [
-        f"{count} rows have a value of {quoted(name)} that training did not see." for name, count in (+counts).items()
-    ]
 
 
 def encode(encoders: list[Encoder], columns: list[Column], rows: Rows) -> Matrix:

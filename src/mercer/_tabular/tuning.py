@@ -1,5 +1,6 @@
 """Choose an estimator and search its parameters."""
 
+import functools
 import math
 import time
 from contextlib import nullcontext
@@ -7,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import check_scoring
+from scipy.special import softmax
 
 from mercer._estimators.base import Estimator
 from mercer._estimators.fitting.monitor import ProgressMonitor
@@ -19,13 +20,16 @@ from mercer._estimators.search.candidates import with_candidate
 from mercer._estimators.search.cross_validation import cross_validate_grid
 from mercer._estimators.search.folds import Dataset
 from mercer._estimators.search.grid import Grid, grid_for, typical_gamma
-from mercer._estimators.search.scoring import held_out_score
 from mercer._estimators.svm.novelty import SVDD, OneClassSVM
 from mercer._estimators.svm.nu_svc import NuSVC
 from mercer._estimators.svm.svc import SVC
 from mercer._estimators.svm.svr import SVR, NuSVR
 from mercer._estimators.validation import encode_labels
-from mercer._runtime.types import Array, Floats, Index
+from mercer._runtime.types import Array, Floats, Index, Samples
+from mercer._tabular.auto.mixing import log_loss, mix
+from mercer._tabular.metrics import METRICS, Metric
+from mercer._tabular.scoring import outputs_of
+from mercer._tabular.splitting import Splitting, fair_sample
 from mercer.kernels import ChiSquared, Cosine, Laplacian, Matern
 
 #: For classification, for regression, and without a target.
@@ -56,6 +60,15 @@ class Recipe:
     probability: bool = True
     seed: int = 0
     verbose: bool = False
+    metric: str | None = None
+
+    @property
+    def is_novelty(self) -> bool:
+        return self.model in ("one-class", "svdd")
+
+    @property
+    def is_balanced(self) -> bool:
+        return self.params.get("class_weight") == "balanced"
 
 
 def base_model(recipe: Recipe, task: str, has_margins: bool) -> Estimator:
@@ -91,27 +104,16 @@ def _has_gamma(model: Estimator) -> bool:
     return hasattr(model, "kernel") and "gamma" in model._given_kernel().get_params(deep=False)
 
 
-def deal(y: Array, is_classes: bool, random: np.random.Generator) -> Floats:
-    """Give each row a place in [0, 1), so that any stretch of places is a fair sample of each class."""
-    places = np.empty(len(y))
-    for rows in [np.flatnonzero(y == label) for label in np.unique(y)] if is_classes else [np.arange(len(y))]:
-        places[random.permutation(rows)] = np.arange(len(rows)) / len(rows)
-    return places
-
-
-def tune(base: Estimator, sample: Dataset, recipe: Recipe, task: str) -> tuple[Estimator, dict[str, object] | None]:
+def tune(
+    base: Estimator, sample: Dataset, splitting: Splitting, recipe: Recipe, task: str, metric: Metric
+) -> tuple[Estimator, dict[str, object] | None]:
     """Return the estimator with its best parameters, unfitted, and an account of the search if there was one."""
     random, is_classes = np.random.default_rng(recipe.seed), task == "classification"
-    if len(sample.y) > recipe.search_rows:
-        # Two rows of every class stay, however rare it is.
-        places = deal(sample.y, is_classes, random)
-        sizes = np.unique(sample.y, return_inverse=True, return_counts=True)
-        kept = (places < recipe.search_rows / len(places)) | (is_classes & (places * sizes[2][sizes[1]] < 1.5))
-        sample = sample.take(np.flatnonzero(kept))
+    sample = sample.take(rows := fair_sample(sample.y, is_classes, recipe.search_rows, random))
     axes = {
         name: [value] for name, value in recipe.params.items() if name in ("C", "gamma", "epsilon", "nu", "alpha")
     } | recipe.axes
-    splits = _folds(sample, recipe.folds, is_classes, random)
+    splits = splitting.take(rows).folds(sample.y, is_classes, recipe.folds, random)
     if not (recipe.search and splits) or task == "novelty":
         if many := [name for name, values in axes.items() if len(values) > 1]:
             raise ValueError(f"There is no search here, so {many[0]} takes one value.")
@@ -127,26 +129,31 @@ def tune(base: Estimator, sample: Dataset, recipe: Recipe, task: str) -> tuple[E
             with_candidate(base, {name: value})._check_parameters()
     # The search must value the classes as the fits do, or it would choose a model that ignores a rare one.
     weight = encode_labels(sample.y, sample.weight, base.class_weight).weight if is_classes else sample.weight
-    score = held_out_score(check_scoring(base), is_classes, sample.y, weight)
+    score = functools.partial(_fold_score, metric, sample.y, weight)
     with ProgressBar("Search", 1, 0.0) if recipe.verbose else nullcontext() as bar:
         result = cross_validate_grid(base, sample, splits, grid, score, deadline, ProgressMonitor(bar))
-    scored = zip(result.candidates, result.means.tolist(), strict=True)
+    scored = zip(result.candidates, (metric.sign * result.means).tolist(), strict=True)
     return with_candidate(base, result.best), {
         "rows": len(sample.y),
         "folds": len(splits),
         "best": result.best,
-        "score": result.best_score,
+        "metric": metric.name,
+        "score": metric.sign * result.best_score,
         "cells": [candidate | {"score": mean} for candidate, mean in scored if not np.isnan(mean)],
     }
 
 
-def _folds(sample: Dataset, count: int, is_classes: bool, random: np.random.Generator) -> list[tuple[Index, Index]]:
-    """Return the folds, which are none if there are too few rows."""
-    count = min(count, len(sample.y) // 2)
-    order = random.permutation(len(sample.y))
-    order = order[np.argsort(sample.y[order], kind="stable")] if is_classes else order
-    splits = [(np.sort(np.delete(order, slice(k, None, count))), np.sort(order[k::count])) for k in range(count)]
-    return splits if count > 1 and all(len(np.unique(sample.y[train])) > is_classes for train, _ in splits) else []
+def _fold_score(metric: Metric, y: Array, weight: Floats, model: Estimator, X: Samples, test: Index) -> float:
+    """Return a score of which more is better. A search has no probabilities, so they come from a quick calibration."""
+    if metric.needs in ("labels", "estimates"):
+        return metric.sign * metric.measure(y[test], model.predict(X), weight[test])
+    classes, codes = np.unique(y, return_inverse=True)
+    scores = outputs_of(lambda method: getattr(model, method)(X), classes, model.classes_, [METRICS["auc"]])["scores"]
+    if metric.needs == "probabilities":
+        targets, shares = np.eye(len(classes))[codes[test]], weight[test] / weight[test].mean()
+        (factor,), offsets = mix(scores[None], targets, shares, np.ones(1), log_loss)
+        scores = softmax(factor * scores + offsets, axis=1)
+    return metric.sign * metric.measure(codes[test], scores, weight[test])
 
 
 def _automatic_axes(base: Estimator, sample: Dataset, is_classes: bool) -> dict[str, list[float]]:

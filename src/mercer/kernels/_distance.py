@@ -11,6 +11,7 @@ from mercer._formula.trace import Pairs, Value
 from mercer._gram.base import KernelGram
 from mercer._gram.combined import CombinedGram, WhiteGram
 from mercer._gram.computed import ComputedGram
+from mercer._points.manhattan import manhattan_gradient
 from mercer._points.metrics import CHI_SQUARED, MANHATTAN
 from mercer._points.validation import check_rows, to_dense
 from mercer._runtime.deferred import special
@@ -213,10 +214,7 @@ class Laplacian(Stationary):
 
     def _plain_gradient(self, X: Matrix, Z: Matrix, weight: Floats) -> KernelGradient:
         pull, gradient = _exponential_gradient(distance_matrix(X, Z, MANHATTAN), self.gamma, weight)
-        gradient.rows, gradient.stretch = rows, stretch = np.empty(X.shape), np.empty(X.shape[1])
-        for feature, (x, z) in enumerate(_features(X, Z)):
-            terms = pull * np.sign(differences := x - z)
-            rows[:, feature], stretch[feature] = terms.sum(axis=1), np.vdot(terms, differences)
+        gradient.rows, gradient.stretch = manhattan_gradient(to_dense(X), to_dense(Z), pull)
         return gradient
 
     def _text(self) -> tuple[str, int]:

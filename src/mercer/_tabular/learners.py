@@ -1,0 +1,124 @@
+"""The two ways from features to a model: search one estimator's parameters, or design a blend."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+from sklearn.base import clone
+
+from mercer._estimators.base import Estimator
+from mercer._estimators.fitting.monitor import ProgressMonitor
+from mercer._estimators.fitting.progress import ProgressBar
+from mercer._estimators.search.folds import Dataset
+from mercer._estimators.svm.classifier import KernelClassifier
+from mercer._runtime.threads import thread_limit
+from mercer._runtime.types import Index
+from mercer._tabular.auto.blend import Blend
+from mercer._tabular.auto.search import Brief, choose_design
+from mercer._tabular.encoders import Encoder, feature_columns, feature_sources, keeping_scales
+from mercer._tabular.examples import Examples
+from mercer._tabular.metrics import Metric
+from mercer._tabular.splitting import Splitting
+from mercer._tabular.tuning import Recipe, base_model, tune
+
+AUTO_SECONDS = 45.0
+#: The shares of that budget by which the fit for the score, and the last fit, should be over.
+_TRIAL_END, _FINAL_END = 0.68, 0.93
+
+
+class Learner(Protocol):
+    """Chooses a model from some rows, and then fits it on those and on all. `account` goes into the report."""
+
+    account: dict[str, Any]
+
+    def choose(self, data: Dataset, splitting: Splitting, encoders: list[Encoder]) -> None: ...
+
+    def adopt(self, old: list[Encoder], new: list[Encoder]) -> list[Encoder]:
+        """Hear of encoders that were learnt from all rows, and return those to use."""
+
+    def fit(self, data: Dataset, splitting: Splitting, is_final: bool) -> Estimator | Blend: ...
+
+
+@contextmanager
+def learning(examples: Examples, recipe: Recipe, metric: Metric, started: float) -> Iterator[Learner]:
+    """Check the recipe, and give its learner the threads and the progress bar."""
+    if recipe.model != "auto":
+        yield _Tuner(examples, recipe, metric)
+        return
+    given = {f"--{name}": True for name in recipe.axes} | {"--kernel": recipe.kernel, "--no-search": not recipe.search}
+    given |= {f"--set {name}": name != "n_jobs" for name in recipe.params if name != "class_weight"}
+    given["--set class_weight"] = recipe.params.get("class_weight") not in (None, "balanced")
+    given |= {"--margin": examples.margin is not None, "--device": given.pop("--set device", False)}
+    if refused := [flag for flag, is_given in given.items() if is_given]:
+        raise ValueError(f"--model auto makes its own choices, so it takes no {refused[0]}. Use --model svm for that.")
+    if "class_weight" in recipe.params and not examples.target.labels:
+        raise ValueError("--balanced is for classes, and this task is regression.")
+    bar = ProgressBar("auto", 4, 0.0) if recipe.verbose else nullcontext()
+    with thread_limit(recipe.params.get("n_jobs")), bar as shown:
+        yield _Designer(examples, recipe, metric, started, ProgressMonitor(shown))
+
+
+class _Tuner:
+    def __init__(self, examples: Examples, recipe: Recipe, metric: Metric) -> None:
+        self._target, self._recipe, self._metric = examples.target, recipe, metric
+        self._best = base_model(recipe, examples.target.task, examples.margin is not None)
+        if metric.needs == "probabilities" and not (recipe.probability and hasattr(self._best, "probability")):
+            raise ValueError(f"The metric {metric.name} needs probabilities, which only a kernel classifier learns.")
+        self.account: dict[str, Any] = {}
+
+    def choose(self, data: Dataset, splitting: Splitting, encoders: list[Encoder]) -> None:
+        labels = dict(zip(self._target.classes.tolist(), self._target.labels or [], strict=True))
+        try:
+            self._best, search = tune(self._best, data, splitting, self._recipe, self._target.task, self._metric)
+        except ValueError as error:  # the estimator knows the classes only by number
+            raise ValueError(
+                re.sub(r"class (-?\d+)", lambda match: f"class {labels.get(int(match[1]), match[1])!r}", str(error))
+            ) from error
+        self.account = {"search": search}
+
+    def adopt(self, old: list[Encoder], new: list[Encoder]) -> list[Encoder]:
+        return new
+
+    def fit(self, data: Dataset, splitting: Splitting, is_final: bool) -> Estimator:
+        extras = {"probability": self._recipe.probability, "verbose": self._recipe.verbose}
+        if not is_final:
+            extras = {"probability": True} if self._metric.needs == "probabilities" else {}
+        model = clone(self._best).set_params(**{key: each for key, each in extras.items() if hasattr(self._best, key)})
+        is_grouped = isinstance(model, KernelClassifier) and not splitting.is_timed
+        return replace(data, groups=splitting.units if is_grouped else None).fit(model)
+
+
+class _Designer:
+    def __init__(
+        self, examples: Examples, recipe: Recipe, metric: Metric, started: float, monitor: ProgressMonitor[None]
+    ) -> None:
+        self._started, self._seconds, self._monitor = started, recipe.max_time or AUTO_SECONDS, monitor
+        classes = np.unique(examples.target.y[examples.used]) if examples.target.labels else None
+        is_balanced, columns = recipe.is_balanced, np.empty(0, np.intp)
+        self._brief = Brief(columns, classes, metric, is_balanced, recipe.folds, self._seconds, recipe.seed)
+        self.account: dict[str, Any] = {}
+
+    def choose(self, data: Dataset, splitting: Splitting, encoders: list[Encoder]) -> None:
+        brief = replace(self._brief, columns=_columns(encoders))
+        self._design, account = choose_design(data, splitting, brief, self._started, self._monitor.tick)
+        self.account = {"search": None, "blend": account}
+
+    def adopt(self, old: list[Encoder], new: list[Encoder]) -> list[Encoder]:
+        new = keeping_scales(old, new)
+        self._design = self._design.carried(feature_sources(old, new), _columns(new))
+        return new
+
+    def fit(self, data: Dataset, splitting: Splitting, is_final: bool) -> Blend:
+        self._monitor.tick("fitting all rows" if is_final else "fitting for the score")
+        deadline = self._started + (_FINAL_END if is_final else _TRIAL_END) * self._seconds
+        blend, fits = self._design.fit(data, deadline)
+        for member, fit in zip(self.account["blend"]["members"], fits, strict=True):
+            member |= {"centers": len(fit.function.coef), "nystroem": fit.landmarks is not None}
+        return blend
+
+
+def _columns(encoders: list[Encoder]) -> Index:
+    return feature_columns(encoders, splits_pairs=True)
