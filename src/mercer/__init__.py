@@ -21,6 +21,7 @@ if _typing.TYPE_CHECKING:
     from mercer._estimators.svm.svc import SVC
     from mercer._estimators.svm.svr import SVR, NuSVR
     from mercer._exchange.archive import load, save
+    from mercer._tabular.estimators import TableClassifier, TableRegressor
 
 __all__ = [
     "SVC",
@@ -38,6 +39,8 @@ __all__ = [
     "Nystroem",
     "OneClassSVM",
     "OnlineSVC",
+    "TableClassifier",
+    "TableRegressor",
     "kernels",
     "l1_min_c",
     "load",
@@ -64,6 +67,8 @@ _HOMES = {
     "KernelRidgeCV": "_estimators.regression.ridge",
     "GaussianProcessRegressor": "_estimators.regression.gaussian_process",
     "Nystroem": "_estimators.approximation.nystroem",
+    "TableClassifier": "_tabular.estimators",
+    "TableRegressor": "_tabular.estimators",
     "load": "_exchange.archive",
     "save": "_exchange.archive",
 }

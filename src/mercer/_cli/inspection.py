@@ -33,7 +33,6 @@ def inspect(model: str, as_json: bool) -> None:
 
 def describe(model: Any) -> dict[str, Any]:
     """Return the report of the fit, if there is one, and the facts of the estimator under "model"."""
-    model = getattr(model, "_table_model", model)
     estimator = model.estimator_ if isinstance(model, TableModel) else getattr(model, "best_estimator_", model)
     if isinstance(estimator, Blend):
         known = {"features": estimator.n_features_in_, "classes": getattr(model, "classes_", None)}

@@ -27,6 +27,21 @@ class Frame(Protocol):
     def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
 
 
+def is_frame(value: object) -> bool:
+    """Return whether this is a table with columns of their own types. A single column is none."""
+    return isinstance(value, DataFrame) or (hasattr(value, "__arrow_c_stream__") and not hasattr(value, "dtype"))
+
+
+def as_frame(frame: object) -> DataFrame:
+    """Return a `Frame` as pandas has it."""
+    if not is_frame(frame):
+        raise TypeError(
+            f"This model takes a pandas DataFrame, a polars one or an Arrow table, not {type(frame).__name__}. "
+            "See mercer.io.read_table."
+        )
+    return frame if isinstance(frame, DataFrame) else from_arrow(pa.table(frame))
+
+
 @dataclass(repr=False, eq=False)
 class TableModel:
     """What `mercer fit` saves. Its methods take a pandas or polars frame or an Arrow table, and match columns by name.
@@ -160,15 +175,7 @@ class TableModel:
 
     def transform(self, frame: Frame) -> Matrix:
         """Return the features that `estimator_` takes."""
-        if isinstance(frame, DataFrame):
-            given = frame
-        elif hasattr(frame, "__arrow_c_stream__") and not hasattr(frame, "dtype"):
-            given = from_arrow(pa.table(frame))
-        else:
-            raise TypeError(
-                f"This model takes a pandas DataFrame, a polars one or an Arrow table, not {type(frame).__name__}. "
-                "See mercer.io.read_table."
-            )
+        given = as_frame(frame)
         rows = Rows.of_frame(given, "X, row", 0, Options(missing=tuple(self._missing)))
         names = [column.name for column in rows.columns]
         if isinstance(encoder := self._encoders[0], Pairs):  # as `read_table` gives an svmlight file

@@ -80,7 +80,7 @@ class Surprises:
                 if name not in empty
             ),
             *(
-                f"{count} rows have a value of {quoted(name)} far outside the range of training. Are the units the same?"
+                f"{count} rows have a value of {quoted(name)} far outside those of training. Are the units the same?"
                 for name, count in (+self._far).items()
             ),
         ]

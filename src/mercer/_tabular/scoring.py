@@ -1,4 +1,4 @@
-"""Score a model's outputs at rows that it was not fitted on, with intervals, beside a model that ignores every column."""
+"""Score a model's outputs at rows that it was not fitted on, with intervals, beside a constant guess."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

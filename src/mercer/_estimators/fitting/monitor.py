@@ -73,10 +73,11 @@ def monitoring(
     y: object,
     sample_weight: object,
     attributes: Callable[[M], Attributes] = lambda model: {},
+    shows_progress: bool = True,
 ) -> Iterator[Monitor[M]]:
     """Follow a fit, which must be done when the block ends. `attributes` turns a snapshot into the estimator's."""
     data = {"X": X, "y": y, "sample_weight": sample_weight}
-    is_verbose, tol = getattr(estimator, "verbose", False), getattr(estimator, "tol", 0.0)
+    is_verbose, tol = shows_progress and getattr(estimator, "verbose", False), getattr(estimator, "tol", 0.0)
     with ProgressBar(type(estimator).__name__, 1, tol) if is_verbose else nullcontext() as bar:
         monitor = _FitMonitor(estimator, data, bar, attributes)
         if monitor.context:

@@ -1,14 +1,48 @@
 """The records of what `mercer fit` saves."""
 
-from mercer._exchange.records.record import AnyRecord, Keys, Record
+import numpy as np
+
+from mercer._exchange.records import blends
+from mercer._exchange.records.estimator import estimator_record
+from mercer._exchange.records.record import AnyRecord, Fields, Keys, Record, need
+from mercer._tabular.auto.blend import Blend
 from mercer._tabular.encoders import Category, Number, Pairs, Text
+from mercer._tabular.estimators import TableClassifier, TableRegressor
 from mercer._tabular.model import TableModel
 
+_PARAMETERS = "metric max_time holdout group time kinds random_state n_jobs verbose"
+_FITTED = "model feature_importances_ n_features_in_"
+
+
+def _read_estimator(estimator: TableClassifier | TableRegressor, state: Fields) -> None:
+    need(isinstance(model := state["model"], TableModel) and isinstance(model.estimator_, Blend), "the model")
+    codes, count = getattr(model.estimator_, "classes_", np.empty(0)), len(state.get("classes_", ()))
+    need(bool(len(codes)) == bool(count) and ((codes >= 0) & (codes < count)).all(), "classes_")
+    estimator._model, estimator.report_ = model, model.report_
+
+
 RECORDS: list[AnyRecord] = [
+    estimator_record(
+        "TableClassifier",
+        TableClassifier,
+        Keys(f"class_weight {_PARAMETERS}"),
+        Keys(f"classes_ {_FITTED}", "feature_names_in_"),
+        lambda estimator: {"model": estimator._model},
+        _read_estimator,
+    ),
+    estimator_record(
+        "TableRegressor",
+        TableRegressor,
+        Keys(_PARAMETERS),
+        Keys(_FITTED, "feature_names_in_"),
+        lambda estimator: {"model": estimator._model},
+        _read_estimator,
+    ),
+    *blends.RECORDS,
     Record(
         "TableModel",
         TableModel,
-        Keys("estimator encoders columns target labels has_header missing decimal report", "date_order"),
+        Keys("estimator encoders columns target labels has_header missing decimal report", "date_order profile"),
         lambda model: (
             {
                 "estimator": model.estimator_,
@@ -22,6 +56,7 @@ RECORDS: list[AnyRecord] = [
                 "report": model.report_,
             }
             | ({"date_order": model._date_order} if model._date_order else {})
+            | ({"profile": model._profile} if model._profile else {})
         ),
         lambda fields: TableModel(
             estimator_=fields["estimator"],
@@ -34,6 +69,7 @@ RECORDS: list[AnyRecord] = [
             _decimal=fields["decimal"],
             report_=fields["report"],
             _date_order=fields.get("date_order"),
+            _profile=fields.get("profile"),
         ),
     ),
     Record(

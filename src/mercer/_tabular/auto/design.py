@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -10,8 +11,9 @@ from mercer._estimators.search.folds import Dataset
 from mercer._runtime.types import Array, Floats, Index
 from mercer._runtime.warn import warn
 from mercer._tabular.auto.blend import Blend
-from mercer._tabular.auto.members import Fit, Member
+from mercer._tabular.auto.members import Fit, Member, side_by_side
 from mercer._tabular.auto.power import Power
+from mercer.rkhs import Function
 
 
 def indicators(y: Array, classes: Array) -> Floats:
@@ -42,17 +44,18 @@ class Design:
             targets = power(np.maximum(data.y, self._least(power)))[:, None]
         else:
             targets = indicators(data.y, np.asarray(self.classes))
-        fits, weight = [], data.weight / data.weight.mean()
-        for done, member in enumerate(self.members):
-            share = max(deadline - (now := time.monotonic()), 0) / (len(self.members) - done)
-            fits.append(member.fit(data.X, targets, weight, min(self.seconds, share), now + max(share, self.seconds)))
+        # On a slow or busy machine, less time is left than was planned.
+        seconds = min(self.seconds, max(deadline - time.monotonic(), 0) / len(self.members))
+        arguments = data.X, targets, data.weight / data.weight.mean(), seconds, deadline
+        fits = side_by_side([partial(member.fit, *arguments) for member in self.members])
         if not all(fit.is_whole for fit in fits):
             warn("A member of the blend was cut short, to keep to the time. A larger --max-time may do better.")
-        terms = list(zip(self.factors.tolist(), fits, strict=True))
-        functions, intercept = [factor * fit.function for factor, fit in terms], self.offsets
-        intercept = sum((factor * fit.intercept for factor, fit in terms), intercept)
-        warps = [member.warp for member in self.members]
-        return Blend(warps, functions, intercept, power, self.classes, self.leanings), fits
+        functions: dict[str, Function] = {}
+        warps, intercept = {member.family: member.warp for member in self.members}, self.offsets
+        for member, factor, fit in zip(self.members, self.factors.tolist(), fits, strict=True):
+            function, intercept = factor * fit.function, intercept + factor * fit.intercept
+            functions[member.family] = function + functions[member.family] if member.family in functions else function
+        return Blend([*warps.values()], [*functions.values()], intercept, power, self.classes, self.leanings), fits
 
     @staticmethod
     def _least(power: Power) -> float:

@@ -2,18 +2,19 @@
 
 import math
 import time
-import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.exceptions import ConvergenceWarning
 
 from mercer._estimators.regression.ridge import KernelRidge
 from mercer._estimators.svm.svc import SVC
 from mercer._estimators.svm.svr import SVR
 from mercer._points.validation import to_dense
+from mercer._runtime.threads import for_each, free_threads
 from mercer._runtime.types import Floats, Matrix
+from mercer._runtime.warn import collecting
 from mercer._tabular.auto.relevance import FAMILIES
 from mercer._tabular.auto.warp import Warp
 from mercer._training.nystroem_ridge import nystroem_ridge
@@ -36,6 +37,11 @@ def value_seconds(X: Matrix) -> float:
 def is_exact(n_rows: int, each: float, seconds: float) -> bool:
     """Return whether ridge regression on all rows fits in these seconds, at `each` for a kernel value."""
     return n_rows <= _MOST_EXACT_ROWS and n_rows**3 / 3 / OPERATIONS_A_SECOND + n_rows**2 * each <= seconds
+
+
+def svm_suits(X: Matrix, n_outputs: int, seconds: float) -> bool:
+    """Return whether an SVM on these rows is likely to be done in these seconds."""
+    return X.shape[0] ** 2 * value_seconds(X) * math.sqrt(n_outputs) <= seconds
 
 
 def count_landmarks(n_rows: int, each: float, seconds: float) -> int:
@@ -70,7 +76,7 @@ class Member:
         if is_exact(n_rows, each, seconds):
             model = KernelRidge(self.ridge, kernel=kernel, fit_intercept=True, solver="cholesky")
             model.fit(self.warp(X), targets, weight)
-            return Fit(model.function_, np.asarray(model.intercept_), True)
+            return Fit(model.function_, np.asarray(model.intercept_), model.convergence_.reason == "converged")
         count = count_landmarks(n_rows, each, seconds)
         function, intercept, used = nystroem_ridge(
             kernel, lambda rows: self.warp(X[rows]), targets, weight, self.ridge, count, deadline
@@ -86,24 +92,19 @@ class Member:
             "max_time": max(deadline - time.monotonic(), 1e-3),
             "cache_size": 1000,
         }
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the caller is told
-            if self.loss == "absolute":
-                model = SVR(epsilon=self.residual / 5, **options).fit(points, targets[:, 0], weight)
-                spread, level = np.ones((1, 1)), 0.0
-            else:
-                codes = targets.argmax(axis=1) if targets.shape[1] > 1 else targets[:, 0].astype(int)
-                model = SVC(multi_class="ovr", **options).fit(points, codes, weight)
-                # A margin of -1 or 1 becomes an indicator's 0 or 1. A class without rows gets 0.
-                signs = np.eye(max(targets.shape[1], 2))[model.classes_, -targets.shape[1] :]
-                spread, level = (np.diff(signs, axis=0) if len(signs) == 2 else signs) / 2, signs.sum(axis=0) / 2
+        if self.loss == "absolute":
+            model = SVR(epsilon=self.residual / 5, **options).fit(points, targets[:, 0], weight)
+            spread, level = np.ones((1, 1)), 0.0
+        else:
+            codes = targets.argmax(axis=1) if targets.shape[1] > 1 else targets[:, 0].astype(int)
+            model = SVC(multi_class="ovr", **options).fit(points, codes, weight)
+            # A margin of -1 or 1 becomes an indicator's 0 or 1. A class without rows gets 0.
+            signs = np.eye(max(targets.shape[1], 2))[model.classes_, -targets.shape[1] :]
+            spread, level = (np.diff(signs, axis=0) if len(signs) == 2 else signs) / 2, signs.sum(axis=0) / 2
         function = model.function_
         coef = to_dense(function.coef).reshape(-1, len(spread)) @ spread
         is_whole = model.convergence_.reason == "converged"
         return Fit(Function(function.kernel, function.centers, coef), model.intercept_ @ spread + level, is_whole)
-
-    def suits(self, X: Matrix, n_outputs: int, seconds: float) -> bool:
-        """Return whether an SVM is likely to be done in these seconds."""
-        return X.shape[0] ** 2 * value_seconds(X) * math.sqrt(n_outputs) <= seconds
 
 
 @dataclass
@@ -114,3 +115,15 @@ class Fit:
     intercept: Floats
     is_whole: bool
     landmarks: int | None = None
+
+
+def side_by_side(jobs: list[Callable[[], Fit]]) -> list[Fit]:
+    """Give each fit a thread, if there are fits enough for all. Their warnings are dropped, as `is_whole` tells."""
+    fits: dict[int, Fit] = {}
+
+    def work(place: int) -> None:
+        fits[place] = jobs[place]()
+
+    with collecting():
+        for_each(work, len(jobs), most_threads=len(jobs) if len(jobs) >= free_threads() else 1)
+    return [fits[place] for place in range(len(jobs))]

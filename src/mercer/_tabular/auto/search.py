@@ -4,16 +4,17 @@ import itertools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mercer._estimators.search.folds import Dataset
 from mercer._runtime.threads import for_each
-from mercer._runtime.types import Array, Floats, Index
+from mercer._runtime.types import Array, Flags, Floats, Index
 from mercer._tabular.auto import mixing, relevance
 from mercer._tabular.auto.design import Design, indicators
-from mercer._tabular.auto.members import Member, is_exact, value_seconds
+from mercer._tabular.auto.members import Member, is_exact, side_by_side, svm_suits, value_seconds
 from mercer._tabular.auto.power import NAMES, Power, candidate_powers
 from mercer._tabular.auto.relevance import FAMILIES, Lesson, learn_warp
 from mercer._tabular.auto.warp import Warp
@@ -80,18 +81,17 @@ def choose_design(
     targets = targets_of(folds.data.y)
     if not splitting.is_random and is_small:
         members = [folds.smoothed(member, targets[:, : None if is_classes else 1]) for member in members]
-    values = np.array([folds.values(member, targets)[0] for member in members])
+    values = folds.values(members, targets)[0]
     power = None
     if powers:
         place = _best_power(powers, values.mean(axis=0), folds.held_out, brief.metric)
         power, values, targets = powers[place], values[..., [place]], targets[:, [place]]
     residual = float(np.sqrt(np.mean(np.sum((values.mean(axis=0) - targets[folds.tested]) ** 2, axis=1)))) or 1e-3
-    for member in members[:]:
-        other = replace(member, loss="hinge" if is_classes else "absolute", residual=residual)
-        if other.suits(data.X, targets.shape[1], seconds) and not folds.is_late:
-            found, is_whole = folds.values(other, targets)
-            if is_whole:
-                members, values, usual = [*members, other], np.append(values, [found], axis=0), np.append(usual, 0)
+    if svm_suits(data.X, targets.shape[1], seconds) and not folds.is_late:
+        others = [replace(each, loss="hinge" if is_classes else "absolute", residual=residual) for each in members]
+        found, are_whole = folds.values(others, targets)
+        members, values = members + list(itertools.compress(others, are_whole)), np.r_[values, found[are_whole]]
+        usual = np.append(usual, np.zeros(are_whole.sum()))
 
     loss = (
         mixing.log_loss if is_classes else mixing.absolute_loss if brief.metric.name == "mae" else mixing.squared_loss
@@ -134,23 +134,29 @@ class _Folds:
     def is_late(self) -> bool:
         return time.monotonic() > self._deadline
 
-    def values(self, member: Member, targets: Floats) -> tuple[Floats, bool]:
-        """Return the values, and whether every fit was whole. An SVM gives up at the first that is not."""
-        X, parts = self.data.X, []
-        for train, test in self._splits:
-            deadline = max(self._deadline, time.monotonic() + self._seconds / len(self._splits))
-            fit = member.fit(X[train], targets[train], self.data.weight[train], self._seconds, deadline)
-            parts.append(fit.function(member.warp(X[test])) + fit.intercept)
-            if member.loss != "squared" and not fit.is_whole:
-                return parts[0], False
-        return np.vstack(parts), True
+    def values(self, members: list[Member], targets: Floats) -> tuple[Floats, Flags]:
+        """Return each member's values, and whether all its fits were whole."""
+        X, weight, count = self.data.X, self.data.weight, len(self._splits)
+        deadline = max(self._deadline, time.monotonic() + self._seconds)
+        jobs = list(itertools.product(members, self._splits))
+        fits = side_by_side(
+            [
+                partial(each.fit, X[rows], targets[rows], weight[rows], self._seconds, deadline)
+                for each, (rows, _) in jobs
+            ]
+        )
+        parts = [
+            fit.function(each.warp(X[test])) + fit.intercept for fit, (each, (_, test)) in zip(fits, jobs, strict=True)
+        ]
+        are_whole = np.reshape([fit.is_whole for fit in fits], (len(members), count)).all(axis=1)
+        return np.vstack(parts).reshape(len(members), len(self.tested), -1), are_whole
 
     def smoothed(self, member: Member, targets: Floats) -> Member:
         """Return the member with the reach and the ridge that do best. A warp learns only to fill in between rows."""
         best, least = member, np.inf
         for distance, ridge in _SMOOTHER:
             other = replace(member, warp=member.warp.scaled(distance), ridge=member.ridge * ridge)
-            errors = mixing.squared_loss(self.values(other, targets)[0], targets[self.tested])[0]
+            errors = mixing.squared_loss(self.values([other], targets)[0][0], targets[self.tested])[0]
             best, least = min((best, least), (other, self.held_out.weight @ errors), key=lambda pair: pair[1])
             if self.is_late:
                 break
