@@ -127,18 +127,17 @@ def test_regression(flags):
     assert Path("model.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_score_learns_nothing_from_its_rows(monkeypatch):
-    from mercer._tabular import workflow
-
-    seen, fit_encoders, tune, score = {}, workflow._fit_encoders, workflow.tune, workflow._score
-    monkeypatch.setattr(workflow, "_fit_encoders", lambda *a: seen.setdefault("learnt", [a[2]]) and fit_encoders(*a))
-    monkeypatch.setattr(workflow, "tune", lambda *a: seen.setdefault("searched", [a[1].y]) and tune(*a))
-    monkeypatch.setattr(workflow, "_score", lambda *a: seen.setdefault("scored", [a[3]]) and score(*a))
-    rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.normal(size=(100, 20))).add_prefix("x")
-    assert fit("-t x0 --folds 2", frame)["held_out"]["score"] < 0.1
-    assert sorted([*seen["learnt"][0], *seen["scored"][0]]) == list(range(100))
-    assert_allclose(seen["searched"][0], frame.x0[seen["learnt"][0]])
+@pytest.mark.parametrize("model", ["svm", "auto"])
+def test_the_score_learns_nothing_from_its_rows(model):
+    """No change to the other held-out rows, or to any held-out target, moves a held-out row's estimate."""
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 20))).add_prefix("x")
+    first = fit(f"-t x0 --folds 2 --model {model}", frame)["held_out"]
+    assert first["score"] < 0.1
+    held_out = np.abs(frame.x0.to_numpy() - np.array(first["actual"])[:, None]).argmin(axis=1)
+    frame.loc[held_out[1:]] = 50 * frame.loc[held_out[1:]] + 9
+    frame.loc[held_out[0], "x0"] = 7
+    second = fit(f"-t x0 --folds 2 --model {model}", frame)["held_out"]
+    assert (second["actual"][0], second["predicted"][0]) == (7, pytest.approx(first["predicted"][0], rel=1e-9))
 
 
 def test_predict_matches_columns_by_name_and_keeps_text_as_text():

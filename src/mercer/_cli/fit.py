@@ -9,6 +9,7 @@ from mercer._cli import terminal
 from mercer._cli.inputs import column_list, reading_options
 from mercer._cli.inspection import describe, description_lines
 from mercer._cli.score import assessed
+from mercer._estimators.base import Estimator
 from mercer._exchange.archive import check_name, save
 from mercer._files.output import is_standard_output
 from mercer._runtime.warn import warn
@@ -101,7 +102,7 @@ def fit(data: str, output: str | None, as_json: bool, quiet: bool, **flags: Any)
         )
         examples = read_examples(table, choices)
     model = fit_table(examples, recipe)
-    if hasattr(model.estimator_, "verbose"):
+    if isinstance(model.estimator_, Estimator) and hasattr(model.estimator_, "verbose"):
         model.estimator_.set_params(verbose=False)
     if test:
         _score_on(test, model, recipe, flags)

@@ -62,6 +62,8 @@ def weaknesses(held_out: dict[str, Any], is_balanced: bool) -> list[str]:
                 f"The model is no better than the baseline{', as far as these rows can tell' * is_ahead}: its {title} "
                 f"is {score:.4g}, and that of a constant guess {baseline:.4g}."
             )
+    elif (r2 := held_out["scores"].get("r2", {}).get("score", 0)) < 0:
+        found.append(f"R^2 is {r2:.4g}: on these rows, the model does worse than their own mean would.")
     elif held_out.get("median_error", 0) > held_out.get("median_error_baseline", np.inf) > 0:
         found.append(
             f"The typical error, {held_out['median_error']:.4g}, is worse than that of guessing the median, "

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import validate_data
 
 from mercer._estimators.base import Estimator, fitting, reading
 from mercer._estimators.fitting.monitor import monitoring
 from mercer._estimators.rules import RULES
-from mercer._estimators.validation import check_column, check_labels, check_targets
+from mercer._estimators.validation import ClassWeight, check_column, check_labels, check_targets
 from mercer._points.weights import check_weights
 from mercer._runtime import parameters as p
 from mercer._runtime.threads import thread_limit
@@ -48,7 +49,6 @@ class _TableEstimator(Estimator):
             'a dict from columns to "numeric", "categorical", "text", "date" or "drop"',
             lambda value: isinstance(value, dict) and all(map(_KINDS.accepts, value.values())),
         ),
-        "class_weight": p.one_of("balanced") | p.NONE,
     }
 
     def __sklearn_tags__(self) -> Tags:
@@ -68,7 +68,9 @@ class _TableEstimator(Estimator):
             validate_data(self, frame, skip_check_array=True, reset=not is_new)
         return frame
 
-    def _train(self, frame: pd.DataFrame, target: Target, sample_weight: ArrayLike | None) -> None:
+    def _train(
+        self, frame: pd.DataFrame, target: Target, sample_weight: ArrayLike | None, class_weight: ClassWeight = None
+    ) -> None:
         if 0 in frame.shape or len(frame) < 2:
             raise ValueError(f"X has {len(frame)} sample(s) and {frame.shape[1]} column(s), which are too few.")
         rows, weight = Rows.of_frame(frame, "X, row", 0), check_weights(sample_weight, len(frame))
@@ -89,7 +91,7 @@ class _TableEstimator(Estimator):
         seed = self.random_state
         recipe = Recipe(
             "auto",
-            params={"class_weight": "balanced"} if getattr(self, "class_weight", None) else {},
+            params={"class_weight": class_weight} if class_weight else {},
             max_time=self.max_time,
             seed=int(seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31)),
             verbose=bool(self.verbose),
@@ -117,8 +119,8 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
     ----------
     metric : {"accuracy", "balanced_accuracy", "f1", "auc", "log_loss"}, default="accuracy"
         What the labels aim at, and what `report_` gives first.
-    class_weight : "balanced", optional
-        Choose labels as if every class were equally common. The probabilities stay those of the data.
+    class_weight : dict or "balanced", optional
+        What a miss of each class costs when a label is chosen. The probabilities stay those of the data.
     max_time : float, default=45
         The budget in seconds. A small table takes far less.
     holdout : float, default=0.2
@@ -162,7 +164,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
         self,
         *,
         metric: str = "accuracy",
-        class_weight: str | None = None,
+        class_weight: ClassWeight = None,
         max_time: float = AUTO_SECONDS,
         holdout: float = 0.2,
         group: ColumnKey | None = None,
@@ -190,7 +192,11 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
             frame = self._frame(X, is_new=False)
             self.classes_, codes = np.unique(check_labels(check_column(y, len(frame), self)), return_inverse=True)
             labels = list(map(str, self.classes_.tolist()))
-            self._train(frame, Target("classification", "as asked", codes, codes >= 0, labels), sample_weight)
+            target, by_code = Target("classification", "as asked", codes, codes >= 0, labels), self.class_weight
+            if isinstance(by_code, dict):
+                factors = compute_class_weight(by_code, classes=self.classes_, y=self.classes_)
+                by_code = dict(enumerate(factors.tolist()))
+            self._train(frame, target, sample_weight, by_code)
         return self
 
     @reading

@@ -12,6 +12,7 @@ from sklearn.base import clone
 from mercer._estimators.base import Estimator
 from mercer._estimators.fitting.monitor import ProgressMonitor
 from mercer._estimators.fitting.progress import ProgressBar
+from mercer._estimators.rules import RULES
 from mercer._estimators.search.folds import Dataset
 from mercer._estimators.svm.classifier import KernelClassifier
 from mercer._runtime.threads import thread_limit
@@ -50,10 +51,11 @@ def learning(examples: Examples, recipe: Recipe, metric: Metric, started: float)
         return
     given = {f"--{name}": True for name in recipe.axes} | {"--kernel": recipe.kernel, "--no-search": not recipe.search}
     given |= {f"--set {name}": name != "n_jobs" for name in recipe.params if name != "class_weight"}
-    given["--set class_weight"] = recipe.params.get("class_weight") not in (None, "balanced")
     given |= {"--margin": examples.margin is not None, "--device": given.pop("--set device", False)}
     if refused := [flag for flag, is_given in given.items() if is_given]:
         raise ValueError(f"--model auto makes its own choices, so it takes no {refused[0]}. Use --model svm for that.")
+    for name, value in recipe.params.items():
+        RULES[name].check("--model auto", name, value)
     if "class_weight" in recipe.params and not examples.target.labels:
         raise ValueError("--balanced is for classes, and this task is regression.")
     bar = ProgressBar("auto", 4, 0.0) if recipe.verbose else nullcontext()
@@ -97,8 +99,8 @@ class _Designer:
     ) -> None:
         self._started, self._seconds, self._monitor = started, recipe.max_time or AUTO_SECONDS, monitor
         classes = np.unique(examples.target.y[examples.used]) if examples.target.labels else None
-        is_balanced, columns = recipe.is_balanced, np.empty(0, np.intp)
-        self._brief = Brief(columns, classes, metric, is_balanced, recipe.folds, self._seconds, recipe.seed)
+        class_weight, columns = recipe.params.get("class_weight"), np.empty(0, np.intp)
+        self._brief = Brief(columns, classes, metric, class_weight, recipe.folds, self._seconds, recipe.seed)
         self.account: dict[str, Any] = {}
 
     def choose(self, data: Dataset, splitting: Splitting, encoders: list[Encoder]) -> None:

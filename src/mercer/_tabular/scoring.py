@@ -81,7 +81,7 @@ class Trial:
         }
 
     def _baseline(self, metric: Metric) -> Array:
-        constant = self.summary
+        constant: Any = self.summary
         if metric.needs in ("labels", "estimates"):
             constant = self.summary.argmax() if self.labels else self.summary[int(metric.name == "mae")]
         return np.broadcast_to(constant, (len(self.y), *np.shape(constant)))

@@ -95,7 +95,9 @@ def _score(
         np.searchsorted(classes, target.y) if labels else target.y,
         reported_metrics(metric, model, len(labels)),
     )
-    outputs = outputs_of(lambda method: getattr(model, method)(rows), classes, getattr(model, "classes_", ()), metrics)
+    outputs = outputs_of(
+        lambda method: getattr(model, method)(rows), classes, getattr(model, "classes_", classes), metrics
+    )
     blocks, summary = examples.splitting.take(test).blocks(len(test)), summarise(y[train], weight[train], len(labels))
     report = Trial(y[test], weight[test], outputs, blocks, summary, labels).report(metrics)
     return facts | report, None if labels else Intervals.calibrate(y[test], outputs["estimates"])

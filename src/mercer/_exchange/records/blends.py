@@ -40,7 +40,7 @@ def _read_blend(fields: Fields) -> Blend:
         need(isinstance(blend.power, Power) and len(blend.intercept) == 1, "the target's power")
     else:
         need(blend.power is None and _is_vector(blend.classes, "i") and _is_vector(blend.leanings), "the classes")
-        need(len(blend.classes) == np.size(blend.leanings) == max(len(blend.intercept), 2), "the number of classes")
+        need(len(blend.classes) == len(fields["leanings"]) == max(len(blend.intercept), 2), "the number of classes")
     return blend
 
 

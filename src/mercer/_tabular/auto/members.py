@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -48,7 +49,7 @@ def count_landmarks(n_rows: int, each: float, seconds: float) -> int:
     """Return how many landmarks can be chosen and fitted in these seconds."""
     counts = np.arange(min(_LANDMARKS[0], n_rows), min(_LANDMARKS[1], n_rows) + 1)
     costs = (n_rows + 6.0 * counts) * counts * (counts / OPERATIONS_A_SECOND + 2 * each)
-    return int(counts[max(np.searchsorted(costs, seconds) - 1, 0)])
+    return int(counts[max(int(np.searchsorted(costs, seconds)) - 1, 0)])
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Member:
 
     def _fit_svm(self, points: Matrix, targets: Floats, weight: Floats, deadline: float) -> "Fit":
         """Give the SVM about the coefficients that ridge regression has, which are its residuals over the ridge."""
-        options = {
+        options: dict[str, Any] = {
             "kernel": FAMILIES[self.family].kernel,
             "C": min(self.residual / self.ridge * (2 if self.loss == "hinge" else 1), _LARGEST_C),
             "max_iter": _STEPS_A_ROW * max(len(weight), 1000),

@@ -63,7 +63,7 @@ class _Pieces:
     def __init__(self, X: Matrix, columns: Index, family: Family) -> None:
         widths = np.bincount(columns)
         self.n_features, self.narrow = len(columns), np.flatnonzero(widths[columns] <= MOST_CATEGORIES)
-        wide = np.flatnonzero(widths > MOST_CATEGORIES) if family.power == 2 else []
+        wide = np.flatnonzero((widths > MOST_CATEGORIES) & (family.power == 2))
         self.wide = [np.flatnonzero(columns == column) for column in wide]
         self._blocks = [sp.csr_array(X[:, features]) for features in self.wide]
         self._along = to_dense(X[:, self.narrow]).astype(float, order="F")
@@ -124,8 +124,8 @@ def _first_curve(values: Floats, distinct: Floats, ranks: float) -> tuple[Floats
     """Return a feature's knots, and the rise of each piece."""
     knots, ordered = distinct, np.sort(values)
     if len(distinct) > _PIECES + 1:
-        levels = np.linspace(0, 1, _PIECES + 1)
-        knots = np.union1d(*(np.quantile(*each, method="nearest") for each in [(ordered, levels), (distinct, _TAILS)]))
+        knots = np.quantile(ordered, np.linspace(0, 1, _PIECES + 1), method="nearest")
+        knots = np.union1d(knots, np.quantile(distinct, _TAILS, method="nearest"))
     shares = (np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, "right")) / (2 * len(values))
     size = np.abs(knots).max()
     return knots, (1 - ranks) * np.diff(knots / size) / (values / size).std() + ranks * np.diff(shares) * 12**0.5
@@ -197,7 +197,9 @@ def learn_warp(lesson: Lesson, family: Family, steps: int, seed: int, deadline: 
         error, pull = left_out_error(family.kernel(points) + _CONSTANT, targets - targets.mean(axis=0), weight, ridge)
         usual += (error - usual) / (step + 1)
         by_points = 2 * np.asarray(family.kernel._gradient(points, points, pull, None).rows)
-        slopes = np.bincount(owners.ravel(), np.tile(pieces.slopes(rises, rows, points, by_points), 4), len(logs))
+        slopes: Floats = np.bincount(
+            owners.ravel(), np.tile(pieces.slopes(rises, rows, points, by_points), 4), len(logs)
+        )
         slopes[-1] = (ridge - _LEAST_RIDGE) * (pull.diagonal() / weight).sum()
         # A batch with almost no error, such as one that lacks a rare class, must not outweigh the others.
         slopes *= lesson.evidence / 2 / (max(error, usual / 5) or np.inf)

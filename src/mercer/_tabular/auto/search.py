@@ -8,10 +8,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.utils.class_weight import compute_class_weight
 
 from mercer._estimators.search.folds import Dataset
+from mercer._estimators.validation import ClassWeight
 from mercer._runtime.threads import for_each
 from mercer._runtime.types import Array, Flags, Floats, Index
+from mercer._solvers.limits import TINY
 from mercer._tabular.auto import mixing, relevance
 from mercer._tabular.auto.design import Design, indicators
 from mercer._tabular.auto.members import Member, is_exact, side_by_side, svm_suits, value_seconds
@@ -41,7 +44,7 @@ class Brief:
     columns: Index
     classes: Array | None
     metric: Metric
-    is_balanced: bool
+    class_weight: ClassWeight
     folds: int
     seconds: float
     seed: int
@@ -61,7 +64,7 @@ def choose_design(
         )
 
     tell("learning which columns matter")
-    most = min(_LESSON_ROWS, max(int(_LESSON_VALUES / _width(data)), 3 * relevance.BATCH_ROWS))
+    most = min(_LESSON_ROWS, max(int(_LESSON_VALUES / _width(brief.columns)), 3 * relevance.BATCH_ROWS))
     some = data.take(fair_sample(data.y, is_classes, most, random))
     targets = targets_of(some.y)[:, : None if is_classes else 1]
     lesson = Lesson(some.X, brief.columns, targets, some.weight, len(some.y) * (1 + is_classes), splitting.is_random)
@@ -75,7 +78,7 @@ def choose_design(
     if not splits:
         width = targets_of(data.y[:1]).shape[1] if is_classes else 1
         factors, offsets = usual * (4 if is_classes else 1), np.full(width, -2.0 * is_classes)
-        design = Design(members, factors, offsets, seconds, (powers or [None])[0], brief.classes)
+        design = Design(members, factors, offsets, seconds, next(iter(powers), None), brief.classes)
         return _with_account(replace(design, leanings=_leanings(data, brief, None, None)), 0, 0)
     folds = _Folds(data.take(rows), splits, seconds / 2, started + _SEARCH_SHARE * brief.seconds)
     targets = targets_of(folds.data.y)
@@ -105,9 +108,9 @@ def choose_design(
     return _with_account(design, len(rows), len(splits))
 
 
-def _width(data: Dataset) -> int:
+def _width(columns: Index) -> int:
     """Return about how many features a lesson holds densely."""
-    return min(int(data.X.shape[1]), 4000)
+    return min(len(columns), 4000)
 
 
 def _learn_members(lesson: Lesson, brief: Brief, deadline: float) -> list[Member]:
@@ -148,7 +151,7 @@ class _Folds:
         parts = [
             fit.function(each.warp(X[test])) + fit.intercept for fit, (each, (_, test)) in zip(fits, jobs, strict=True)
         ]
-        are_whole = np.reshape([fit.is_whole for fit in fits], (len(members), count)).all(axis=1)
+        are_whole = np.array([all(fit.is_whole for fit in fits[k : k + count]) for k in range(0, len(fits), count)])
         return np.vstack(parts).reshape(len(members), len(self.tested), -1), are_whole
 
     def smoothed(self, member: Member, targets: Floats) -> Member:
@@ -157,7 +160,8 @@ class _Folds:
         for distance, ridge in _SMOOTHER:
             other = replace(member, warp=member.warp.scaled(distance), ridge=member.ridge * ridge)
             errors = mixing.squared_loss(self.values([other], targets)[0][0], targets[self.tested])[0]
-            best, least = min((best, least), (other, self.held_out.weight @ errors), key=lambda pair: pair[1])
+            if (error := float(self.held_out.weight @ errors)) < least:
+                best, least = other, error
             if self.is_late:
                 break
         return best
@@ -179,7 +183,10 @@ def _leanings(data: Dataset, brief: Brief, logits: Floats | None, held_out: Data
     codes = np.searchsorted(brief.classes, data.y)
     sizes = np.bincount(codes, data.weight, len(brief.classes))
     rarity = -np.log(np.maximum(sizes, sizes[sizes > 0].min()) / sizes.max())
-    if brief.is_balanced or brief.metric.name == "balanced_accuracy":
+    if isinstance(brief.class_weight, dict):
+        factors = compute_class_weight(brief.class_weight, classes=brief.classes, y=data.y)
+        return np.log(np.maximum(factors, TINY)) + rarity * (brief.metric.name == "balanced_accuracy")
+    if brief.class_weight or brief.metric.name == "balanced_accuracy":
         return rarity
     if brief.metric.name != "f1" or logits is None or held_out is None:
         return 0 * rarity
