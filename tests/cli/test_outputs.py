@@ -3,17 +3,20 @@
 import csv
 import gzip
 import io
+import json
 import os
 import sys
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
 from commands import mercer as command
 from numpy.testing import assert_array_equal
+from openpyxl.utils.escape import unescape
 
 import mercer
 from mercer._cli.main import run
@@ -54,6 +57,83 @@ def test_a_table_model_takes_other_frames(frame, library):
     other = pa.table(frame) if library == "pyarrow" else pytest.importorskip("polars").from_arrow(pa.table(frame))
     for method in ("predict", "predict_proba", "decision_function", "transform"):
         assert_array_equal(getattr(model, method)(other), getattr(model, method)(frame))
+
+
+READERS = {
+    "tsv": lambda path: pd.read_csv(path, sep="\t"),
+    "xlsx": pd.read_excel,
+    "parquet": pd.read_parquet,
+    "json": pd.read_json,
+    "jsonl": lambda path: pd.read_json(path, lines=True),
+}
+
+
+@pytest.mark.parametrize("packing", ["", ".gz"])
+@pytest.mark.parametrize("suffix", READERS)
+def test_the_name_decides_the_format(frame, suffix, packing, monkeypatch):
+    monkeypatch.setattr("mercer._cli.predict._OUTPUT_CELLS", 20)
+    expected = pd.read_csv(io.StringIO(command("predict m d.csv --scores --keep kind").out))
+    command(f"predict m d.csv --scores --keep kind -o out.{suffix}{packing}")
+    content = Path(f"out.{suffix}{packing}").read_bytes()
+    result = READERS[suffix](io.BytesIO(gzip.decompress(content) if packing else content))
+    pd.testing.assert_frame_equal(result[["kind", "score"]], expected[["kind", "score"]])
+    frame[:0].to_csv("none.csv", index=False)
+    command(f"predict m none.csv -o none.{suffix}")
+    assert READERS[suffix](f"none.{suffix}").empty
+
+
+@pytest.mark.parametrize("flags", ["-o out.xls", "-o out.npz.gz", "--json -o out.xlsx"])
+def test_a_name_that_cannot_be_honoured(frame, flags):
+    assert ".jsonl" in command(f"predict m d.csv {flags}", status=1).err
+    assert sorted(os.listdir()) == ["d.csv", "m"]
+
+
+def test_text_in_a_workbook_stays_text(frame):
+    texts = ["=1+1", "#REF!", "007", "a\x1b_x0041_"]
+    frame[:4].assign(note=texts).to_csv("new.csv", index=False, quoting=csv.QUOTE_ALL)
+    command("predict m new.csv --keep note -o out.xlsx")
+    cells = openpyxl.load_workbook("out.xlsx").active["A"][1:]
+    assert [(unescape(cell.value), cell.data_type) for cell in cells] == [(text, "s") for text in texts]
+
+
+@pytest.mark.parametrize("name", ["out.xlsx", "out.parquet"])
+def test_a_failed_output_leaves_nothing(frame, name, monkeypatch):
+    monkeypatch.setattr("mercer._tabular.readers.lots._LOT_CELLS", 1)
+    Path("new.csv").write_text("x\a,kind\n" + "1,p\n" * 30 + "much,q\n")
+    assert "line 32" in command(f"predict m new.csv -o {name}", status=1).err
+    assert sorted(os.listdir()) == ["d.csv", "m", "new.csv"]
+
+
+def test_rows_of_empty_cells_line_up(frame):
+    Path("new.csv").write_text("Title,\n,\nx\a,kind\n,\n1,p\n\n,\n,\n0,q\n,\n")
+    result = command("predict m new.csv --keep kind --json")
+    assert [json.loads(line)["kind"] for line in result.out.splitlines()] == ["", "p", "", "", "q"]
+    assert "Kept 3 rows of empty cells, the first at line 4" in result.err
+
+
+def test_na_in_parquet_is_what_it_was_in_training():
+    table = pd.DataFrame({"land": ["NA", "ZA", "BW"] * 10, "y": list("abc") * 10})
+    table.to_csv("d.csv", index=False)
+    table.to_parquet("d.parquet")
+    for name in ("d.csv", "d.parquet"):
+        command(f"fit {name} -t y --no-search --no-probability -o m")
+        result = command("predict m d.parquet")
+        assert (result.out.split()[1:4], result.err) == (list("abc"), "")
+
+
+def test_a_model_remembers_its_date_order():
+    days = pd.date_range("2020-01-01", periods=60, freq="3D")
+    pd.DataFrame({"day": days.strftime("%d/%m/%Y"), "y": np.arange(60) / 2}).to_csv("d.csv", index=False)
+    command("fit d.csv -t y --no-search -o m")
+
+    def predicted(rows, flags=""):
+        Path("new.csv").write_text(f"day\n{rows}\n")
+        return command(f"predict m new.csv {flags}").out.split()[1]
+
+    assert predicted("01/05/2020") == predicted("2020-05-01") == predicted("May 1 2020")
+    assert predicted("01/05/2020\n01/31/2020") == predicted("01/05/2020", "--date-order mdy") == predicted("2020-01-05")
+    Path("d.csv").write_text("day,y\n01/02/2020,1\n03/04/2020,2\n")
+    assert "--date-order" in command("fit d.csv -t y", status=1).err
 
 
 def test_the_format_is_named_under_the_compression(frame):

@@ -9,6 +9,7 @@ from mercer._exchange.archive import read_archive
 from mercer._exchange.libsvm import read_text_model
 from mercer._files.streams import opened
 from mercer._tabular.model import TableModel
+from mercer._tabular.readers.cells import MISSING
 from mercer._tabular.readers.formats import open_table
 from mercer._tabular.readers.layout import Expected
 from mercer._tabular.readers.table import Options, Table
@@ -34,13 +35,17 @@ def open_model(path: str, zero_based: bool | str = "auto") -> Any:
 
 
 @contextmanager
-def table_for(model: Any, data: str, flags: dict[str, Any]) -> Iterator[Table]:
-    """Open a table that should have a model's columns."""
+def table_for(model: Any, data: str, flags: dict[str, Any], keeps_empty_rows: bool = True) -> Iterator[Table]:
+    """Open a table that should have a model's columns. Rows of empty cells are kept, so that results line up."""
     options, names = reading_options(flags), list(getattr(model, "feature_names_in_", ()))
     expected = Expected(names, [getattr(model, "n_features_in_", 0)], is_headerless=not names)
     if isinstance(model, TableModel):
-        options, width = replace(options, missing=(*options.missing, *model._missing)), len(model._columns)
+        # Even in a format with nulls of its own, "NA" is missing to a model that has no such category.
+        known = {key for encoder in model._encoders for key in getattr(encoder, "categories", ())}
+        missing = *options.missing, *model._missing, *sorted(set(MISSING) - known - set(model._labels or ()) - {""})
+        options, width = replace(options, missing=missing), len(model._columns)
         widths = width, width - bool(model._target)
-        expected = Expected(model._columns * model._has_header, widths, not model._has_header, model._decimal)
-    with open_table(data, options, expected) as table:
+        spelling = model._decimal, model._date_order
+        expected = Expected(model._columns * model._has_header, widths, not model._has_header, *spelling)
+    with open_table(data, options, replace(expected, keeps_empty_rows=keeps_empty_rows)) as table:
         yield table

@@ -1,10 +1,8 @@
 """Open what is compressed or piped."""
 
 import bz2
-import codecs
 import gzip
 import io
-import json
 import lzma
 import os
 import sys
@@ -16,7 +14,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
 
-from mercer._files import limits
+from mercer._files import encodings, limits
+from mercer._runtime.lazy import cached_property
 from mercer._runtime.types import File
 from mercer._runtime.warn import warn
 
@@ -90,6 +89,15 @@ class Source:
     def is_all_in_head(self) -> bool:
         return len(self.head) < _HEAD_BYTES
 
+    @cached_property
+    def detected(self) -> encodings.Encoding:
+        """The encoding that the head shows."""
+        return encodings.detect(self.head)
+
+    def encoding(self) -> str:
+        """Name the form of Unicode, which is all that a reader of numbers needs to know."""
+        return encodings.unicode_form(self.head)
+
     def seekable(self) -> IO[bytes]:
         """Return the bytes as a file, for formats that are read from the end."""
         if self._file is None:
@@ -101,18 +109,9 @@ class Source:
         self._file.seek(0)
         return self._file
 
-    def encoding(self) -> str:
-        """Name the encoding that the head shows: one of Unicode's, or else Windows-1252."""
-        encoding = json.detect_encoding(self.head)
-        try:
-            codecs.getincrementaldecoder(encoding)().decode(self.head, self.is_all_in_head)
-        except UnicodeDecodeError:
-            return "cp1252" if encoding == "utf-8" else encoding
-        return encoding
-
     def lines(self, encoding: str | None = None) -> Iterator[str]:
         """Yield the lines of text, with their ends."""
-        encoding = encoding or self.encoding()
+        encoding = encoding or self.detected.codec
         text, number = io.TextIOWrapper(self.stream, encoding, "surrogateescape", newline=""), 0
         try:
             while line := text.readline(limits.LINE_BYTES + 1):
@@ -122,11 +121,11 @@ class Source:
                 if "\0" in line:
                     raise FileFormatError(f"{self.name}, line {number}: this is binary data, not text.")
                 line.encode()  # which refuses the stand-ins for bytes that were not text
-                self.ends_within_line = bool(line.strip()) and not line.endswith(("\n", "\r"))
+                self.ends_within_line = line[-1] not in "\r\n" and bool(line.strip())
                 yield line.removeprefix("\ufeff")
         except UnicodeError:
             raise FileFormatError(
-                f"{self.name}, line {max(number, 1)}: this is not {encoding} text. Give its encoding."
+                f"{self.name}, line {max(number, 1)}: this is not {encoding} text. Correct it, or give the encoding."
             ) from None
 
     def warn_if_cut(self) -> None:

@@ -37,8 +37,6 @@ def role_of(column: Column, is_declared_categorical: bool) -> Role:
         return Role("drop", "an identifier") if _numbers_rows(column) else Role("numeric")
     if column.holds_dates():
         return Role("date")
-    if column.holds_other_dates():
-        return Role("drop", "dates, but not of the form 2024-12-31")
     if len(distinct) > 20 and column.holds_units():
         return Role("drop", "numbers with units, which belong in the header")
     share, words = len(distinct) / len(known), np.mean([len(text.split()) for text in distinct])

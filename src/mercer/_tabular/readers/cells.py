@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -12,31 +12,34 @@ import pandas as pd
 from mercer._files.scanner import is_long
 from mercer._files.streams import FileFormatError, quoted
 from mercer._files.svmlight import exact
+from mercer._runtime.lazy import cached_property
 from mercer._runtime.types import Array, Flags, Floats, Index
+from mercer._tabular.readers import dates
 
 MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N")
 #: These mean nothing among numbers, but may be categories.
 _NO_NUMBER = re.compile(r"(?i)-+|[\u2013\u2014.]|na|n\.a\.|n/a|nan|none|null|missing|#[a-z/0]+[!?]?")
 _PLAIN = re.compile(r"[-+0-9.eE]*")
-#: Numbers that read alike with either decimal mark, or only with a point: it is not before three digits.
-_SIMPLE = re.compile(r"-?[0-9]{1,99}(?:\.(?:[0-9]{1,2}|[0-9]{4,99}))?")
-_CURRENCY = "[$\u20ac\u00a3\u00a5]"
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[+-]\d\d:?\d\d)?)?", re.ASCII)
-_OTHER_DATE = re.compile(r"\d{1,4}[/.-](\d\d?|[A-Za-z]{3})[/.-]\d{2,4}( .*)?")
+_CODES = "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|INR|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|RUB|KRW"
+_CURRENCY = f"(?:[$\u20ac\u00a3\u00a5\u20b9\u20a9\u20bd]|R\\$|US\\$|{_CODES})"
+_FULL_WIDTH = {0xFEE0 + code: code for code in b"0123456789+-.,%"}
+_PADDED = re.compile(r"\n0[0-9]{2,}\n")
 _WITH_UNIT = re.compile(r"-?[0-9][0-9.,]* ?[^0-9\s]{1,8}")
 #: A column with this share of numbers is one of numbers, and anything else in it is a fault.
-_NEARLY_ALL = 0.9
-#: The calendar repeats itself every 400 years. Nanoseconds since 1970 reach the whole cycle from 1800.
-_CYCLE_YEARS, _CYCLE_DAYS, _CYCLE_START = 400, 146_097, 1800
-_NANOSECONDS = re.compile(r"\.[0-9]{7}")
-_ZONE = re.compile(r"[0-9][T ][^Z+-]*[Z+-]")
+NEARLY_ALL = 0.9
+#: So many different texts of a column tell what it holds.
+_TRIED_TEXTS = 200
+_ORDER_FLAG = "--date-order (date_order in Python)"
 
 
 def _grammar(point: str, other: str) -> re.Pattern[str]:
-    whole = rf"[1-9][0-9]{{0,2}}(?:[{other} '\u2019\u00a0\u202f][0-9]{{3}})+|[0-9]*"
+    gap = f"[{other} '\u2019\u00a0\u2009\u202f]"
+    indian = r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" * (point == ".")
+    whole = rf"[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+{indian}|[0-9]*"
     return re.compile(
-        rf"(?P<open>\()?(?P<sign>[-+\u2212]?){_CURRENCY}?\s?(?P<inner>-?)(?=[{point}]?[0-9])(?P<whole>{whole})"
-        rf"(?:[{point}](?P<part>[0-9]*))?(?P<power>[eE][-+]?[0-9]+)?\s?(?P<unit>%|{_CURRENCY})?(?(open)\))"
+        rf"(?P<open>\()?(?P<sign>[-+\u2212\u2013]?){_CURRENCY}?\s?(?P<inner>-?)(?=[{point}]?[0-9])(?P<whole>{whole})"
+        rf"(?:[{point}](?P<part>[0-9]*)(?P<after>(?<=[0-9])-)?)?(?P<power>[eE][-+]?[0-9]+)?"
+        rf"\s?(?P<unit>%|{_CURRENCY})?(?(open)\))"
     )
 
 
@@ -50,10 +53,12 @@ def number(text: str, decimal: str) -> float | None:
             return None if text[-1:] in "nN" else float(text)
         except ValueError:
             pass
-    if len(text) > 400 or not (match := _GRAMMARS[decimal].fullmatch(text)):
+    if len(text) > 400 or not (
+        match := _GRAMMARS[decimal].fullmatch(text if text.isascii() else text.translate(_FULL_WIDTH))
+    ):
         return None
     size = float(f"{re.sub('[^0-9]', '', match['whole'])}.{match['part'] or 0}{match['power'] or ''}")
-    negative = match["open"] or match["inner"] or match["sign"] not in ("", "+")
+    negative = match["open"] or match["inner"] or match["after"] or match["sign"] not in ("", "+")
     return (-size if negative else size) / (100 if match["unit"] == "%" else 1)
 
 
@@ -67,18 +72,10 @@ def is_blank(text: str) -> bool:
     return text in MISSING or bool(_NO_NUMBER.fullmatch(text))
 
 
-def decimal_mark(columns: Iterable[list[str]]) -> str | None:
-    """Find the mark that a table's numbers show, or None if they show none."""
-    votes = {".": 0, ",": 0}
-    for column in columns:
-        if all(map(_SIMPLE.fullmatch, texts := set(column))):
-            votes["."] += "".join(texts).count(".")
-            continue
-        readings = [(number(text, "."), number(text, ",")) for text in texts if not is_blank(text)]
-        if sum(pair != (None, None) for pair in readings) >= _NEARLY_ALL * len(readings):
-            votes["."] += sum(point is not None and comma is None for point, comma in readings)
-            votes[","] += sum(point is None and comma is not None for point, comma in readings)
-    return None if votes["."] == votes[","] == 0 else max(votes, key=lambda mark: votes[mark])
+def is_two_numbers(text: str) -> bool:
+    """Return whether text, such as 1.234, is another number with each decimal mark."""
+    point, comma = number(text, "."), number(text, ",")
+    return point is not None and comma is not None and point != comma
 
 
 @dataclass(frozen=True)
@@ -91,6 +88,9 @@ class Column:
     place: str  # such as "data.csv, line"
     decimal: str | None = None
     missing: tuple[str, ...] = ()  # further texts that mean a missing value
+    date_order: str | None = None
+    doubts_point: bool = False  # whether 1.234 could well be a thousand and more
+    has_nulls: bool = False  # whether the format has a missing value of its own, so that "NA" is just text
 
     @property
     def is_text(self) -> bool:
@@ -104,47 +104,64 @@ class Column:
 
     def texts(self) -> Array:
         """Return each cell as text, which is empty where the value is missing."""
+        codes, distinct = self._distinct
+        return distinct[codes]
+
+    @cached_property
+    def _distinct(self) -> tuple[Index, Array]:
+        """Each cell's place among the different texts, and those."""
         codes, distinct = pd.factorize(self.values, use_na_sentinel=False)
         texts = distinct if self.is_text else list(map(exact, distinct.tolist()))
-        return np.array(["" if text in MISSING or text in self.missing else text for text in texts], object)[codes]
+        absent = {*self.missing, *(() if self.has_nulls and self.is_text else MISSING)}
+        return codes, np.array(["" if text in absent else text for text in texts], object)
 
     def categories(self) -> Array:
         """Return `texts`, with one spelling for what looks alike, such as 1, +1 and 1.0, or two forms of an accent."""
-        codes, distinct = pd.factorize(self.texts())
+        codes, distinct = self._distinct
         return np.array([self._key(text) for text in distinct], object)[codes]
 
     def _key(self, text: str) -> str:
         text = unicodedata.normalize("NFKC", text)
         value = number(text, self.decimal or "." if self.is_text else ".")
         is_code = (
-            value is None or abs(value) >= 2**53 or re.match(r"0[0-9]", text) or not re.fullmatch(r"[-+0-9.,]+", text)
+            value is None
+            or abs(value) >= 2**53
+            or re.match(r"0[0-9]", text)
+            or not re.fullmatch(r"[-+0-9.,]*[0-9.,]", text)
         )
-        if is_code or value is None:
+        if is_code or value is None or re.search(",[0-9]{2},", text):
             return text
         return text.replace(",", ".") if value % 1 else exact(value + 0)  # 3.10 may not be 3.1
 
     def _plain_numbers(self) -> Floats | None:
-        """Read text in one step, if all of it is numbers as programs write them."""
-        if self.decimal != "," and _PLAIN.fullmatch("".join(self.values)) and set(self.missing).isdisjoint(self.values):
-            with suppress(ValueError):
-                return self.values.astype(np.float64)
+        """Read text in one step, if all of it is empty, or numbers as programs write them."""
+        if self.decimal == "," or not _PLAIN.fullmatch("".join(self.values[:100])):
+            return None
+        if not _PLAIN.fullmatch("".join(texts := self.values.tolist())):
+            return None
+        if any(code in texts for code in self.missing if _PLAIN.fullmatch(code)):
+            return None
+        with suppress(ValueError):
+            return np.fromiter(map(float, [text or "nan" for text in texts]), np.float64, len(texts))
         return None
 
+    @cached_property
     def _read(self) -> tuple[Floats, Flags]:
-        """Return the numbers, NaN where there is none, and which cells hold something else."""
+        """The numbers, NaN where there is none, and which cells hold something else."""
         if not self.is_text:
             codes = [value for text in self.missing if (value := number(text, ".")) is not None]
             return np.where(np.isin(self.values, codes), np.nan, self.values), np.zeros(len(self.values), bool)
         if (plain := self._plain_numbers()) is not None:
             return plain, np.zeros(len(plain), bool)
-        codes, distinct = pd.factorize(self.texts())
+        places, distinct = self._distinct
         values = np.array([number(text, self.decimal or ".") for text in distinct], float)
-        other = [bool(np.isnan(value)) and not is_blank(text) for text, value in zip(distinct, values, strict=True)]
-        return values[codes], np.array(other, bool)[codes]
+        other = np.isnan(values)
+        other[other] = [not is_blank(text) for text in distinct[other]]
+        return values[places], other[places]
 
     def numbers(self) -> Floats:
         """Return the column as numbers, with NaN for the missing ones."""
-        values, other = self._read()
+        values, other = self._read
         if other.any():
             raise self.fault(
                 np.argmax(other),
@@ -153,70 +170,82 @@ class Column:
             )
         if np.isinf(values).any():
             raise self.fault(np.argmax(np.isinf(values)), "is not finite. Correct it, or name it as a missing value.")
-        if self.is_text and self.decimal is None and "," in "".join(self.values):
-            for row, text in enumerate(self.values):
-                if "," in text and number(text, ",") is not None and not np.isnan(values[row]):
-                    raise self.fault(row, "could have a decimal comma or a thousands comma. Give the decimal mark.")
-        return values
+        for mark, word, is_doubted in [(",", "comma", self.decimal is None), (".", "point", self.doubts_point)]:
+            if is_doubted and self.is_text and mark in "".join(self.values.tolist()):
+                for row, text in enumerate(self.values):
+                    if mark in text and is_two_numbers(text) and not np.isnan(values[row]):
+                        raise self.fault(
+                            row, f"could have a decimal {word} or a thousands {word}. Give the decimal mark."
+                        )
+        return values.copy()
 
     def holds_numbers(self) -> bool:
         """Return whether nearly all of the column is numbers, and not codes with leading zeros."""
         if not self.is_text:
             return True
-        values, other = self._read()
-        n_numbers, others = int((~np.isnan(values)).sum()), self.values[other]
-        n_numbers += (misspelt := sum(map(is_number, others)))
-        is_padded = any(re.fullmatch(r"0[0-9]{2,}", text) for text in pd.unique(self.values))
-        few = len(others) - misspelt <= max(1, (1 - _NEARLY_ALL) * n_numbers) and n_numbers > 2 * (
-            len(others) - misspelt
-        )
+        values, other = self._read
+        n_numbers, n_words = int((~np.isnan(values)).sum()), 0
+        if other.any():
+            codes, distinct = pd.factorize(self.values[other])
+            n_words = int(np.bincount(codes)[[not is_number(text) for text in distinct]].sum())
+            n_numbers += len(codes) - n_words
+        if n_words > max(1, (1 - NEARLY_ALL) * n_numbers) or n_numbers <= 2 * n_words:
+            return False
         # A word among a few repeated numbers, such as "3+" among 0, 1 and 2, is one more category.
-        is_scale = len(others) - misspelt > 2 and len(pd.unique(self.values)) <= 12
-        return few and not is_padded and not is_scale
+        is_scale = n_words > 2 and len(pd.unique(self.values)) <= 12
+        joined = "\n".join(["", *self.values.tolist(), ""])
+        currencies = set() if joined.isascii() and joined.lower() == joined else set(re.findall(_CODES, joined))
+        return not is_scale and not _PADDED.search(joined) and len(currencies) < 2
 
     def long_integers(self) -> Flags:
         """Flag the cells that are integers written in full, with too many digits for a float to be sure of."""
-        flags = is_long(self._read()[0]) if self.is_text else np.zeros(len(self.values), bool)
+        flags = is_long(self._read[0]) if self.is_text else np.zeros(len(self.values), bool)
         grammar = _GRAMMARS[self.decimal or "."]
         matches = map(grammar.fullmatch, self.values[flags])
         flags[flags] = [bool(each and not each["power"] and not (each["part"] or "").strip("0")) for each in matches]
         return flags
 
     def holds_dates(self) -> bool:
-        """Return whether nearly all of the column is ISO 8601 dates."""
-        return self._matches(_ISO_DATE)
-
-    def _matches(self, pattern: re.Pattern[str]) -> bool:
-        texts = [text for text in pd.unique(self.texts()) if text] if self.is_text else []
-        return bool(texts) and sum(bool(pattern.fullmatch(text)) for text in texts) >= _NEARLY_ALL * len(texts)
-
-    def holds_other_dates(self) -> bool:
-        """Return whether the column is dates in which the day and the month cannot be told apart safely."""
-        return self._matches(_OTHER_DATE)
+        """Return whether nearly all of the column is dates, in any usual spelling."""
+        return self._matches(lambda text: not is_number(text) and dates.is_date(text), _TRIED_TEXTS)
 
     def holds_units(self) -> bool:
         """Return whether the column is numbers, each followed by the name of a unit."""
-        return self._matches(_WITH_UNIT)
+        return self._matches(_WITH_UNIT.fullmatch, len(self.values))
+
+    def holds_amounts(self) -> bool:
+        """Return whether the column is many different numbers, some or all with a unit or another sign behind."""
+        is_varied = len(self._distinct[1]) > 20 and bool(self._read[1].any())
+        return is_varied and self._matches(lambda text: is_number(text) or _WITH_UNIT.fullmatch(text), _TRIED_TEXTS)
+
+    def _matches(self, test: Callable[[str], object], most: int) -> bool:
+        """Test at most so many of the different texts, spread evenly."""
+        distinct = self._distinct[1] if self.is_text else self.values[:0]
+        texts = [text for text in distinct[:: len(distinct) // (most + 1) + 1] if not is_blank(text)]
+        return bool(texts) and sum(bool(test(text)) for text in texts) >= NEARLY_ALL * len(texts)
 
     def days(self) -> Floats:
-        """Return ISO 8601 dates as days since 1970, with NaN for the missing ones."""
-        texts = self.texts()
-        days = _since_1970(texts) / np.timedelta64(1, "D")
-        far = [row for row in np.flatnonzero(np.isnan(days)) if re.match(r"[0-9]{4}", texts[row])]
-        if far:  # perhaps beyond the years that nanoseconds reach
-            cycles, years = np.divmod([int(text[:4]) - _CYCLE_START for text in texts[far]], _CYCLE_YEARS)
-            near = [f"{_CYCLE_START + year}{text[4:]}" for year, text in zip(years, texts[far], strict=True)]
-            times = _since_1970(np.array(near, object)).astype("m8[us]") + cycles * np.timedelta64(_CYCLE_DAYS, "D")
-            days[far] = times / np.timedelta64(1, "D")
-        if (wrong := (np.isnan(days) & (texts != "")) | (texts == "now") | (texts == "today")).any():
-            raise self.fault(np.argmax(wrong), "is not a date of the form 2024-12-31.")
-        return days
+        """Return dates as days since 1970, with NaN for the missing ones."""
+        return self._days.copy()
 
-
-def _since_1970(texts: Array) -> Array:
-    """Return the time to each ISO 8601 date, or NaT where pandas cannot read it."""
-    # Those with a zone go last, since pandas 2 gives a time without one the zone of the time before it.
-    order = np.argsort([bool(_ZONE.search(text)) for text in texts], kind="stable")
-    dates = pd.to_datetime(pd.Series(texts[order]), format="ISO8601", utc=True, errors="coerce")
-    unit = dates.dt.unit if any(map(_NANOSECONDS.search, texts)) else "us"  # as in pandas 3, so that days round alike
-    return (dates.dt.tz_localize(None).dt.as_unit(unit).to_numpy() - np.datetime64(0, "s"))[np.argsort(order)]
+    @cached_property
+    def _days(self) -> Floats:
+        codes, distinct = self._distinct
+        orders = [self.date_order] if self.date_order else dates.likeliest_orders(distinct) or ["dmy"]
+        days, *rivals = dates.to_days(distinct, orders)
+        wrong = np.isnan(days)
+        wrong[wrong] = [not is_blank(text) for text in distinct[wrong]]
+        if wrong.any():
+            row = np.argmax(wrong[codes])
+            if dates.is_open(text := distinct[codes[row]]) and dates.is_date(text):
+                raise self.fault(row, f"is not a date in the order {orders[0]}. Correct it, or give {_ORDER_FLAG}.")
+            if is_number(text):
+                raise self.fault(row, "is not a date. If it is a spreadsheet's serial number, format it as a date.")
+            raise self.fault(row, "is not a date. Correct it, or name it as a missing value.")
+        for rival, order in zip(rivals, orders[1:], strict=True):
+            if (differs := (rival != days) & ~np.isnan(days)).any():
+                raise self.fault(
+                    np.argmax(differs[codes]),
+                    f"could be a date in the order {orders[0]} or {order}. Give {_ORDER_FLAG}.",
+                )
+        return days[codes]

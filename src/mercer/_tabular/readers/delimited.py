@@ -1,27 +1,42 @@
-"""Find how a text table is delimited and quoted, and split it with the standard library's reader."""
+"""Read delimited text. CleverCSV chooses among the delimiters, and the standard library's reader splits."""
 
 import csv
 import itertools
 import re
+import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from mercer._files import limits
-from mercer._files.streams import FileFormatError
+from mercer._files.streams import FileFormatError, Source
+from mercer._tabular.readers.body import Record
 from mercer._tabular.readers.cells import is_number
+from mercer._tabular.readers.layout import Expected
+from mercer._tabular.readers.lots import from_records
+from mercer._tabular.readers.table import Options, Table
 
 if TYPE_CHECKING:
     from _csv import Reader
 
-#: A line's number and its cells.
-Record = tuple[int, list[str]]
-#: In order of preference. A semicolon comes before the comma, which may be a decimal mark.
-DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
+_DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 _SAMPLE_CHARACTERS = 2**20
+_SAMPLE_LINES, _SNIFFED_LINES, _SNIFFED_CHARACTERS = 300, 30, 1000
+_QUOTED = re.compile(r'(?<![^\s,;|])"[^"]*(?:""[^"]*)*"(?![^\s,;|])')
 
 
-def split(lines: Iterator[str], name: str, delimiter: str | None) -> tuple[Iterator[Record], str]:
+def read(source: Source, options: Options, expected: Expected) -> Table:
+    """Open the table."""
+    lines = source.lines(options.encoding)
+    if options.skip_rows:  # as blank lines, so that the others keep their numbers
+        lines = ("\n" if number < options.skip_rows else line for number, line in enumerate(lines))
+    records, delimiter = _split(lines, source.name, options.delimiter)
+    notes = [f"Cells are separated by {_DELIMITERS.get(delimiter, repr(delimiter))}."] * (delimiter not in ",\t")
+    notes += [source.detected.note] if not options.encoding and source.detected.note else []
+    return from_records(records, source.name, "line", options, expected, notes)
+
+
+def _split(lines: Iterator[str], name: str, delimiter: str | None) -> tuple[Iterator[Record], str]:
     """Return the records of a text, and its delimiter."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
     sample, size = [], 0
@@ -31,7 +46,7 @@ def split(lines: Iterator[str], name: str, delimiter: str | None) -> tuple[Itera
             break
     if sample and (declared := re.fullmatch(r'"?sep=(.)"?[,;]*\r?\n?', sample[0])):  # Excel's own line
         delimiter, sample[0] = delimiter or declared[1], "\n"
-    delimiter = delimiter or _likeliest([line[:_SAMPLE_CHARACTERS] for line in sample[:300]])
+    delimiter = delimiter or _delimiter([line[:_SAMPLE_CHARACTERS] for line in sample[:_SAMPLE_LINES]])
     sample = list(_narrow(sample, name, delimiter))
     style = _quoting(sample, delimiter, size <= _SAMPLE_CHARACTERS)
     return _records(_narrow(itertools.chain(sample, lines), name, delimiter), name, delimiter, style), delimiter
@@ -57,24 +72,48 @@ def _regularity(rows: Iterable[list[str]]) -> float:
     return widths[width] / widths.total() if width > 1 else 0.0
 
 
-def _likeliest(sample: list[str]) -> str:
-    scores = {mark: _regularity(_rows(sample, mark)) for mark in DELIMITERS}
-    scores["\t"] = max(scores["\t"], _regularity(_rows(sample, "\t", quoting=csv.QUOTE_NONE)))
-    words = [word for line in sample for word in line.split()]
-    if sum(map(is_number, words)) < len(words) / 2 or max(scores[mark] for mark in "\t;|") > 0.8:
-        scores[" "] = 0.0  # spaces in prose or in padding delimit nothing
+def _candidates(lines: list[str]) -> tuple[list[str], int]:
+    """Return the marks that run through the table and are in its first line, and where that line is."""
+    counts = {mark: [line.count(mark) for line in lines] for mark in "\t;,|"}
+    lower = slice(min(len(lines) // 3, len(lines) - 2), None)  # which is below any title
+    counts = {mark: each for mark, each in counts.items() if _is_in_nearly_all(each[lower])}
+    words = [word for line in lines for word in line.split()]
+    if set(counts) <= {","} and 2 * sum(map(is_number, words)) >= len(words):  # spaces in prose delimit nothing
+        spaces = [len(re.findall(r"[^\s,] +(?=[^\s,])", line)) for line in lines]
+        counts |= {" ": spaces} if _is_in_nearly_all(spaces[lower]) else {}
+    usual = {mark: statistics.mode(each[lower]) for mark, each in counts.items()}
+    for top, line in enumerate(lines):
+        if any(each[top] == usual[mark] and all(each[top : top + 2]) for mark, each in counts.items()):
+            marks = [mark for mark, each in counts.items() if each[top]]
+            is_prose = len(marks) > 1 and line.count(",") == line.count(", ")
+            return [mark for mark in marks if mark != "," or not is_prose], top
+    return list(counts), 0
+
+
+def _is_in_nearly_all(counts: list[int]) -> bool:
+    return counts.count(0) <= len(counts) // 4
+
+
+def _delimiter(sample: list[str]) -> str:
+    """Choose the delimiter. A table of one column gets a tab."""
+    blocks = re.split(
+        r"\n\s*\n", _QUOTED.sub('"q"', "".join(sample)).replace("\r\n", "\n").replace("\r", "\n"), maxsplit=1
+    )
+    # A short first paragraph may be a title, and the rest will do in any case.
+    lines = [line for line in max(reversed(blocks), key=len).split("\n") if line.strip()]
+    lines = [line for line in lines if not line.startswith("# ")] or lines
     # In a single column under a header, commas are part of the values.
     first = next((line for line in sample if line.strip()), "")
-    if "," not in first and all(is_number(line.strip()) for line in sample[1:] if line.strip()) and sample[1:]:
+    if not lines or (lines[1:] and "," not in first and all(is_number(line.strip()) for line in lines[1:])):
         return "\t"
-    best = max(scores.values())
-    return (
-        next(mark for mark in DELIMITERS if scores[mark] >= best - 0.02)
-        if best > 0.5
-        else "\t"
-        if not best
-        else max(scores, key=lambda mark: scores[mark])
-    )
+    marks, top = _candidates(lines)
+    if len(marks) > 1:
+        import clevercsv  # which takes a fifth of a second
+
+        rows = [line[:_SNIFFED_CHARACTERS] for line in lines[top : top + _SNIFFED_LINES]]
+        if (dialect := clevercsv.Detector().detect("\n".join(rows), marks)) and dialect.delimiter:
+            return dialect.delimiter
+    return marks[0] if marks else "\t"
 
 
 def _quoting(sample: list[str], delimiter: str, is_whole: bool) -> dict[str, int]:
@@ -105,7 +144,7 @@ def _records(lines: Iterable[str], name: str, delimiter: str, style: dict[str, i
             # Lenient quoting would swallow the following rows without a word.
             if style.get("strict") is False and any("\n" in cell or "\r" in cell for cell in row):
                 raise FileFormatError(unclosed.replace("{}", str(line)))
-            yield line, [cell.strip() for cell in row]
+            yield line, list(map(str.strip, row))
             line = reader.line_num + 1
     except csv.Error as error:
         raise FileFormatError(f"{unclosed.replace('{}', str(line))} ({error})") from None

@@ -1,5 +1,6 @@
 """A table of any format, as named columns that come some rows at a time."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -14,11 +15,14 @@ from mercer._files.svmlight import exact
 from mercer._points.losses import EXACT_INTEGERS
 from mercer._runtime.lazy import cached_property
 from mercer._runtime.types import Array
+from mercer._tabular.readers import dates
 from mercer._tabular.readers.cells import Column
+from mercer._tabular.readers.conventions import DateOrders, agreed
 from mercer._tabular.readers.layout import plain
 
 #: A float, or a reference to a text.
 CELL_BYTES = 8
+_LONG_CODE = re.compile(r"\n\d{16,}\n")
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class Options:
     header: bool | None = None
     sheet: str | None = None
     missing: tuple[str, ...] = ()
+    skip_rows: int = 0
+    date_order: str | None = None
 
 
 @dataclass
@@ -47,29 +53,27 @@ class Rows:
     @property
     def decimal(self) -> str | None:
         """The decimal mark that a model should expect of later files."""
-        return self.columns[0].decimal
+        marks = {column.decimal for column in self.columns}
+        return "," if "," in marks else agreed(marks)
 
     @property
     def date_order(self) -> str | None:
         """The order of day and month that a model should expect of later files."""
-        return None
+        return agreed(column.date_order for column in self.columns)
 
     def size(self) -> int:
         """Return about how many bytes the cells take."""
-        characters = sum(sum(map(len, column.values)) for column in self.columns if column.is_text)
+        characters = sum(sum(map(len, column.values.tolist())) for column in self.columns if column.is_text)
         return CELL_BYTES * len(self) * len(self.columns) + characters
 
     @classmethod
     def of_frame(cls, frame: pd.DataFrame, place: str, first: int = 1, options: Options | None = None) -> Self:
-        """Convert a data frame, whose rows are numbered from `first`."""
-        lines, options = np.arange(len(frame)) + first, options or Options()
-        names = distinct_names([str(name).strip() for name in frame.columns])
-        return cls(
-            [
-                Column(name, _values(series), lines, place, options.decimal, options.missing)
-                for name, (_, series) in zip(names, frame.items(), strict=True)
-            ]
-        )
+        """Convert a data frame, whose rows are numbered from `first`.
+
+        The date order of `options` is for a frame that does not show its own.
+        """
+        options = options or Options()
+        return cls(DateOrders(usual=options.date_order).settle(columns_of(frame, place, first, options)))
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
@@ -79,8 +83,17 @@ class Rows:
         for pieces in zip(*(part.columns for part in parts), strict=True):
             is_text = any(piece.is_text for piece in pieces)
             values = [piece.texts() if is_text and not piece.is_text else piece.values for piece in pieces]
-            columns.append(replace(pieces[0], values=np.concatenate(values), lines=lines))
+            columns.append(replace(pieces[-1], values=np.concatenate(values), lines=lines))
         return cls(columns, parts[0].pairs and Lines.join([part.pairs for part in parts if part.pairs]))
+
+
+def columns_of(frame: pd.DataFrame, place: str, first: int, options: Options, has_nulls: bool = False) -> list[Column]:
+    """Return the columns of a data frame, whose rows are numbered from `first`."""
+    lines, names = np.arange(len(frame)) + first, distinct_names([str(name).strip() for name in frame.columns])
+    return [
+        Column(name, _values(series), lines, place, options.decimal, options.missing, has_nulls=has_nulls)
+        for name, (_, series) in zip(names, frame.items(), strict=True)
+    ]
 
 
 def from_arrow(table: pa.Table | pa.RecordBatch) -> pd.DataFrame:
@@ -101,7 +114,9 @@ def _values(series: pd.Series) -> Array:
     if isinstance(series.dtype, pd.CategoricalDtype):  # so that the rows share each text
         return np.array([*map(as_text, series.cat.categories), ""], object)[series.cat.codes.to_numpy()]
     absent = series.isna().to_numpy()
-    return np.array([as_text(value) if not gap else "" for value, gap in zip(series, absent, strict=True)], object)
+    return np.array(
+        [as_text(value) if not gap else "" for value, gap in zip(series.tolist(), absent, strict=True)], object
+    )
 
 
 def _fit_floats(integers: pd.Series) -> bool:
@@ -184,20 +199,35 @@ class Table:
         return f"It has {', '.join(map(quoted, self.names[:30]))}{', ...' * (len(self.names) > 30)}."
 
 
-def to_frame(rows: Rows, text: frozenset[str]) -> pd.DataFrame:
-    """Return a data frame with numbers where there are numbers, but for the columns `text`."""
+def to_frame(rows: Rows, text: frozenset[str], notes: list[str]) -> pd.DataFrame:
+    """Return a data frame with numbers and dates where there are such, but for the columns `text`."""
     data = {}
     for column in rows.columns:
         if column.name not in text and column.holds_numbers() and not _has_long_integers(column):
             numbers = column.numbers()
             is_whole = (numbers == np.round(numbers)).all() and (np.abs(numbers) <= EXACT_INTEGERS).all()
             data[column.name] = numbers.astype(np.int64) if is_whole else numbers
-        else:
-            data[column.name] = pd.Series(column.texts(), dtype=str).mask(lambda texts: texts == "")
+            continue
+        texts = column.texts() if column.name in text else _respelt(column, notes)
+        data[column.name] = pd.Series(texts, dtype=str).mask(lambda texts: texts == "")
     return pd.DataFrame(data)
+
+
+def _respelt(column: Column, notes: list[str]) -> Array:
+    """Return a column's texts, with its dates in ISO 8601. What looks like dates or amounts and is not gets a note."""
+    texts = column.texts()
+    if not column.holds_dates():
+        if column.holds_amounts():
+            notes.append(f"The column {quoted(column.name)} has numbers with units or other signs, and stays text.")
+    elif not all(dates.is_iso(text) or not text for text in texts):
+        try:
+            texts = dates.to_iso(column.days())
+        except FileFormatError as error:
+            notes.append(f"{error} The column stays text.")
+    return texts
 
 
 def _has_long_integers(column: Column) -> bool:
     """Return whether floats would lose the last digits of the column's identifiers."""
-    is_code = column.is_text and any(len(text) > 15 and text.isdecimal() for text in column.values)
+    is_code = column.is_text and bool(_LONG_CODE.search("\n".join(["", *column.values.tolist(), ""])))
     return is_code or bool(column.long_integers().any())
