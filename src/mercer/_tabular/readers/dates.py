@@ -15,7 +15,9 @@ ORDERS = ("dmy", "mdy", "ymd")
 #: Three numbers whose order is open: the first is too short for a full year.
 _OPEN = re.compile(r"(?<![0-9:./-])([0-9]{1,2})([-./ ]) ?([0-9]{1,2})\2 ?([0-9]{4}|[0-9]{2})(?![0-9:]|\.[0-9])")
 _MINUTES = re.compile(r"(?<=[0-9]):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))?(?![0-9:])")
-_ISO = re.compile(r"[0-9]{4}-[0-9]{2}($|-[0-9]{2}($|[T ][0-9]{2}:))")
+_ISO = re.compile(r"[0-9]{4}-[0-9]{2}($|-[0-9]{2}($|[T ][0-9]{2}:[-+0-9:. Z]+$))")
+#: A month without a day, as against a code such as 1001-2.
+_MONTH = re.compile(r"(19|20)[0-9]{2}[-/.][0-9]{2}|[0-9]{1,2}[-/.](19|20)[0-9]{2}")
 _LONGEST = 60
 #: dateutil fills in what a text lacks from a default. What differs between these two was lacking.
 _DEFAULTS = datetime(4, 1, 1), datetime(8, 3, 1)
@@ -61,7 +63,8 @@ def _parse(text: str, order: str) -> datetime | None:
         is_date = (parts["d"], parts["m"]) == (time.day, time.month) and len(numbers[4 if order != "ymd" else 1]) > 1
     else:  # it also makes dates of ranges and codes, such as 10-49 and 100-2
         has_name = any(map(_PARSER.info.month, re.findall("[A-Za-z]{3,}", text)))
-        is_date = has_name or (1000 < time.year < 2200 and str(time.year) in text and not text.isdecimal())
+        has_day = len(re.findall("[0-9]+", text)) > 2 and 1500 < time.year < 2200 and str(time.year) in text
+        is_date = has_name or has_day or bool(_MONTH.fullmatch(text))
     return time.replace(tzinfo=time.tzinfo or UTC) if is_date else None
 
 
@@ -71,14 +74,14 @@ def is_open(text: str) -> bool:
 
 
 def is_iso(text: str) -> bool:
-    """Return whether text starts as ISO 8601 dates and months do."""
+    """Return whether text has the form of an ISO 8601 date or month."""
     return bool(_ISO.match(text))
 
 
 def is_date(text: str) -> bool:
     """Return whether text is a date in some order, or is plainly meant for one."""
     orders = ORDERS if is_open(text) else ORDERS[:1]
-    return any(not np.isnan(_microseconds(text, order)) for order in orders) or (is_iso(text) and len(text) == 10)
+    return (len(text) >= 10 and is_iso(text)) or any(not np.isnan(_microseconds(text, order)) for order in orders)
 
 
 def likeliest_orders(texts: Iterable[str]) -> list[str]:
