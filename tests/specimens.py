@@ -1,5 +1,6 @@
 """One small model of each kind that a file can hold. `python tests/specimens.py NAME` writes a set of fixtures.
 
+With the names of specimens after that, it writes only those.
 A fixture is never written again: each must open, and give its recorded outputs, in every later release.
 """
 
@@ -10,6 +11,7 @@ import io
 import json
 import sys
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,10 @@ import scipy.sparse as sp
 import sklearn.gaussian_process.kernels as gp
 import sklearn.model_selection as ms
 from commands import mercer as command
+from sklearn import compose, decomposition, feature_selection, impute
+from sklearn import preprocessing as pp
+from sklearn.feature_extraction import text
+from sklearn.pipeline import make_pipeline, make_union
 
 import mercer
 from mercer import kernels as k
@@ -73,6 +79,33 @@ def every_splitter():
     kinds += [ms.ShuffleSplit, ms.StratifiedGroupKFold, ms.StratifiedKFold, ms.StratifiedShuffleSplit]
     others = [ms.LeavePGroupsOut(2), ms.LeavePOut(2), ms.PredefinedSplit([0, 1, -1]), ms.TimeSeriesSplit(gap=1)]
     return [kind() for kind in kinds] + others
+
+
+@dataclass
+class Cauchy(k.Kernel):
+    width: float = 1.0
+    terms: int = 2
+
+    def formula(self, pairs, xp):
+        return sum(1 / (n + 1 + pairs.squared_distance / self.width**2) for n in range(self.terms))
+
+
+def every_step():
+    scalers = [pp.StandardScaler(), pp.MinMaxScaler(), pp.MaxAbsScaler(), pp.RobustScaler(), pp.Normalizer()]
+    shapers = [pp.QuantileTransformer(n_quantiles=9), pp.PowerTransformer(), pp.SplineTransformer(), pp.Binarizer()]
+    shapers += [pp.PolynomialFeatures(), pp.KBinsDiscretizer(3, strategy="uniform"), pp.FunctionTransformer(np.log1p)]
+    choosers = [decomposition.PCA(1), decomposition.TruncatedSVD(1), feature_selection.VarianceThreshold()]
+    choosers += [feature_selection.SelectKBest(k=1), feature_selection.SelectPercentile(percentile=50)]
+    numbers = make_pipeline(impute.SimpleImputer(add_indicator=True), make_union(*scalers, *shapers, *choosers))
+    columns = compose.make_column_transformer(
+        (numbers, compose.make_column_selector(dtype_include=np.number)),
+        (make_union(impute.KNNImputer(), impute.MissingIndicator()), ["a", "b"]),
+        (pp.OneHotEncoder(min_frequency=4, drop="first"), ["day"]),
+        (make_union(pp.OrdinalEncoder(), pp.TargetEncoder(cv=2)), [3]),
+        (text.TfidfVectorizer(), "words"),
+        (make_pipeline(text.CountVectorizer(), text.TfidfTransformer()), "words"),
+    )
+    return make_pipeline(columns, mercer.SVC(probability=True, random_state=0))
 
 
 #: How to make each, and its input if it is fitted.
@@ -151,6 +184,18 @@ SPECIMENS = {
         lambda: from_command(functools.partial(mercer.io.dump_svmlight_file, 5 * X, TARGET), "--model ridge"),
         pd.DataFrame(5 * X, columns=["1", "2", "3"]),
     ),
+    "own-kernel": (lambda: mercer.SVR(kernel=Cauchy(0.7) + k.Linear()).fit(X, TARGET), X),
+    "pipeline": (lambda: every_step().fit(TABLE, LABELS), TABLE),
+    "pipeline-target": (
+        lambda: compose.TransformedTargetRegressor(
+            make_pipeline(mercer.Nystroem(n_components=5, random_state=0), mercer.LinearSVR()).set_output(
+                transform="pandas"
+            ),
+            func=np.log1p,
+            inverse_func=np.expm1,
+        ).fit(X, TARGET),
+        X,
+    ),
 }
 
 
@@ -170,6 +215,6 @@ def outputs(model, rows):
 if __name__ == "__main__":
     (folder := FIXTURES / sys.argv[1]).mkdir(parents=True, exist_ok=True)
     for name, (make, rows) in SPECIMENS.items():
-        if not (folder / f"{name}.mercer").exists():
+        if name in (sys.argv[2:] or SPECIMENS) and not (folder / f"{name}.mercer").exists():
             mercer.save(model := make(), folder / f"{name}.mercer")
             (folder / f"{name}.json").write_text(json.dumps(outputs(model, rows)) + "\n")

@@ -2,9 +2,11 @@
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 from commands import mercer as command
 from numpy.testing import assert_allclose, assert_array_equal
+from onnx.reference import ReferenceEvaluator
 from reference import blobs
 from specimens import TABLE
 
@@ -136,3 +138,37 @@ def test_dot_products_of_timestamps(model):
     results = run({"X": X})
     expected = model.decision_function(X) if "scores" in results else model.predict(X)
     assert_allclose(results.get("scores", results.get("prediction")), expected, atol=1e-5, rtol=0)
+
+
+SPELLINGS = {
+    "red": ["Red", "RED", " red\t", "\uff52ed", "re d", "reds"],
+    "Straße": ["STRASSE", "strasse", "stra\u1e9ee"],
+    "café": ["CAFE\u0301", "Café\xa0", "cafe"],
+    "a": ["\uff41"],
+    "A": ["A "],
+    "Na": ["na", "NA"],
+    "c++ (x|y)": ["C++ (X|Y)", "c (x"],
+    "": ["?", " null ", "  ", "none", "-999"],
+    "5": ["5.0", "+5", "05", "5.", "50", "5.01"],
+    "-0.25": ["-.25", "-0.250", "0.25"],
+    "007": ["7", "7.0"],
+    "3.1": ["3.100"],
+    "3.10": ["+3.1"],
+}
+
+
+def test_a_table_model_takes_the_spellings_that_predict_does():
+    kinds = list(SPELLINGS) * 4
+    table = pd.DataFrame({"kind": kinds, "x": np.arange(52.0) % 5, "y": np.arange(52) % 13 * 1.5})
+    table.to_csv("data", index=False)
+    command("fit data -t y -o model --no-search --categorical kind --missing -999")
+    kinds = np.array([each for kind, others in SPELLINGS.items() for each in (kind, *others)], object)
+    x = np.where(np.arange(len(kinds)) % 7, 1.0, -999)
+    with pytest.warns(UserWarning, match="training did not see"):
+        expected = mercer.load("model").predict(pd.DataFrame({"kind": kinds, "x": x}))
+    for results in (
+        run({"kind": kinds, "x": x})["prediction"],
+        ReferenceEvaluator("model.onnx").run(None, {"kind": kinds, "x": x})[0],
+    ):
+        assert kinds[np.abs(results - expected) > 1e-9].tolist() == []
+    assert "categories of 'kind' are numbers" in command("export model -o model.onnx").err

@@ -55,7 +55,11 @@ def test_every_type_has_a_record_and_a_fixture():
 @pytest.mark.parametrize("name", [name for name, record in RECORDS.items() if hasattr(record.kind, "get_params")])
 def test_a_record_has_every_parameter(name):
     parameters = set(inspect.signature(RECORDS[name].kind).parameters)
-    assert set(RECORDS[name].keys.names) - {"fitted", "frame_names"} == parameters
+    keys = set(RECORDS[name].keys.names) - {"fitted", "frame_names", "output", "defaults", "scikit_learn"}
+    if name.startswith("sklearn."):  # whose versions differ, and of which these are never saved
+        assert parameters - keys <= {"memory", "input", "force_int_remainder_cols"}
+    else:
+        assert keys == parameters
 
 
 def contents(content):
@@ -137,8 +141,8 @@ def test_a_gaussian_process_keeps_its_likelihood():
 
 
 class Own(k.Kernel):
-    def formula(self, pairs, xp):
-        return pairs.dot
+    def __call__(self, X, Z=None):
+        return X @ (X if Z is None else Z).T
 
 
 def own(A, B=None):

@@ -9,8 +9,9 @@ import scipy.sparse as sp
 from mercer._cli import terminal
 from mercer._cli.inputs import open_model, table_for
 from mercer._cli.predict import encoded_lots
+from mercer._estimators.base import Estimator
 from mercer._exchange.libsvm import dump_libsvm_model, metadata_of
-from mercer._exchange.onnx.export import to_onnx
+from mercer._exchange.onnx.export import dump_onnx, export_notes
 from mercer._files.output import format_suffix, is_standard_output, written
 from mercer._files.svmlight import exact, format_rows
 from mercer._tabular.encoders import Category, Pairs
@@ -22,8 +23,13 @@ def export(model: str, output: str, format: str | None, encoded: bool, as_json: 
     """Write the model in another format, and say what it takes."""
     terminal.check_output(output, model)
     given, format = open_model(model), format or ("onnx" if format_suffix(output) == ".onnx" else "libsvm")
-    if not hasattr(given, "predict"):
+    if not (hasattr(given, "predict") or (format == "onnx" and hasattr(given, "transform"))):
         raise ValueError(f"{model} holds a {type(given).__name__}, and only models that predict can be exported.")
+    if not isinstance(given, Estimator | TableModel) and (encoded or format == "libsvm"):
+        raise ValueError(
+            f"{model} holds a {type(given).__name__}, which can be exported only whole and as ONNX: mercer export "
+            f"{model} -o model.onnx"
+        )
     notes = []
     if isinstance(given, TableModel) and (encoded or format == "libsvm"):
         if not _changes_nothing(given):
@@ -33,9 +39,8 @@ def export(model: str, output: str, format: str | None, encoded: bool, as_json: 
             notes.append(f"Its labels are numbers: {', '.join(map(' is '.join, zip(numbers, labels, strict=True)))}.")
         given = given.estimator_
     if format == "onnx":
-        content = to_onnx(given)
-        with written(output) as stream:
-            stream.write(content)
+        dump_onnx(given, output)
+        notes += export_notes(given)
     else:
         dump_libsvm_model(given, output, zero_based=bool(metadata_of(given).is_zero_based))
     as_json = as_json and not is_standard_output(output)

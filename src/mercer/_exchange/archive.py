@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from mercer._exchange.records.record import Fields, Keys, UnknownNameError
+from mercer._exchange.records.record import Fields, Keys, UnknownNameError, VersionError
 from mercer._exchange.values import Packer, Unpacker
 from mercer._files import limits
 from mercer._files.archives import array_header, open_archive, unpacked_size
@@ -36,12 +36,13 @@ _CONTAINER_BYTES, _ITEM_BYTES = 128, 16
 
 
 def save(model: object, path: File) -> None:
-    """Write an estimator, kernel, `Function` or command-line model, as data only.
+    """Write an estimator, a scikit-learn pipeline, a kernel, a `Function` or a command-line model, as data only.
 
     Parameters
     ----------
     model : object
-        One that holds a user's own function or class cannot be saved, and the error says which.
+        A pipeline may hold scikit-learn's usual scalers, imputers and encoders. A user's own kernel is saved as the
+        trace of its formula. Any other function or class cannot be saved, and the error says which.
     path : path or binary file object
         A path is written atomically, and compressed if it ends in .gz, .bz2, .xz or .zst. It may not end in .onnx.
 
@@ -79,8 +80,8 @@ def check_name(path: File) -> None:
     """Refuse a name that promises ONNX."""
     if format_suffix(path) == ".onnx":
         raise ValueError(
-            f"{name_of(path)} would not hold ONNX. Save the model under another name, such as model.mercer, and then "
-            "run: mercer export model.mercer -o model.onnx"
+            f"{name_of(path)} would not hold ONNX. Use mercer.io.dump_onnx, or save the model under another name, such "
+            "as model.mercer, and then run: mercer export model.mercer -o model.onnx"
         )
 
 
@@ -145,6 +146,8 @@ def read_archive(source: Source, max_bytes: int = limits.MODEL_BYTES) -> Any:
             f"{source.name} has {error}, of which mercer {__version__} has no record. If a newer mercer wrote the "
             "file, upgrade this one."
         ) from None
+    except VersionError as error:
+        raise FileFormatError(f"{source.name} has {one_line(error)}.") from error
     except Exception as error:  # a forged description can make any constructor raise anything
         cause = one_line(error) + " is missing" * isinstance(error, KeyError)
         raise FileFormatError(f"{source.name} is damaged or has been altered: {cause}") from error

@@ -32,7 +32,8 @@ class Packer:
         """Describe what `save` was given."""
         if not records.is_model(model):
             raise TypeError(
-                f"mercer.save writes mercer's own estimators, kernels and functions, not {type(model).__name__}."
+                "mercer.save writes mercer's own estimators, kernels and functions, and scikit-learn's pipelines of "
+                f"them, not {type(model).__name__}.{' Save its best_estimator_.' * hasattr(model, 'best_estimator_')}"
             )
         return self._pack(model, type(model).__name__)
 
@@ -51,6 +52,8 @@ class Packer:
             return [self._pack(item, path) for item in value]
         if isinstance(value, np.ndarray) and not np.ma.isMaskedArray(value):
             return self._array(value, path)
+        if type(value) is tuple and len(value) > 1 and isinstance(value[0], str):  # as a pipeline's steps are
+            path = f"{path}[{value[0]!r}]"
         name, fields = _plain_fields(value) or records.write(value, path)
         self._nesting += (nests := records.nests(name))
         if self._nesting > limits.KERNEL_NESTING:

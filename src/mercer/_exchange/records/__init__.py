@@ -4,17 +4,21 @@ A class or a private attribute may be renamed freely, since no name here is take
 """
 
 import inspect
+from typing import TypeGuard
+
+import numpy as np
 
 from mercer._estimators.base import Estimator
 from mercer._estimators.pairwise import additive_chi2
-from mercer._exchange.records import approximation, functions, kernels, linear, regression, search, svm, tables
+from mercer._exchange.records import approximation, functions, kernels, linear, regression, scikit, search, svm, tables
 from mercer._exchange.records.estimator import CONVERGENCE
-from mercer._exchange.records.record import AnyRecord, Fields, Keys, UnknownNameError
+from mercer._exchange.records.record import AnyRecord, Fields, Keys, UnknownNameError, UnsavableError
 from mercer._tabular.model import TableModel
 from mercer.kernels import FeatureMap, Kernel
+from mercer.kernels._recorded import Recorded
 from mercer.rkhs import Function
 
-_FAMILIES = (approximation, functions, kernels, linear, regression, search, svm, tables)
+_FAMILIES = (approximation, functions, kernels, linear, regression, scikit, search, svm, tables)
 RECORDS: dict[str, AnyRecord] = {record.name: record for family in _FAMILIES for record in family.RECORDS}
 RECORDS[CONVERGENCE.name] = CONVERGENCE
 _BY_CLASS = {record.kind: record for record in RECORDS.values()}
@@ -24,7 +28,8 @@ _ADDITIVE_CHI2 = "additive_chi2"
 
 def is_model(value: object) -> bool:
     """Return whether a value can be a file's whole content."""
-    return isinstance(value, Estimator | Kernel | Function | TableModel)
+    is_step = type(value) in _BY_CLASS and hasattr(value, "fit")
+    return is_step or isinstance(value, Estimator | Kernel | Function | TableModel)
 
 
 def is_estimator(name: str) -> bool:
@@ -41,15 +46,38 @@ def write(value: object, path: str) -> tuple[str, Fields]:
     """Return a value's name and fields, or say why it has none. `path` is where it is in the model."""
     if value is additive_chi2:
         return _ADDITIVE_CHI2, {}
-    if record := _BY_CLASS.get(type(value)):
-        return record.name, record.write(value)
+    try:
+        if type(value) not in _BY_CLASS and _is_users_kernel(value):
+            value = _recorded(value)
+        if record := _BY_CLASS.get(type(value)):
+            return record.name, record.write(value)
+    except UnsavableError as error:
+        raise TypeError(f"The model cannot be saved, because {path} {error}.") from error
     own = value.phi if type(value) is FeatureMap else value
-    what = f"the function {own.__name__}" if inspect.isroutine(own) else f"an object of the class {type(own).__name__}"
-    advice = "Save its best_estimator_" if path.split(".")[1:2] in (["scoring"], ["cv"]) else "Use mercer's own kernels"
+    is_function = inspect.isroutine(own) or isinstance(own, np.ufunc)
+    what = f"the function {own.__name__}" if is_function else f"an object of the class {type(own).__name__}"  # type: ignore[attr-defined]
+    if hasattr(own, "best_estimator_") or path.endswith((".scoring", ".cv")):
+        advice = "Save its best_estimator_"
+    elif ".kernel" in path or isinstance(value, Kernel):
+        advice = "Use mercer's own kernels, or write yours as a formula"
+    else:
+        advice = "Use mercer's estimators and scikit-learn's usual scalers, imputers and encoders"
     raise TypeError(
         f"The model cannot be saved, because {path} is {what}. A model file holds only data, so that opening it "
         f"runs no code. {advice}, or use pickle, whose files open only in the same version."
     )
+
+
+def _is_users_kernel(value: object) -> TypeGuard[Kernel]:
+    return isinstance(value, Kernel) and not type(value).__module__.startswith("mercer.")
+
+
+def _recorded(kernel: Kernel) -> Recorded:
+    try:
+        return Recorded.of(kernel)
+    except (ValueError, TypeError, NotImplementedError, RecursionError) as error:
+        reason = str(error).rstrip(".")
+        raise UnsavableError(f"is a kernel of the class {type(kernel).__name__}, and {reason}") from error
 
 
 def read(name: str, fields: Fields) -> object:

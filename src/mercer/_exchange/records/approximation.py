@@ -1,9 +1,12 @@
 """The record of Nystroem features."""
 
+from dataclasses import replace
+
 from mercer._estimators.approximation.nystroem import Nystroem
 from mercer._exchange.records import checks
 from mercer._exchange.records.estimator import estimator_record
 from mercer._exchange.records.record import AnyRecord, Fields, Keys, need
+from mercer._exchange.records.scikit.step import output_of, set_output
 from mercer._points.validation import count_rows
 
 
@@ -14,13 +17,26 @@ def _read(estimator: Nystroem, state: Fields) -> None:
     need(state["normalization_"].shape == (count_rows(estimator.components_),) * 2, "normalization_")
 
 
+_PLAIN = estimator_record(
+    "Nystroem",
+    Nystroem,
+    Keys("kernel gamma coef0 degree kernel_params n_components random_state subsample device n_jobs"),
+    Keys("kernel_ components_ component_indices_ normalization_ approximation_error_", checks.FEATURES),
+    write_private=lambda estimator: {"kernel_": estimator._fitted_kernel},
+    finish_reading=_read,
+)
+
+
+def _read_with_output(fields: Fields) -> Nystroem:
+    set_output(estimator := _PLAIN.read(fields), fields)
+    return estimator
+
+
 RECORDS: list[AnyRecord] = [
-    estimator_record(
-        "Nystroem",
-        Nystroem,
-        Keys("kernel gamma coef0 degree kernel_params n_components random_state subsample device n_jobs"),
-        Keys("kernel_ components_ component_indices_ normalization_ approximation_error_", checks.FEATURES),
-        write_private=lambda estimator: {"kernel_": estimator._fitted_kernel},
-        finish_reading=_read,
+    replace(
+        _PLAIN,
+        keys=Keys(_PLAIN.keys.required, "output"),
+        write=lambda estimator: _PLAIN.write(estimator) | output_of(estimator),
+        read=_read_with_output,
     )
 ]

@@ -7,6 +7,7 @@ from mercer._exchange.records.record import AnyRecord, Fields, Keys, Record, by_
 from mercer.kernels._base import Normalized, On, Power, Product, Sum
 from mercer.kernels._external import Called, Precomputed
 from mercer.kernels._foreign import DotProduct, ExpSineSquared, Foreign
+from mercer.kernels._recorded import Recorded
 
 
 def _read_rbf(fields: Fields) -> ours.RBF:
@@ -50,6 +51,13 @@ RECORDS: list[AnyRecord] = [
     by_arguments("kernel.ExpSineSquared", ExpSineSquared, "length_scale periodicity"),
     by_arguments("kernel.Foreign", Foreign, "original"),
     by_arguments("kernel.Called", Called, "function"),
+    Record(
+        "kernel.Recorded",
+        Recorded,
+        Keys("name parameters fixed exact general"),
+        Recorded._arguments,
+        lambda fields: Recorded(**fields),
+    ),
     by_arguments("kernel.Precomputed", Precomputed, ""),
     by_arguments("kernel.sklearn.ConstantKernel", theirs.ConstantKernel, "constant_value constant_value_bounds"),
     by_arguments("kernel.sklearn.DotProduct", theirs.DotProduct, "sigma_0 sigma_0_bounds"),

@@ -14,6 +14,14 @@ class UnknownNameError(ValueError):
     """A type or a key that this release has no record of."""
 
 
+class VersionError(ValueError):
+    """Something that the installed scikit-learn cannot restore. The message follows "The file has"."""
+
+
+class UnsavableError(Exception):
+    """Why a value that has a record cannot be written. The message follows the value's place in the model."""
+
+
 @dataclass(frozen=True)
 class Keys:
     """The keys that an object of a file must have, and those that it may have, each separated by spaces."""
