@@ -91,7 +91,7 @@ TABULAR = [
     ),
     (on(["city"], make_pipeline(impute.SimpleImputer(strategy="constant"), pp.OrdinalEncoder())), NEW),
     (on(compose.make_column_selector(dtype_exclude=[np.number, bool]), pp.OneHotEncoder()), NEW),
-    (on(FRAME.columns[3:5], pp.OneHotEncoder(), sparse_threshold=1), NEW),
+    (on(FRAME.columns[3:5].astype(object), pp.OneHotEncoder(), sparse_threshold=1), NEW),
     (on(slice("city", "plan"), pp.OneHotEncoder(), transformer_weights={"it": 0.5}), NEW),
     (on(slice(2, 3), "passthrough"), NEW),
     (on([], pp.OneHotEncoder()), NEW),

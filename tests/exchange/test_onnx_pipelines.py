@@ -14,8 +14,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import compose, impute
 from sklearn import preprocessing as pp
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 
 import mercer
@@ -30,7 +32,9 @@ def run(content, rows):
     session, inputs = onnxruntime.InferenceSession(content), {}
     for each in session.get_inputs():
         values = rows if each.name == "X" else rows[each.name]
-        values = np.array(values.fillna(""), object) if "string" in each.type else np.array(values, float)
+        values = (
+            np.array(values.astype(object).fillna(""), object) if "string" in each.type else np.array(values, float)
+        )
         values = values.astype(np.float32) if each.type == "tensor(float)" else values
         inputs[each.name] = values.reshape(len(rows), -1) if len(each.shape) == 2 else values
     return dict(zip([each.name for each in session.get_outputs()], session.run(None, inputs), strict=True))
@@ -99,6 +103,10 @@ class Shifted(mercer.SVR):
         ([on(["income"], impute.KNNImputer()), mercer.SVR()], r"\['it'\], a KNNImputer"),
         ([on(["age"], pp.FunctionTransformer(lambda X: X)), mercer.SVR()], "the function <lambda>"),
         ([on(["blank"], pp.OneHotEncoder()), mercer.SVR()], 'has "" as a category'),
+        (
+            [on(["none"], make_pipeline(impute.SimpleImputer(strategy="constant"), pp.OneHotEncoder())), mercer.SVR()],
+            "that its imputer let through",
+        ),
         ([on(["day"], pp.OneHotEncoder()), mercer.SVR()], "neither all text nor all numbers"),
         ([on(["age"], "passthrough"), mercer.SVR(kernel=k.Matern(nu=0.8))], "cannot compute the kernel"),
         ([on(["age"], "passthrough"), Shifted()], "Shifted's own predict"),
@@ -107,6 +115,7 @@ class Shifted(mercer.SVR):
 )
 def test_a_refusal_has_its_reason_and_leaves_the_old_file(steps, message, tmp_path):
     frame = FRAME.assign(blank=FRAME.city.replace("Oslo", ""), day=pd.to_datetime(FRAME.rooms, unit="D"))
+    frame["none"] = FRAME.city.astype(object).where(FRAME.city.notna(), None)
     (path := tmp_path / "model.onnx").write_text("old")
     with pytest.raises(ValueError, match=message):
         mercer.io.dump_onnx(make_pipeline(*steps).fit(frame, TARGET), path)
@@ -187,7 +196,8 @@ def test_skl2onnx_converts_other_models(steps, dtype, opset):
 
 def test_skl2onnx_on_frames_and_with_its_other_options():
     frame, new = FRAME[["age", "plan"]], NEW[["age", "plan"]]
-    model = make_pipeline(on(["plan"], pp.OneHotEncoder()), mercer.SVC(probability=True)).fit(frame, LABELS)
+    model = make_pipeline(on(["plan"], pp.OneHotEncoder()), mercer.SVC(probability=True, random_state=0))
+    model.fit(frame, LABELS)
     results = run(converted(model, frame, options={"zipmap": "columns"}), new)
     assert_allclose(results["shigh"], model.predict_proba(new)[:, 0], atol=1e-6)
     options = {mercer.SVC: {"zipmap": False, "raw_scores": True, "output_class_labels": True}}
@@ -200,19 +210,33 @@ def test_skl2onnx_on_frames_and_with_its_other_options():
         converted(bare, numbers, target_opset=11)
 
 
-FRESH = """
-import sys, numpy as np
+@pytest.mark.parametrize(
+    "model",
+    [
+        CalibratedClassifierCV(mercer.SVC(), cv=2),
+        OneVsRestClassifier(mercer.SVC(probability=True, random_state=0)),
+        GridSearchCV(mercer.SVC(probability=True, random_state=0), {"C": [1, 2]}, cv=2),
+    ],
+    ids=name_of,
+)
+@pytest.mark.parametrize("y", [np.unique(LABELS, return_inverse=True)[1], (TARGET > 7) * 1], ids=["three", "two"])
+def test_skl2onnx_converts_what_wraps_our_models(model, y):
+    model = clone(model).fit(X, y)
+    maps = run(converted(model, X.astype(np.float32)), NEW_X)["output_probability"]
+    assert_allclose(pd.DataFrame(maps)[model.classes_], model.predict_proba(NEW_X), atol=1e-5)
+
+
+OURS_FIRST = """
 from mercer import SVC
-from sklearn.pipeline import make_pipeline
 assert not {"onnx", "skl2onnx"} & sys.modules.keys()
 import skl2onnx
-X = np.arange(20.0)[:, None]
-model = make_pipeline(SVC(probability=True).fit(X, X[:, 0] > 9))
-for options, name in [({"zipmap": False}, "probabilities"), (None, "output_probability")]:
-    assert skl2onnx.to_onnx(model, X, options=options).graph.output[1].name == name
 """
 
 
-def test_the_first_conversion_of_a_process_needs_no_registering():
-    done = subprocess.run([sys.executable, "-c", FRESH], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+@pytest.mark.parametrize("imports", [OURS_FIRST, "import skl2onnx; from mercer import SVC"], ids=["ours", "theirs"])
+def test_either_package_may_be_imported_first(imports):
+    code = (
+        f"import sys, numpy\n{imports}\nX = numpy.eye(2)\nprint(skl2onnx.to_onnx(SVC().fit(X, [0, 1]), X).graph.output)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert '"label"' in done.stdout, done.stderr

@@ -63,6 +63,18 @@ def test_the_numbers_that_the_tracer_can_follow_stay_parameters():
     assert_allclose(*(each.cv_results_["mean_test_score"] for each in searches))
 
 
+def test_a_parameter_that_only_the_constructor_reads_is_fixed():
+    class Scaled(k.Kernel):
+        def __init__(self, width=2.0):
+            self.width, self._rate = width, 1 / width
+
+        def formula(self, pairs, xp):
+            return xp.exp(-self._rate * pairs.distance)
+
+    assert again(Scaled()).get_params() == {}
+    assert_array_equal(again(Scaled(3.0))(X), Scaled(3.0)(X))
+
+
 def test_a_gaussian_process_tunes_it_again():
     model = mercer.GaussianProcessRegressor(Cauchy(), alpha=0.01).fit(X, TARGET)
     assert_array_equal(again(model).predict(X, return_std=True), model.predict(X, return_std=True))

@@ -68,10 +68,16 @@ def test_other_types_of_rows(rows):
     check(make_pipeline(*steps, mercer.SVR()), rows, TARGET, rows)
 
 
+def test_a_constant_column():
+    rows = np.column_stack([X, np.ones(len(X))])
+    check(make_pipeline(pp.SplineTransformer(), mercer.SVR()), rows, TARGET, rows)
+
+
 def test_nullable_columns():
     step = make_pipeline(impute.SimpleImputer(missing_values=pd.NA, strategy="most_frequent"), pp.OneHotEncoder())
     model = make_pipeline(on(["city", "rooms"], step), mercer.SVR())
-    check(model, FRAME.convert_dtypes(), TARGET, NEW.convert_dtypes())
+    frame, new = (each.convert_dtypes().astype({"city": object, "rooms": object}) for each in (FRAME, NEW))
+    check(model, frame, TARGET, new)
 
 
 def test_a_loaded_encoder_keeps_its_other_methods():

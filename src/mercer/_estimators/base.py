@@ -5,12 +5,10 @@ estimator's dicts has a whole model, which nothing will change.
 """
 
 import functools
-import importlib
 import inspect
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from types import ModuleType
 from typing import ClassVar, Concatenate, NamedTuple, ParamSpec, Self, TypeAlias, TypeVar, cast
 
 from sklearn.base import BaseEstimator
@@ -20,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer._estimators.callback_support import CallbackSupportMixin, with_callbacks
 from mercer._estimators.rules import RULES
+from mercer._estimators.skl2onnx_support import register
 from mercer._runtime.parameters import Rule
 from mercer._runtime.pickles import with_version, without_version
 from mercer._runtime.threads import thread_limit
@@ -48,6 +47,10 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
     n_features_in_: int
     feature_names_in_: Array
 
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        register(cls)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         kernel = getattr(self, "kernel", None)
@@ -61,18 +64,6 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
 
     def __setstate__(self, state: Attributes) -> None:
         super().__setstate__(without_version(state, self))
-
-    def onnx_parser(self) -> Callable[..., object]:
-        """Tell skl2onnx the model's outputs. It calls this, and the next two, by name."""
-        return functools.partial(_skl2onnx().declare_outputs, self)
-
-    def onnx_shape_calculator(self) -> Callable[..., None]:
-        """Tell skl2onnx the shapes of the outputs."""
-        return _skl2onnx().set_shapes
-
-    def onnx_converter(self) -> Callable[..., None]:
-        """Give skl2onnx the model's part of the graph."""
-        return _skl2onnx().convert
 
     def _settled(self) -> Self:
         """Return a view of the estimator that another thread's fit does not change, and has not half changed."""
@@ -108,11 +99,6 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
         deadline = started + (own.get("max_time") or math.inf)
         names = own.get("feature_names_in_")
         return Options(type(self).__name__, **given, started=started, deadline=deadline, feature_names=names)
-
-
-def _skl2onnx() -> ModuleType:
-    """Load the converter by name: it is of a later layer, and only skl2onnx asks for it."""
-    return importlib.import_module("mercer._exchange.onnx.skl2onnx")
 
 
 @functools.cache

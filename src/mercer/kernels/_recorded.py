@@ -150,11 +150,13 @@ def _with(kernel: Kernel, parameters: Mapping[str, object]) -> Kernel:
 
 
 def _is_general(kernel: Kernel, names: list[str]) -> bool:
-    """Return whether the formula does nothing with these parameters that the tracer cannot follow."""
+    """Return whether the formula reads these parameters, and only in ways that the tracer can follow."""
     try:
         steps, given = _record(kernel, names), {name: getattr(kernel, name) for name in names}
         values = Program(lambda pairs, xp: _replay(steps, pairs, given)).evaluate(*_PROBES)
     except Exception:  # a user's code may raise anything at a stand-in
+        return False
+    if any(["parameter", name] not in steps for name in names):  # as when a constructor has worked it in
         return False
     return np.allclose(values, Program(kernel.formula).evaluate(*_PROBES), rtol=1e-10, atol=0, equal_nan=True)
 

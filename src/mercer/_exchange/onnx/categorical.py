@@ -66,6 +66,8 @@ def _matches(column: Column, categories: Array) -> Node:
         text = as_text(column)
         if "" in known and (text.is_filled or len(known) < len(categories)):
             raise Refusal('has "" as a category, beside missing values, for which "" stands in ONNX')
+        if text.is_filled and len(known) < len(categories):
+            raise Refusal("gets missing values of a kind that its imputer let through, such as None beside NaN")
         names = np.array(["" if _is_absent(each) else str(each) for each in categories], object)
         return text.strings.graph("Equal", text.strings, names)
     if not all(isinstance(each, Real | np.bool_) and abs(float(each)) < 2**53 for each in known):

@@ -92,6 +92,12 @@ class Node:
         raised = self.graph("Where", self.graph("Less", self, float(low)), float(low), self)
         return self.graph("Where", self.graph("Greater", self, float(high)), float(high), raised)
 
+    def distinct(self) -> tuple["Node", "Node"]:
+        """Return a vector's distinct values, and the place of each entry among them."""
+        values = self.graph("Unique", self)
+        self.graph._nodes[-1].output.extend([f"{values.name}first", places := f"{values.name}places"])
+        return values, Node(self.graph, places)
+
     def matches(self, pattern: str) -> "Node":
         """Flag the strings that a regular expression matches in full."""
         self.graph.opset = max(self.graph.opset, _PATTERN_OPSET)
@@ -177,12 +183,8 @@ class Graph:
         self._outputs.append(self._value(name, dtype, list(shape)))
 
     def name(self, node: Node, name: str) -> None:
-        """Give a value a second name. Maps, which `Identity` does not take, lose their first."""
+        """Give a value a second name."""
         self._used.add(node.name)
-        for each in self._nodes:
-            if each.op_type == "ZipMap" and each.output[0] == node.name:
-                each.output[0] = name
-                return
         self._nodes.append(self.onnx.helper.make_node("Identity", [node.name], [name]))
 
     def sort_inputs(self, names: list[str]) -> None:

@@ -17,7 +17,7 @@ from mercer._exchange.onnx.columns import Column, Input, NeedsColumns, Refusal, 
 from mercer._exchange.onnx.estimators import Output, outputs_of
 from mercer._exchange.onnx.graph import Graph, Node
 from mercer._exchange.onnx.numeric import INVERSES, SELECTORS, TRANSFORMS
-from mercer._exchange.trials import transformed
+from mercer._exchange.trials import quietly, transformed
 
 _UNKNOWN = "has no counterpart here. skl2onnx.to_onnx converts more of scikit-learn's steps, in float32"
 
@@ -132,7 +132,8 @@ def _chooser(step: ColumnTransformer, columns: list[Column]) -> Callable[[Any], 
     places = pd.Series(np.arange(len(columns)), getattr(step, "feature_names_in_", None))
 
     def choose(key: Any) -> list[Column]:
-        items = [key.start, key.stop] if isinstance(key, slice) else [key] if np.ndim(key) == 0 else list(key)
+        with quietly():  # scikit-learn 1.6 warns whoever reads the remainder's columns
+            items = [key.start, key.stop] if isinstance(key, slice) else [key] if np.ndim(key) == 0 else list(key)
         by = places.loc if any(isinstance(item, str) for item in items) else places.iloc
         return [columns[j] for j in by[key if isinstance(key, slice) else items]]
 

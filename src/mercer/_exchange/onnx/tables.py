@@ -42,7 +42,7 @@ def _encoded(graph: Graph, encoder: Encoder, model: TableModel) -> Node:
         scaled = (graph("Where", present, values, encoder.fill) - encoder.center) / encoder.scale
         return graph("Concat", scaled, graph("Not", present).real(), axis=1) if encoder.marks_missing else scaled
     if isinstance(encoder, Category):
-        return _categories(graph.input(encoder.name, object).reshape(-1, 1), encoder, model)
+        return _categories(graph.input(encoder.name, object), encoder, model)
     if isinstance(encoder, Pairs) and encoder.indices[-1] < MOST_VALUES:
         X = graph.input("X", np.float64, int(encoder.indices[-1]) + 1 - encoder.base)
         return X.take(encoder.indices - encoder.base) / encoder.scales
@@ -51,11 +51,15 @@ def _encoded(graph: Graph, encoder: Encoder, model: TableModel) -> Node:
     )
 
 
-def _categories(strings: Node, encoder: Category, model: TableModel) -> Node:
+def _categories(cells: Node, encoder: Category, model: TableModel) -> Node:
+    """Match each distinct cell with the spellings of each category."""
+
     def is_taken(place: int, text: str) -> bool:
         column = Column(encoder.name, np.array([text], object), np.zeros(1, np.intp), "")
         return bool(encoder.places(column)[0] == place)
 
+    distinct, rows = cells.distinct()
+    strings = distinct.as_columns()
     graph, is_missing = strings.graph, strings.matches(padded(one_of([*MISSING, *model._missing])))
     flags = [
         strings.matches(padded(spellings(category, model._decimal, functools.partial(is_taken, place))))
@@ -65,4 +69,4 @@ def _categories(strings: Node, encoder: Category, model: TableModel) -> Node:
     ]
     # "NA" is a missing value even where "Na" is a category.
     is_allowed = graph("Or", graph("Not", is_missing), np.array([not category for category in encoder.categories]))
-    return graph("And", graph("Concat", *flags, axis=1), is_allowed).real()
+    return graph("Gather", graph("And", graph("Concat", *flags, axis=1), is_allowed).real(), rows)

@@ -75,7 +75,7 @@ def _is_users_kernel(value: object) -> TypeGuard[Kernel]:
 def _recorded(kernel: Kernel) -> Recorded:
     try:
         return Recorded.of(kernel)
-    except (ValueError, TypeError, NotImplementedError, RecursionError) as error:
+    except (ValueError, TypeError, AttributeError, NotImplementedError, RecursionError) as error:
         reason = str(error).rstrip(".")
         raise UnsavableError(f"is a kernel of the class {type(kernel).__name__}, and {reason}") from error
 

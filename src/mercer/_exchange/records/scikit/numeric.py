@@ -1,6 +1,8 @@
 """The records of scikit-learn's steps from numbers to numbers."""
 
 import math
+import operator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -58,11 +60,19 @@ def _rebuild_bins(step: Any, state: Fields) -> None:
     prime(step, rows, n_bins=np.maximum(counts, 2), strategy="uniform", subsample=None)
 
 
+def _read_spline(fields: Fields) -> BSpline:
+    """Check a spline ourselves, since its constructor refuses the equal knots of a constant column."""
+    knots, coef = (np.ascontiguousarray(fields[key], float) for key in ("t", "c"))
+    degree = operator.index(fields["k"])
+    need(knots.ndim == 1 and np.isfinite(knots).all() and (np.diff(knots) >= 0).all(), "a spline's list of knots")
+    need(coef.ndim == 2 and 0 <= degree < len(coef) == len(knots) - degree - 1, "a spline's degree")
+    return BSpline.construct_fast(knots, coef, degree, fields["extrapolate"])
+
+
 def _rebuild_splines(step: Any, state: Fields) -> None:
     splines = state["bsplines_"]
     need(all(isinstance(each, BSpline) and each.k == step.degree for each in splines), "bsplines_")
     need(len(splines) == state["n_features_in_"] and len({each.c.shape for each in splines}) == 1, "bsplines_")
-    need(splines[0].c.ndim == 2 and len(splines[0].c) == len(splines[0].t) - step.degree - 1, "bsplines_")
     need(state["n_features_out_"] <= len(splines) * splines[0].c.shape[1], "n_features_out_")
 
 
@@ -161,4 +171,7 @@ _STEPS = [
     Step("SelectKBest", feature_selection.SelectKBest, "score_func k", Keys("scores_ pvalues_")),
     Step("SelectPercentile", feature_selection.SelectPercentile, "score_func percentile", Keys("scores_ pvalues_")),
 ]
-RECORDS: list[AnyRecord] = [by_arguments("scipy.BSpline", BSpline, "t c k extrapolate"), *map(Step.record, _STEPS)]
+RECORDS: list[AnyRecord] = [
+    replace(by_arguments("scipy.BSpline", BSpline, "t c k extrapolate"), read=_read_spline),
+    *map(Step.record, _STEPS),
+]

@@ -22,6 +22,8 @@ from mercer._runtime.types import Array, Floats, Matrix
 
 #: The most rows of a witness, and the values above which it has fewer.
 _ROWS, _VALUES = 8, 2**14
+#: Neither changes a result. A pipeline's memory is a folder of pickles, at which a file must never point a fit.
+_DROPPED = "memory", "force_int_remainder_cols"
 _COLUMNS = "n_features_in_ feature_names_in_"
 _NOTHING, _WITNESS = Keys(""), Keys("rows width sums sizes texts")
 #: Versions agree on a sum within this share of its terms, which leaves room for a step that was fitted in float32.
@@ -96,8 +98,7 @@ class Step:
             value = getattr(step, name)
             is_default = value is parameter.default or (type(value) in (int, float, str) and value == parameter.default)
             if name not in self.parameters.split():
-                # A pipeline's memory is a folder of pickles, which a file must never point a fit at.
-                if not (is_default or name == "memory"):
+                if not (is_default or name in _DROPPED):
                     raise UnsavableError(f"has the parameter {name}, of which this version of mercer has no record")
             elif not (is_default and isinstance(value, str) and value in ("deprecated", "warn")):
                 fields[name] = as_data(value)
