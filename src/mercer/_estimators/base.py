@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer._estimators.callback_support import CallbackSupportMixin, with_callbacks
 from mercer._estimators.rules import RULES
+from mercer._estimators.skl2onnx_support import register
 from mercer._runtime.parameters import Rule
 from mercer._runtime.pickles import with_version, without_version
 from mercer._runtime.threads import thread_limit
@@ -45,6 +46,10 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
     _rules: ClassVar[dict[str, Rule]] = RULES
     n_features_in_: int
     feature_names_in_: Array
+
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        register(cls)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
