@@ -11,6 +11,7 @@ import io
 import json
 import sys
 import tempfile
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,6 +53,11 @@ def from_command(write, flags):
         write("data")
         command(f"fit data -o model --folds 2 {flags}")
         return mercer.load("model")
+
+
+def quietly(fit, *arguments):
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of a score from so few rows
+        return fit(*arguments)
 
 
 def from_libsvm():
@@ -184,6 +190,8 @@ SPECIMENS = {
         lambda: from_command(functools.partial(mercer.io.dump_svmlight_file, 5 * X, TARGET), "--model ridge"),
         pd.DataFrame(5 * X, columns=["1", "2", "3"]),
     ),
+    "table-classifier": (lambda: quietly(mercer.TableClassifier(kinds={"a": "drop"}).fit, TABLE, LABELS), TABLE),
+    "table-regressor": (lambda: quietly(mercer.TableRegressor(time="day").fit, TABLE, np.exp(2 * TARGET)), TABLE),
     "own-kernel": (lambda: mercer.SVR(kernel=Cauchy(0.7) + k.Linear()).fit(X, TARGET), X),
     "pipeline": (lambda: every_step().fit(TABLE, LABELS), TABLE),
     "pipeline-target": (
@@ -207,6 +215,8 @@ def outputs(model, rows):
     for method in ("predict", "decision_function", "predict_proba", "transform" * isinstance(model, mercer.Nystroem)):
         if hasattr(model, method):
             results[method] = getattr(model, method)(rows[:4])
+    if isinstance(model, mercer.TableRegressor):
+        results["interval"] = model.predict_interval(rows[:4], 0.5)
     if hasattr(model, "L_"):
         results["std"] = model.predict(rows[:4], return_std=True)[1]
     return {name: result.tolist() for name, result in results.items()}

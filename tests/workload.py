@@ -59,6 +59,7 @@ def run_commands():
     mercer.io.dump_svmlight_file(X, y, "data")
     lines = ["demo", "compile", "svm-scale data", "svm-train -b 1 data", "svm-predict -b 1 data data.model out"]
     lines += ["svm-grid -log2c 0,1,1 -log2g 0,0,1 data", "fit data -o model", "predict model data", "inspect model"]
+    lines += ["score model data"]
     for line in [*lines, "plot model", "export model --encoded -o text", "encode model data"]:
         if line != "compile" or "--all" in sys.argv:
             command(line)

@@ -159,7 +159,7 @@ def test_predict_matches_columns_by_name_and_keeps_text_as_text():
 
 
 def test_a_late_error_leaves_the_old_output(monkeypatch):
-    monkeypatch.setattr("mercer._tabular.readers.formats._LOT_CELLS", 100)
+    monkeypatch.setattr("mercer._tabular.readers.lots._LOT_CELLS", 100)
     fit("-t Group --no-search", frame := people())
     frame.assign(**{"Height cm": [*frame["Height cm"][:-1], "tall"]}).to_csv("new.csv", index=False)
     Path("out").write_text("old")
@@ -168,7 +168,7 @@ def test_a_late_error_leaves_the_old_output(monkeypatch):
 
 
 def test_predict_streams(monkeypatch):
-    monkeypatch.setattr("mercer._tabular.readers.formats._LOT_CELLS", 3000)
+    monkeypatch.setattr("mercer._tabular.readers.lots._LOT_CELLS", 3000)
     monkeypatch.setattr("mercer._tabular.readers.delimited._SAMPLE_CHARACTERS", 10_000)
     X, y = blobs(100)
     mercer.save(mercer.LinearSVC().fit(X, y), "model")

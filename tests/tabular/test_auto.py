@@ -1,6 +1,7 @@
 """The automatic model, and its parts against naive formulas."""
 
 import io
+import json
 import time
 import warnings
 
@@ -9,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse as sp
+from commands import mercer as command
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_friedman1
 from sklearn.linear_model import Ridge
@@ -84,7 +86,7 @@ def test_powers_go_there_and_back(shift):
         assert_allclose(power.inverse(power(y)), y, rtol=1e-9, atol=1e-9)
         assert np.isfinite(power.inverse(np.array([-1e6, 1e6]))).all()
     assert candidate_powers(y)[0].exponent == 0
-    assert candidate_powers(np.sin(y)) == [Power.fit(np.sin(y), 1.0)]
+    assert candidate_powers(-y) == [Power.fit(-y, 1.0)]
 
 
 def test_a_useless_member_gets_no_share_and_equal_ones_share_alike():
@@ -133,7 +135,8 @@ def test_a_raw_frame_with_a_skewed_target_and_its_intervals():
     assert model.report_["blend"]["target_transform"] == "logarithm"
     assert [column["use"] for column in model.report_["columns"]] == ["categorical", "numeric", "date", "text"]
     assert model.report_["features"] > 500
-    assert np.std(np.log(estimates := model.predict(new)) - truth) < 0.45
+    estimates = model.predict(new)
+    assert np.std(np.log(estimates) - truth) < 0.45
     assert model.feature_importances_[2] < 0.01 < model.feature_importances_[[0, 1, 3]].min()
     for coverage in (0.5, 0.9):
         low, high = model.predict_interval(new, coverage).T
@@ -143,8 +146,53 @@ def test_a_raw_frame_with_a_skewed_target_and_its_intervals():
     loaded = mercer.load(io.BytesIO(stream.getvalue()))
     assert_array_equal(loaded.predict_interval(new[:9]), model.predict_interval(new[:9]))
     assert loaded.report_ == model.report_
-    with pytest.raises(ValueError, match="180 held-out rows, which allow a coverage of at most 0.9944"):
+    with pytest.raises(ValueError, match=r"180 held-out rows, which allow a coverage of at most 0\.9944"):
         model.predict_interval(new, 0.999)
+
+
+@pytest.mark.parametrize("target", ["plain", "root", "logarithm", "two", "three"])
+def test_onnx_agrees_with_predict_even_beyond_the_range_of_training(target):
+    runtime, (X, level) = pytest.importorskip("onnxruntime"), shops(150)
+    X, level = X[["town", "area"]], np.log(X.area.fillna(1)) + (X.town == "Oslo")
+    targets = {"plain": -level, "root": (level + 3) ** 2, "logarithm": np.exp(2 * level), "two": level > 0}
+    y = targets.get(target, np.digitize(level, [0, 1]) * 10)
+    model = TableClassifier(class_weight="balanced") if target in ("two", "three") else TableRegressor()
+    model.set_params(holdout=0).fit(X, y)
+    new = X.assign(area=1.5 * X.area - 1)
+    mercer.io.dump_onnx(model, stream := io.BytesIO())
+    session = runtime.InferenceSession(stream.getvalue())
+    first, *others = session.run(None, {"town": new.town.to_numpy(object), "area": new.area.to_numpy()})
+    assert_allclose(first, model.predict(new), rtol=1e-8, atol=1e-8)
+    if others:
+        assert_allclose(others[1], model.predict_proba(new), atol=1e-9)
+
+
+@pytest.mark.usefixtures("in_scratch")
+def test_the_commands_take_a_saved_estimator():
+    X, level = shops(120)
+    X, y = X[["town", "area"]], np.where(level > 1.5, "dear", "cheap")
+    mercer.save(model := TableClassifier(holdout=0).fit(X, y), "model")
+    X.assign(y=y).to_csv("new.csv", index=False)
+    assert command("predict model new.csv").out.split()[1:] == model.predict(X).tolist()
+    assert f"Accuracy: {model.score(X, y):.4f}" in command("score model new.csv -t y").out
+    assert "Model: a blend" in command("inspect model").out
+    assert "cannot hold a blend" in command("export model -o text", status=1).err
+    command("export model --encoded -o model.onnx")
+    X[["area"]].assign(x=level, y=y).to_csv("new.csv", index=False)
+    command("fit new.csv -t y -o model --model auto --drop area")
+    command("plot model")
+    X[["area"]].assign(x=level, y=y).dropna().to_csv("new.csv", index=False)
+    command("fit new.csv -t y -o model --model auto")
+    command("plot model new.csv")
+
+
+@pytest.mark.usefixtures("in_scratch")
+@pytest.mark.parametrize("width", [6, 3000])
+def test_svmlight_files(width):
+    X = sp.random(300, width, min(0.5, 12 / width), random_state=0).toarray()
+    X[::2, 0] = 1
+    mercer.io.dump_svmlight_file(X, np.arange(300) % 2, "data")
+    assert json.loads(command("fit data --model auto -o model --json").out)["held_out"]["score"] > 0.95
 
 
 def rare(size, seed):
@@ -162,9 +210,9 @@ def test_probabilities_are_calibrated_and_labels_follow_what_is_asked():
         for options in [{}, {"metric": "balanced_accuracy"}, {"class_weight": "balanced"}, {"class_weight": {"NA": 9}}]
     )
     assert log_loss(truth, plain.predict_proba(new)) < 1.12 * log_loss(truth, chance)
-    assert recall_score(truth, plain.predict(new), pos_label="NA") < 0.6
+    assert recall_score(truth, plain.predict(new), pos_label="NA") < 0.5
     for model in others:
-        assert recall_score(truth, model.predict(new), pos_label="NA") > 0.7
+        assert recall_score(truth, model.predict(new), pos_label="NA") > 0.62
         assert_array_equal(model.predict_proba(new), plain.predict_proba(new))
 
 

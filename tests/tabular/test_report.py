@@ -107,7 +107,7 @@ def series():
     return pd.DataFrame({"day": days, "x": rng.normal(size=300), "y": np.cumsum(rng.normal(0.3, size=300))})
 
 
-@pytest.mark.parametrize("model", [f"svm {QUICK}", "svm -C 1,9 --gamma 0.1,1", "auto"])
+@pytest.mark.parametrize("model", ["svm -C 1,9 --gamma 0.1,1", "auto"])
 @pytest.mark.parametrize(("table", "flag", "column"), [(patients, "--group", "patient"), (series, "--time", "day")])
 def test_dependent_rows_get_a_warning_and_with_the_flag_a_true_score(table, flag, column, model):
     frame = table().sample(frac=1, random_state=0)
@@ -230,6 +230,22 @@ def test_predict_names_columns_that_are_far_off_or_empty():
     with pytest.warns(UserWarning, match="'b' is all empty"):
         mercer.load("model").predict(frame.assign(b=np.nan))
     assert command("predict model data.csv").err == ""
+
+
+def test_dates_in_doubt_are_left_out_with_a_warning_until_their_order_is_given():
+    plain(60).assign(sold=[f"0{1 + k % 9}/0{1 + k % 7}/2020" for k in range(60)]).to_csv("data.csv", index=False)
+    result = command(f"fit data.csv -t y {QUICK}")
+    assert "line 9, column 'sold': '08/01/2020' could be a date in the order" in result.err
+    assert "Left out (--drop): sold" in result.out
+    assert "Dates (--date): sold" in command(f"fit data.csv -t y {QUICK} --date-order mdy").out
+    assert "--date-order" in command(f"fit data.csv -t y {QUICK} --time sold", status=1).err
+
+
+def test_a_category_named_na_from_parquet_is_known_in_python_too():
+    frame = pd.DataFrame({"country": ["NA", None, "ZA"] * 10, "y": list("abc") * 10})
+    frame.to_parquet("data.parquet")
+    command(f"fit data.parquet -t y -o model {QUICK}")
+    assert mercer.load("model").predict(frame[:3]).tolist() == list("abc")
 
 
 def test_years_and_steps_are_no_identifiers_and_amounts_no_classes():

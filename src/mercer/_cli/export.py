@@ -1,6 +1,5 @@
 """`mercer export` and `mercer encode`."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,8 @@ from mercer._exchange.libsvm import dump_libsvm_model, metadata_of
 from mercer._exchange.onnx.export import dump_onnx, export_notes
 from mercer._files.output import format_suffix, is_standard_output, written
 from mercer._files.svmlight import exact, format_rows
-from mercer._tabular.encoders import Category, Pairs
+from mercer._tabular.auto.blend import Blend
+from mercer._tabular.encoders import Pairs
 from mercer._tabular.model import TableModel
 from mercer._tabular.readers.table import Rows
 
@@ -30,6 +30,8 @@ def export(model: str, output: str, format: str | None, encoded: bool, as_json: 
             f"{model} holds a {type(given).__name__}, which can be exported only whole and as ONNX: mercer export "
             f"{model} -o model.onnx"
         )
+    if format == "libsvm" and isinstance(getattr(given, "estimator_", None), Blend):
+        raise ValueError(f"LIBSVM's format cannot hold a blend. Use ONNX: mercer export {model} -o model.onnx")
     notes = []
     if isinstance(given, TableModel) and (encoded or format == "libsvm"):
         if not _changes_nothing(given):
@@ -63,7 +65,7 @@ def encode(model: str, data: str, output: str, **flags: Any) -> None:
     """Write each row's features, after its target as the estimator knows it, or 0."""
     terminal.check_output(output, model, data)
     given = open_model(model)
-    with table_for(given, data, flags) as table, written(output) as stream:
+    with table_for(given, data, flags, keeps_empty_rows=False) as table, written(output) as stream:
         fitted, lots = encoded_lots(given, table)
         by_name = fitted._has_header == table.has_header and (table.has_header or table.names == fitted._columns)
         place = table.matches(fitted._target or "label") if by_name or table.is_sparse else []
@@ -83,8 +85,7 @@ def _targets(model: TableModel, rows: Rows, place: list[int]) -> list[float]:
     if model._labels is None:
         return np.nan_to_num(rows.columns[place[0]].numbers()).tolist()
     column = rows.columns[place[0]]
-    labels = replace(column, values=np.array(model._labels, object), decimal=model._decimal)
-    places = Category(column.name, list(labels.categories())).places(column)
+    places = model._class_places(column)
     if (unknown := (places < 0) & (column.texts() != "")).any():
         raise column.fault(np.argmax(unknown), "is not one of the model's classes.")
     classes = model.estimator_.classes_

@@ -8,8 +8,8 @@ from typing import Any
 from mercer._exchange.archive import read_archive
 from mercer._exchange.libsvm import read_text_model
 from mercer._files.streams import opened
+from mercer._tabular.estimators import TableEstimator
 from mercer._tabular.model import TableModel
-from mercer._tabular.readers.cells import MISSING
 from mercer._tabular.readers.formats import open_table
 from mercer._tabular.readers.layout import Expected
 from mercer._tabular.readers.table import Options, Table
@@ -31,7 +31,8 @@ def open_model(path: str, zero_based: bool | str = "auto") -> Any:
     """Open a model of ours, of LIBSVM or of LIBLINEAR."""
     with opened(path) as source:
         is_text = source.head.startswith((b"svm_type", b"solver_type"))
-        return read_text_model(source, None, zero_based) if is_text else read_archive(source)
+        model = read_text_model(source, None, zero_based) if is_text else read_archive(source)
+    return model._table_model() if isinstance(model, TableEstimator) and hasattr(model, "report_") else model
 
 
 @contextmanager
@@ -40,10 +41,7 @@ def table_for(model: Any, data: str, flags: dict[str, Any], keeps_empty_rows: bo
     options, names = reading_options(flags), list(getattr(model, "feature_names_in_", ()))
     expected = Expected(names, [getattr(model, "n_features_in_", 0)], is_headerless=not names)
     if isinstance(model, TableModel):
-        # Even in a format with nulls of its own, "NA" is missing to a model that has no such category.
-        known = {key for encoder in model._encoders for key in getattr(encoder, "categories", ())}
-        missing = *options.missing, *model._missing, *sorted(set(MISSING) - known - set(model._labels or ()) - {""})
-        options, width = replace(options, missing=missing), len(model._columns)
+        options, width = replace(options, missing=(*options.missing, *model._missing_texts)), len(model._columns)
         widths = width, width - bool(model._target)
         spelling = model._decimal, model._date_order
         expected = Expected(model._columns * model._has_header, widths, not model._has_header, *spelling)

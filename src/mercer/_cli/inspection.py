@@ -37,8 +37,11 @@ def describe(model: Any) -> dict[str, Any]:
     if isinstance(estimator, Blend):
         known = {"features": estimator.n_features_in_, "classes": getattr(model, "classes_", None)}
         return model.report_ | {"model": known | {"name": "Blend", "probabilities": hasattr(model, "predict_proba")}}
+    if hasattr(model, "steps"):
+        names = [step if isinstance(step, str) else type(step).__name__ for _, step in model.steps if step is not None]
+        return {"model": describe(model.steps[-1][1])["model"] | {"name": f"Pipeline of {', '.join(names)}"}}
     if not isinstance(estimator, Estimator):
-        return {"model": {"name": type(model).__name__, "formula": repr(model)}}
+        return {"model": {"name": type(model).__name__, "formula": None if hasattr(model, "fit") else repr(model)}}
     parameters, unknown = (
         estimator.get_params(deep=False),
         not hasattr(estimator, "convergence_") and metadata_of(estimator).any_width,

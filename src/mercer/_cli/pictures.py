@@ -100,7 +100,7 @@ def _residuals(held_out: dict[str, Any], ax: Any) -> None:
 def _over_rows(given: Any, data: str, flags: dict[str, Any]) -> Any:
     import mercer.plot
 
-    with table_for(given, data, flags) as table:
+    with table_for(given, data, flags, keeps_empty_rows=False) as table:
         model, lots = encoded_lots(given, table)
         estimator = vars(model.estimator_).get("best_estimator_", model.estimator_)
         if (width := estimator.n_features_in_) != 1 + hasattr(estimator, "decision_function"):

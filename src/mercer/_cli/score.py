@@ -15,7 +15,7 @@ def assessed(
     given: Any, data: str, metric: str | None, asked: dict[str, str], flags: dict[str, Any]
 ) -> tuple[Assessment, list[str]]:
     """Score a model on a file. Return the result, and the notes about the file."""
-    with table_for(given, data, flags) as table:
+    with table_for(given, data, flags, keeps_empty_rows=False) as table:
         model, lots = encoded_lots(given, table, [table.find(name) for name in asked.values()])
         return assess(model, table, lots, metric, asked), table.notes
 

@@ -12,7 +12,7 @@ from mercer._tabular.metrics import METRICS
 
 #: A column gives the target away if it alone leaves less than this share of the variation.
 _LEAK = 0.01
-_LEAST_ROWS, _MOST_ROWS = 20, 20_000
+_LEAST_ROWS, _MOST_ROWS, _FEW_VALUES = 20, 20_000, 20
 #: A class counts as never found if at least this many of its rows were held out.
 _MISSED_ROWS = 3
 
@@ -33,16 +33,20 @@ def leaks(examples: Examples) -> list[str]:
     y, names = standardised(examples.target.y[rows], is_classes), []
     if len(rows) < _LEAST_ROWS or not (usual := differences(y[1:], y[:-1], is_classes).mean()):
         return []
+    n_classes = len(examples.target.labels or ())
     for column, kind in examples.features:
         if kind not in ("numeric", "categorical") or column.name == examples.name_of("time"):
             continue
         values = column.numbers()[rows] if kind == "numeric" else pd.factorize(column.categories()[rows])[0]
         values = np.nan_to_num(values, nan=np.inf)[order := np.argsort(values, kind="stable")]
         changes, is_tie = differences(y[order][1:], y[order][:-1], is_classes), values[1:] == values[:-1]
-        if is_tie.mean() > 0.5:
-            left = changes[is_tie].mean()
-        else:  # each class may take one boundary
-            left = (changes.sum() - is_classes * (len(np.unique(y)) - 1)) / len(changes) if kind == "numeric" else usual
+        # Among many values, equal ones may only be repeats of a row or a group. Each class may take one boundary.
+        if kind == "numeric" and (~is_tie).sum() > max(_FEW_VALUES, n_classes):
+            left = (changes.sum() - max(n_classes - 1, 0)) / (~is_tie).sum()
+        else:
+            left = (
+                changes[is_tie].mean() if is_tie.mean() > 0.5 and (~is_tie).sum() <= _FEW_VALUES + n_classes else usual
+            )
         names += [column.name] * bool(left < _LEAK * usual)
     return [
         f"The column {quoted(name)} alone gives away the target. If it is not known when a prediction is needed, "

@@ -8,7 +8,8 @@ import numpy as np
 
 from mercer._files.streams import quoted
 from mercer._runtime.types import Array, Flags
-from mercer._tabular.readers.cells import Column
+from mercer._runtime.warn import warn
+from mercer._tabular.readers.cells import Column, DateOrderError
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|row|no|nr|number|serial)$)|[a-z]I[dD]$|^Unnamed")
 #: What else goes up by one in each row: a measure of time, or a calendar year under any name.
@@ -39,6 +40,11 @@ def role_of(column: Column, is_declared_categorical: bool) -> Role:
     if column.holds_numbers():
         return Role("drop", "an identifier") if _numbers_rows(column) else Role("numeric")
     if column.holds_dates():
+        try:
+            column.days()
+        except DateOrderError as error:
+            warn(f"Left out {quoted(column.name)}: {error}")
+            return Role("drop", "dates whose order is in doubt; see --date-order")
         return Role("date")
     if len(distinct) > 20 and column.holds_units():
         return Role("drop", "numbers with units, which belong in the header")

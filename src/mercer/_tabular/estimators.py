@@ -34,7 +34,9 @@ _COLUMN = p.Rule("a column's name", lambda value: isinstance(value, str)) | p.in
 _KINDS = p.one_of("numeric", "categorical", "text", "date", "drop")
 
 
-class _TableEstimator(Estimator):
+class TableEstimator(Estimator):
+    """Holds a `TableModel`, which is what the command line and the exports work with."""
+
     report_: dict[str, Any]
     feature_importances_: Floats
     _model: TableModel
@@ -103,13 +105,17 @@ class _TableEstimator(Estimator):
         for warning in self.report_["warnings"]:
             warn(warning)
 
+    def _table_model(self) -> TableModel:
+        self._check_fitted()
+        return self._model
+
     def _ask(self, method: str, X: Frame | ArrayLike) -> Array:
         self._check_fitted()
         with thread_limit(self.n_jobs):
             return getattr(self._model.estimator_, method)(self._model.transform(self._frame(X, is_new=True)))
 
 
-class TableClassifier(ClassifierMixin, _TableEstimator):
+class TableClassifier(ClassifierMixin, TableEstimator):
     """Classify the rows of a raw table, by a blend of kernel machines that learns how much each column matters.
 
     Columns may hold numbers, categories, dates and free text, with missing values. A share of the rows is held out for
@@ -214,7 +220,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
         return probabilities
 
 
-class TableRegressor(RegressorMixin, _TableEstimator):
+class TableRegressor(RegressorMixin, TableEstimator):
     """Estimate a quantity from the rows of a raw table, by a blend of kernel machines, with prediction intervals.
 
     It works as `TableClassifier` does, and fits a root or the logarithm of a skewed target where that does better.

@@ -17,7 +17,7 @@ from mercer._tabular.auto.blend import Blend
 from mercer._tabular.encoders import Category, Encoder, Number, Pairs, join_features
 from mercer._tabular.intervals import Intervals
 from mercer._tabular.profile import Profile, Surprises
-from mercer._tabular.readers.cells import Column
+from mercer._tabular.readers.cells import MISSING, Column
 from mercer._tabular.readers.table import Options, Rows, Table, from_arrow
 
 
@@ -84,6 +84,8 @@ class TableModel:
 
         The columns at the places `others` are no features. The pairs of an svmlight file need no encoder.
         """
+        if hasattr(estimator, "fit") and not isinstance(estimator, Estimator):
+            raise ValueError(f"A saved {type(estimator).__name__} predicts from Python: mercer.load(MODEL).predict(X).")
         kernel = getattr(getattr(estimator, "best_estimator_", estimator), "kernel_", None)
         if not (isinstance(estimator, Estimator) and hasattr(estimator, "predict")) or not getattr(
             kernel, "_is_numeric", True
@@ -120,6 +122,12 @@ class TableModel:
         if self._labels is None:
             raise AttributeError("Only a classifier has classes_.")
         return np.array(self._labels)
+
+    @property
+    def _missing_texts(self) -> tuple[str, ...]:
+        """What means a missing value. Even in a format with nulls, "NA" does, unless the model has such a category."""
+        known = {key for encoder in self._encoders for key in getattr(encoder, "categories", ())}
+        return *self._missing, *sorted(set(MISSING) - known - set(self._labels or ()) - {""})
 
     def _places(self, table: Table) -> list[int]:
         """Find the column of each encoder."""
@@ -175,8 +183,8 @@ class TableModel:
 
     def transform(self, frame: Frame) -> Matrix:
         """Return the features that `estimator_` takes."""
-        given = as_frame(frame)
-        rows = Rows.of_frame(given, "X, row", 0, Options(missing=tuple(self._missing)))
+        given, options = as_frame(frame), Options(missing=self._missing_texts, date_order=self._date_order)
+        rows = Rows.of_frame(given, "X, row", 0, options, has_nulls=True)
         names = [column.name for column in rows.columns]
         if isinstance(encoder := self._encoders[0], Pairs):  # as `read_table` gives an svmlight file
             by_index = dict(zip(names, rows.columns, strict=True))

@@ -14,6 +14,7 @@ from mercer._exchange.onnx.graph import MOST_VALUES, Node
 from mercer._exchange.onnx.kernels import kernel_values
 from mercer._points.validation import to_dense
 from mercer._runtime.types import Array, Samples
+from mercer._tabular.estimators import TableEstimator
 from mercer._training.multiclass import OneVsOne, Scheme
 from mercer.kernels import Kernel, Linear
 
@@ -34,11 +35,13 @@ def outputs_of(model: Estimator, X: Node, classes: Array | None = None) -> dict[
         owner = next((kind for kind in type(model).__mro__ if method in vars(kind)), Estimator)
         if not owner.__module__.startswith("mercer."):
             raise ValueError(f"ONNX export cannot follow {owner.__name__}'s own {method}.")
+    if isinstance(model, TableEstimator):
+        raise ValueError(f"A {type(model).__name__} takes a raw table, so export it alone, with mercer.io.dump_onnx.")
     model._check_fitted()
     graph, model = X.graph, vars(model).get("best_estimator_", model)._snapshot()
     if isinstance(model, Nystroem):
         count = len(model.normalization_)
-        _check_rows(model._fitted_kernel, model.components_, count)
+        check_centers(model._fitted_kernel, model.components_, count)
         pairs = kernel_values(model._fitted_kernel, X, model.components_).pairs + X.zeros(count)
         return {"features": Output(pairs @ np.asarray(model.normalization_, float), _REAL, (count,))}
     values, shape = _values(X, model)
@@ -52,7 +55,8 @@ def outputs_of(model: Estimator, X: Node, classes: Array | None = None) -> dict[
     return {"prediction": Output(values.reshape(-1, *shape), _REAL, shape)}
 
 
-def _check_rows(kernel: Kernel, centers: Samples, n_outputs: int) -> None:
+def check_centers(kernel: Kernel, centers: Samples, n_outputs: int) -> None:
+    """Refuse centres that a graph cannot hold."""
     shape: tuple[int, ...] = getattr(centers, "shape", ())
     if not kernel._has_points or len(shape) != 2:
         raise ValueError(f"ONNX export cannot compute the kernel {kernel!r}, whose samples are not rows of numbers.")
@@ -70,7 +74,7 @@ def _values(X: Node, model: Estimator) -> tuple[Node, tuple[int, ...]]:
         model._check_kernel_unchanged()
     if isinstance(kernel, Linear) and not isinstance(model, SVDD):
         return X @ function._linear_weights().toarray().T + intercept, shape
-    _check_rows(kernel, function.centers, len(function._sums))
+    check_centers(kernel, function.centers, len(function._sums))
     centers, coef = function.centers, function._table.toarray()
     if not len(coef):
         return X.zeros(coef.shape[1]) + intercept, shape

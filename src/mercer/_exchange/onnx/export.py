@@ -7,12 +7,15 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 
 from mercer._estimators.base import Estimator
-from mercer._exchange.onnx.estimators import outputs_of
-from mercer._exchange.onnx.graph import Graph
+from mercer._exchange.onnx.blends import blend_outputs
+from mercer._exchange.onnx.estimators import Output, outputs_of
+from mercer._exchange.onnx.graph import Graph, Node
 from mercer._exchange.onnx.pipelines import pipeline_graph
 from mercer._exchange.onnx.tables import table_features, table_notes
 from mercer._files.output import written
-from mercer._runtime.types import File
+from mercer._runtime.types import Array, File
+from mercer._tabular.auto.blend import Blend
+from mercer._tabular.estimators import TableClassifier, TableRegressor
 from mercer._tabular.model import TableModel
 
 
@@ -56,14 +59,20 @@ def export_notes(model: object) -> list[str]:
     return table_notes(model) if isinstance(model, TableModel) else []
 
 
+def _outputs(model: Estimator | Blend, X: Node, classes: Array | None) -> dict[str, Output]:
+    return blend_outputs(model, X, classes) if isinstance(model, Blend) else outputs_of(model, X, classes)
+
+
 def to_onnx(model: Any) -> bytes:
     """Return the file's bytes."""
+    classes = getattr(model, "classes_", None)
+    if type(model) in (TableClassifier, TableRegressor):
+        model = model._table_model()
+        classes = None if classes is None else classes[model.estimator_.classes_]
     if isinstance(model, TableModel):
-        X = table_features(graph := Graph(), model)
-        outputs = outputs_of(model.estimator_, X, getattr(model, "classes_", None))
-    elif isinstance(model, Estimator):
-        X = (graph := Graph()).input("X", np.float64, getattr(model, "n_features_in_", 0))
-        outputs = outputs_of(model, X)
+        outputs = _outputs(model.estimator_, table_features(graph := Graph(), model), classes)
+    elif isinstance(model, Estimator | Blend):
+        outputs = _outputs(model, (graph := Graph()).input("X", np.float64, getattr(model, "n_features_in_", 0)), None)
     elif type(model) in (Pipeline, TransformedTargetRegressor):
         graph, outputs = pipeline_graph(model)
     else:

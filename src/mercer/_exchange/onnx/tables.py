@@ -9,7 +9,7 @@ from mercer._exchange.onnx.spellings import one_of, padded, spellings
 from mercer._files.streams import quoted
 from mercer._tabular.encoders import Category, Encoder, Number, Pairs
 from mercer._tabular.model import TableModel
-from mercer._tabular.readers.cells import MISSING, Column, is_number, number
+from mercer._tabular.readers.cells import Column, is_number, number
 
 
 def table_features(graph: Graph, model: TableModel) -> Node:
@@ -55,12 +55,12 @@ def _categories(cells: Node, encoder: Category, model: TableModel) -> Node:
     """Match each distinct cell with the spellings of each category."""
 
     def is_taken(place: int, text: str) -> bool:
-        column = Column(encoder.name, np.array([text], object), np.zeros(1, np.intp), "")
+        column = Column(encoder.name, np.array([text], object), np.zeros(1, np.intp), "", has_nulls=True)
         return bool(encoder.places(column)[0] == place)
 
     distinct, rows = cells.distinct()
     strings = distinct.as_columns()
-    graph, is_missing = strings.graph, strings.matches(padded(one_of([*MISSING, *model._missing])))
+    graph, is_missing = strings.graph, strings.matches(padded(one_of(["", *model._missing_texts])))
     flags = [
         strings.matches(padded(spellings(category, model._decimal, functools.partial(is_taken, place))))
         if category

@@ -24,7 +24,7 @@ _CODES = "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|INR|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MX
 _CURRENCY = f"(?:[$\u20ac\u00a3\u00a5\u20b9\u20a9\u20bd]|R\\$|US\\$|{_CODES})"
 _FULL_WIDTH = {0xFEE0 + code: code for code in b"0123456789+-.,%"}
 _PADDED = re.compile(r"\n0[0-9]{2,}\n")
-_WITH_UNIT = re.compile(r"-?[0-9][0-9.,]* ?[^0-9\s]{1,8}")
+_WITH_UNIT = re.compile(rf"-?{_CURRENCY}?[0-9][0-9.,]* ?[^0-9\s]{{1,8}}")
 #: A column with this share of numbers is one of numbers, and anything else in it is a fault.
 NEARLY_ALL = 0.9
 #: So many different texts of a column tell what it holds.
@@ -76,6 +76,10 @@ def is_two_numbers(text: str) -> bool:
     """Return whether text, such as 1.234, is another number with each decimal mark."""
     point, comma = number(text, "."), number(text, ",")
     return point is not None and comma is not None and point != comma
+
+
+class DateOrderError(FileFormatError):
+    """Nothing in a column tells its days from its months."""
 
 
 @dataclass(frozen=True)
@@ -244,8 +248,6 @@ class Column:
             raise self.fault(row, "is not a date. Correct it, or name it as a missing value.")
         for rival, order in zip(rivals, orders[1:], strict=True):
             if (differs := (rival != days) & ~np.isnan(days)).any():
-                raise self.fault(
-                    np.argmax(differs[codes]),
-                    f"could be a date in the order {orders[0]} or {order}. Give {_ORDER_FLAG}.",
-                )
+                doubt = f"could be a date in the order {orders[0]} or {order}. Give {_ORDER_FLAG}."
+                raise DateOrderError(str(self.fault(np.argmax(differs[codes]), doubt)))
         return days[codes]

@@ -67,13 +67,15 @@ class Rows:
         return CELL_BYTES * len(self) * len(self.columns) + characters
 
     @classmethod
-    def of_frame(cls, frame: pd.DataFrame, place: str, first: int = 1, options: Options | None = None) -> Self:
+    def of_frame(
+        cls, frame: pd.DataFrame, place: str, first: int = 1, options: Options | None = None, has_nulls: bool = False
+    ) -> Self:
         """Convert a data frame, whose rows are numbered from `first`.
 
         The date order of `options` is for a frame that does not show its own.
         """
         options = options or Options()
-        return cls(DateOrders(usual=options.date_order).settle(columns_of(frame, place, first, options)))
+        return cls(DateOrders(usual=options.date_order).settle(columns_of(frame, place, first, options, has_nulls)))
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
