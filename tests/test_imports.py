@@ -63,6 +63,12 @@ def test_help_loads_no_numerical_library(tmp_path):
     assert "numpy" not in loaded_by(["--help", "fit --help", "svm-train --help", "--version"], tmp_path)
 
 
+def test_a_plain_table_loads_nothing_that_only_other_files_need(tmp_path):
+    (tmp_path / "data.csv").write_text("x,y\n" + "".join(f"{k}.5,{'ab'[k > 9]}\n" for k in range(20)))
+    commands = ["fit data.csv -t y --no-search -o model", "predict model data.csv", "export model -o text"]
+    assert not {"sklearn.compose", "sklearn.decomposition", "chardet", "clevercsv"} & loaded_by(commands, tmp_path)
+
+
 @pytest.mark.skipif(build.is_needed() or not levels.is_supported_platform(), reason="Numba itself imports SciPy")
 def test_small_jobs_of_one_output_load_only_numpy(tmp_path):
     X, y = blobs(60)

@@ -1,5 +1,7 @@
 """Pipelines of each step that both a model file and an ONNX graph can hold, with rows to try them on."""
 
+import re
+
 import numpy as np
 import pandas as pd
 from sklearn import compose, decomposition, feature_selection, impute
@@ -119,4 +121,4 @@ TARGETS = [
 
 
 def name_of(value):
-    return "" if isinstance(value, pd.DataFrame) else " ".join(repr(value).split())[:70]
+    return "" if isinstance(value, pd.DataFrame) else " ".join(re.sub(" at 0x[0-9a-f]+", "", repr(value)).split())[:70]

@@ -16,9 +16,10 @@ from specimens import FIXTURES, LABELS, SPECIMENS, TARGET, X, outputs
 
 import mercer
 from mercer import kernels as k
-from mercer._exchange.records import RECORDS
+from mercer._exchange import records
 from mercer._exchange.values import _PLAIN
 
+RECORDS = records.RECORDS | records.step_records()
 RELEASED = FIXTURES / "release-45d060f"
 
 

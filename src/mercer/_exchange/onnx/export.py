@@ -3,14 +3,11 @@
 from typing import Any
 
 import numpy as np
-from sklearn.compose import TransformedTargetRegressor
-from sklearn.pipeline import Pipeline
 
 from mercer._estimators.base import Estimator
 from mercer._exchange.onnx.blends import blend_outputs
 from mercer._exchange.onnx.estimators import Output, outputs_of
 from mercer._exchange.onnx.graph import Graph, Node
-from mercer._exchange.onnx.pipelines import pipeline_graph
 from mercer._exchange.onnx.tables import table_features, table_notes
 from mercer._files.output import written
 from mercer._runtime.types import Array, File
@@ -73,13 +70,15 @@ def to_onnx(model: Any) -> bytes:
         outputs = _outputs(model.estimator_, table_features(graph := Graph(), model), classes)
     elif isinstance(model, Estimator | Blend):
         outputs = _outputs(model, (graph := Graph()).input("X", np.float64, getattr(model, "n_features_in_", 0)), None)
-    elif type(model) in (Pipeline, TransformedTargetRegressor):
-        graph, outputs = pipeline_graph(model)
     else:
-        raise TypeError(
-            f"ONNX export takes mercer's estimators and scikit-learn's pipelines of them, not {type(model).__name__}."
-            f"{' Export its best_estimator_.' * hasattr(model, 'best_estimator_')}"
-        )
+        from mercer._exchange.onnx.pipelines import STRUCTURES, pipeline_graph  # whose imports would slow `mercer.io`
+
+        if type(model) not in STRUCTURES:
+            raise TypeError(
+                f"ONNX export takes mercer's estimators and scikit-learn's pipelines of them, not {type(model).__name__}."
+                f"{' Export its best_estimator_.' * hasattr(model, 'best_estimator_')}"
+            )
+        graph, outputs = pipeline_graph(model)
     for name, output in outputs.items():
         graph.output(name, output.node, output.dtype, *output.shape)
     return graph.serialised(" ".join(export_notes(model)))

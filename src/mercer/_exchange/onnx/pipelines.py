@@ -21,6 +21,9 @@ from mercer._exchange.trials import quietly, transformed
 
 _UNKNOWN = "has no counterpart here. skl2onnx.to_onnx converts more of scikit-learn's steps, in float32"
 
+#: What `pipeline_graph` takes.
+STRUCTURES = Pipeline, TransformedTargetRegressor
+
 
 def pipeline_graph(model: Any) -> tuple[Graph, dict[str, Output]]:
     """Return a graph with one matrix as its input, or with an input for each column if those have roles or text."""

@@ -3,6 +3,7 @@
 A class or a private attribute may be renamed freely, since no name here is taken from one.
 """
 
+import functools
 import inspect
 from typing import TypeGuard
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from mercer._estimators.base import Estimator
 from mercer._estimators.pairwise import additive_chi2
-from mercer._exchange.records import approximation, functions, kernels, linear, regression, scikit, search, svm, tables
+from mercer._exchange.records import approximation, functions, kernels, linear, regression, search, svm, tables
 from mercer._exchange.records.estimator import CONVERGENCE
 from mercer._exchange.records.record import AnyRecord, Fields, Keys, UnknownNameError, UnsavableError
 from mercer._tabular.model import TableModel
@@ -18,7 +19,7 @@ from mercer.kernels import FeatureMap, Kernel
 from mercer.kernels._recorded import Recorded
 from mercer.rkhs import Function
 
-_FAMILIES = (approximation, functions, kernels, linear, regression, scikit, search, svm, tables)
+_FAMILIES = (approximation, functions, kernels, linear, regression, search, svm, tables)
 RECORDS: dict[str, AnyRecord] = {record.name: record for family in _FAMILIES for record in family.RECORDS}
 RECORDS[CONVERGENCE.name] = CONVERGENCE
 _BY_CLASS = {record.kind: record for record in RECORDS.values()}
@@ -26,10 +27,24 @@ _BY_CLASS = {record.kind: record for record in RECORDS.values()}
 _ADDITIVE_CHI2 = "additive_chi2"
 
 
+@functools.cache
+def step_records() -> dict[str, AnyRecord]:
+    """Return the records of scikit-learn's steps, whose imports would slow every command."""
+    from mercer._exchange.records import scikit
+
+    return {record.name: record for record in scikit.RECORDS}
+
+
+def _record_of(value: object) -> AnyRecord | None:
+    if type(value) in _BY_CLASS:
+        return _BY_CLASS[type(value)]
+    return next((record for record in step_records().values() if record.kind is type(value)), None)
+
+
 def is_model(value: object) -> bool:
     """Return whether a value can be a file's whole content."""
-    is_step = type(value) in _BY_CLASS and hasattr(value, "fit")
-    return is_step or isinstance(value, Estimator | Kernel | Function | TableModel)
+    is_ours = isinstance(value, Estimator | Kernel | Function | TableModel)
+    return is_ours or (hasattr(value, "fit") and _record_of(value) is not None)
 
 
 def is_estimator(name: str) -> bool:
@@ -49,7 +64,7 @@ def write(value: object, path: str) -> tuple[str, Fields]:
     try:
         if type(value) not in _BY_CLASS and _is_users_kernel(value):
             value = _recorded(value)
-        if record := _BY_CLASS.get(type(value)):
+        if record := _record_of(value):
             return record.name, record.write(value)
     except UnsavableError as error:
         raise TypeError(f"The model cannot be saved, because {path} {error}.") from error
@@ -85,7 +100,7 @@ def read(name: str, fields: Fields) -> object:
     if name == _ADDITIVE_CHI2:
         Keys("").check(fields, name)
         return additive_chi2
-    if name not in RECORDS:
+    if (record := RECORDS.get(name) or step_records().get(name)) is None:
         raise UnknownNameError(f"the type {name[:60]!r}")
-    RECORDS[name].keys.check(fields, name)
-    return RECORDS[name].read(fields)
+    record.keys.check(fields, name)
+    return record.read(fields)

@@ -6,7 +6,7 @@ from mercer._estimators.approximation.nystroem import Nystroem
 from mercer._exchange.records import checks
 from mercer._exchange.records.estimator import estimator_record
 from mercer._exchange.records.record import AnyRecord, Fields, Keys, need
-from mercer._exchange.records.scikit.step import output_of, set_output
+from mercer._exchange.records.transformers import output_of, set_output
 from mercer._points.validation import count_rows
 
 

@@ -16,6 +16,7 @@ import sklearn
 
 from mercer._exchange.records.record import AnyRecord, Fields, Keys, Record, UnsavableError, VersionError, need
 from mercer._exchange.records.scikit.named import as_data
+from mercer._exchange.records.transformers import output_of, set_output
 from mercer._exchange.trials import quietly, transformed
 from mercer._files.streams import one_line
 from mercer._runtime.types import Array, Floats, Matrix
@@ -43,19 +44,6 @@ def prime(step: Any, X: object, y: object = None, **parameters: object) -> None:
     with quietly():
         step.fit(X, y)
     vars(step).update(before)
-
-
-def output_of(step: object) -> Fields:
-    """Return the key "output" of a step on which `set_output` was called."""
-    output = getattr(step, "_sklearn_output_config", {}).get("transform")
-    return {"output": output} if output else {}
-
-
-def set_output(step: Any, fields: Fields) -> None:
-    """Take it back."""
-    if "output" in fields:
-        need(fields["output"] in ("default", "pandas", "polars"), "a step's output")
-        step.set_output(transform=fields["output"])
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,18 @@
+"""What the records of all transformers carry: the container that `set_output` chose."""
+
+from typing import Any
+
+from mercer._exchange.records.record import Fields, need
+
+
+def output_of(step: object) -> Fields:
+    """Return the key "output" of a step on which `set_output` was called."""
+    output = getattr(step, "_sklearn_output_config", {}).get("transform")
+    return {"output": output} if output else {}
+
+
+def set_output(step: Any, fields: Fields) -> None:
+    """Take it back."""
+    if "output" in fields:
+        need(fields["output"] in ("default", "pandas", "polars"), "a step's output")
+        step.set_output(transform=fields["output"])
