@@ -75,7 +75,7 @@ def to_onnx(model: Any) -> bytes:
 
         if type(model) not in STRUCTURES:
             raise TypeError(
-                f"ONNX export takes mercer's estimators and scikit-learn's pipelines of them, not {type(model).__name__}."
+                f"ONNX export takes mercer's estimators and pipelines of them, not {type(model).__name__}."
                 f"{' Export its best_estimator_.' * hasattr(model, 'best_estimator_')}"
             )
         graph, outputs = pipeline_graph(model)

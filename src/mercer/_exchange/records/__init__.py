@@ -35,7 +35,7 @@ def step_records() -> dict[str, AnyRecord]:
     return {record.name: record for record in scikit.RECORDS}
 
 
-def _record_of(value: object) -> AnyRecord | None:
+def _record_of(value: object) -> "AnyRecord | None":
     if type(value) in _BY_CLASS:
         return _BY_CLASS[type(value)]
     return next((record for record in step_records().values() if record.kind is type(value)), None)
