@@ -67,6 +67,7 @@ def run_commands():
 
 
 if __name__ == "__main__":
+    np.random.seed(0)  # noqa: NPY002  scikit-learn's TargetEncoder shuffles by the global state
     models = {name: (make(), rows) for name, (make, rows) in SPECIMENS.items()}
     models |= {name: (model.fit(X, y), X) for name, model, X, y in larger_models()}
     report = {

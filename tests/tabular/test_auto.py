@@ -224,6 +224,28 @@ def test_weights_count_and_a_class_without_any_is_never_given():
     assert_array_equal(model.predict_proba([[0.1], [0.9]])[:, 2], 0)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_last_fit_learns_what_only_the_first_or_the_latest_rows_have():
+    rng, step = np.random.default_rng(0), np.arange(300)
+    y = np.where(step < 30, 3, np.where(step > 260, 2, step % 2))
+    X = pd.DataFrame({"x": y + rng.normal(size=300) / 9, "t": step})
+    assert TableClassifier(time="t").fit(X, y).score(X, y) > 0.98
+    X = X.assign(late=np.where(step > 245, rng.normal(size=300), np.nan))
+    y = X.x + 3 * X.late.fillna(0)
+    assert TableRegressor(time="t").fit(X, y).score(X[250:], y[250:]) > 0.95
+
+
+@pytest.mark.filterwarnings("ignore:.*gives away")
+@pytest.mark.usefixtures("in_scratch")
+def test_durations_and_columns_without_text_names():
+    a, b = np.random.default_rng(0).uniform(0, 9000, (2, 100))
+    X = pd.DataFrame({10: pd.to_timedelta(a, "s"), 20: b})
+    assert TableRegressor().fit(X, a).score(X[[20, 10]], a) > 0.99
+    mercer.save(TableRegressor().fit(np.c_[a, b], a), "model")
+    np.savetxt("data", np.c_[a, a, b], delimiter=",")
+    assert json.loads(command("score model data -t 1 --json").out)["score"] > 0.99
+
+
 def test_many_rows_go_through_landmarks():
     X, y = make_friedman1(9000, 6, noise=0.5, random_state=0)
     with warnings.catch_warnings(action="ignore"):  # of a busy machine

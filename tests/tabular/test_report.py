@@ -144,6 +144,40 @@ def plain(size=200, seed=0):
     return pd.DataFrame({"a": a, "b": b, "y": 2 * a + noise / 2})
 
 
+def test_an_order_that_does_not_flatter_gets_no_warning():
+    frame, codes = plain(400), np.random.default_rng(1).integers(12, size=400)
+    dated = frame.assign(day=pd.date_range("2020", periods=400))
+    twice = frame.assign(plan=[f"p{k}" for k in codes], name=[f"n{k}" for k in codes], y=frame.y + 3 * codes)
+    assert [fit(each)["warnings"] for each in (dated, frame.sort_values("a"), twice)] == [[]] * 3
+
+
+def test_a_clock_of_numbers_is_time_too():
+    frame = series().assign(day=1.6e9 + 86400 * np.arange(300)).sample(frac=1, random_state=0)
+    assert ["--time 'day'" in each for each in fit(frame)["warnings"]] == [True]
+
+
+def test_groups_that_start_together_are_still_split():
+    report = fit(patients().assign(visit=np.arange(360) % 6), f"{QUICK} --group patient --time visit")
+    assert report["held_out"]["rows"] == 72
+
+
+def test_a_rare_or_absent_class_leaves_its_scores_in_doubt():
+    frame = plain(600).assign(y=lambda frame: frame.index < 10, t=range(600))
+    frame.loc[frame.y, ["a", "b"]] = 9
+    scores = fit(frame.drop(columns="t"), f"{QUICK} --balanced")["held_out"]["scores"]
+    assert scores["balanced_accuracy"]["score"] == 1
+    assert scores["balanced_accuracy"]["interval"][0] < 0.7 < 0.95 < scores["accuracy"]["interval"][0]
+    fit(frame, "--time t --metric auc -C 1,2 --gamma 1")
+    told = command("inspect model").out
+    assert "Held-out ROC AUC: undefined" in told
+    assert "of which the scores say nothing: True" in told
+
+
+def test_rows_of_training_in_the_users_own_split_are_counted():
+    pd.concat([plain()[:7], plain(20, 1)]).to_csv("test.csv", index=False)
+    assert fit(plain(), f"{QUICK} --test test.csv")["held_out"]["repeats"] == 7
+
+
 def test_a_column_that_gives_away_the_target_is_named():
     frame = plain()
     labelled = frame.assign(y=frame.y > 0)
@@ -152,20 +186,23 @@ def test_a_column_that_gives_away_the_target_is_named():
         labelled.assign(leak=frame.y),
         labelled.assign(leak=np.where(labelled.y, "paid", "open")),
         labelled.assign(leak=frame.b.where(labelled.y)),
+        frame.assign(y=np.exp(frame.y), leak=1.2 * np.exp(frame.y)),
+        labelled.assign(leak=pd.date_range("2020", periods=200).to_series(index=frame.index).where(labelled.y)),
+        labelled.assign(leak=[f"code{k % 15}{y}" for k, y in enumerate(labelled.y)]),
     ]
     for table in tables:
-        assert [each[:34] for each in fit(table)["warnings"]] == ["The column 'leak' alone gives away"]
+        assert [each[:17] for each in fit(table)["warnings"] if "gives away" in each] == ["The column 'leak'"]
     assert fit(frame)["warnings"] == fit(labelled)["warnings"] == []
 
 
 def test_a_model_that_has_learnt_nothing_or_misses_a_class_is_told():
     frame = plain()
     assert "no better than the baseline" in fit(frame.drop(columns="a"))["warnings"][0]
+    assert "Warning: The model is no better" in command("inspect model").out
     labels = np.where(frame.index % 10 == 0, "rare", np.where(frame.a > 0, "up", "down"))
     report = fit(frame.assign(y=labels).sample(frac=1, random_state=0))
-    assert "No held-out row of 'rare' was found" in report["warnings"][0]
     assert report["held_out"]["scores"]["balanced_accuracy"]["score"] < 0.7 < report["held_out"]["score"]
-    assert "Warning: No held-out row" in command("inspect model").out
+    assert "never found (see --balanced, --metric): rare" in command("inspect model").out
 
 
 @pytest.mark.parametrize("name", METRICS)
@@ -192,6 +229,7 @@ def test_the_users_own_split(model):
     assert (held_out["rows"], held_out["file"]) == (150, "test.csv")
     assert_allclose(held_out["score"], metrics.r2_score(test.y, estimates))
     assert_allclose(held_out["baseline"], metrics.r2_score(test.y, np.full(150, train.y.mean())))
+    assert held_out.pop("repeats") == 0
     assert json.loads(command("score model test.csv --json").out) == held_out | {"notes": [], "warnings": []}
     assert (
         f"Mean absolute error: {np.abs(test.y - estimates).mean():.4g},"
@@ -267,6 +305,8 @@ def test_years_and_steps_are_no_identifiers_and_amounts_no_classes():
         ("fit data.csv -t y --group same", "which they all share"),
         ("fit data.csv -t y --test absent.csv", "absent.csv: No such file"),
         ("fit data.csv -t y --test data.csv", "other rows"),
+        ("fit data.csv -t y --test ./data.csv", "other rows"),
+        ("fit data.csv -t y --test bare.csv", "bare.csv has no column 'y'"),
         ("fit data.csv -t y --model auto -C 3", "takes no --C"),
         ("fit data.csv -t y --model auto --set tol=1", "takes no --set tol"),
         ("fit data.csv -t y --model auto --balanced", "is for classes"),

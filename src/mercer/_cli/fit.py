@@ -14,8 +14,8 @@ from mercer._exchange.archive import check_name, save
 from mercer._files.output import is_standard_output
 from mercer._runtime.warn import warn
 from mercer._tabular.cautions import weaknesses
-from mercer._tabular.examples import Choices, read_examples
-from mercer._tabular.model import TableModel
+from mercer._tabular.examples import Choices, Examples, read_examples
+from mercer._tabular.model import TableModel, encode
 from mercer._tabular.readers.formats import open_table
 from mercer._tabular.readers.layout import Expected
 from mercer._tabular.tuning import Recipe
@@ -41,9 +41,19 @@ def _setting(text: str) -> tuple[str, Any]:
         return name, value
 
 
-def _score_on(test: str, model: TableModel, recipe: Recipe, flags: dict[str, Any]) -> None:
+def _check_columns(test: str, examples: Examples, flags: dict[str, Any]) -> None:
+    """Refuse, before the work, a file to test on that lacks a column. A pipe cannot be read twice."""
+    if examples.table.has_header and os.path.isfile(test):
+        with open_table(test, reading_options(flags), Expected(examples.table.names)) as table:
+            needed = [examples.name_of("target") or "", *(column.name for column, _ in examples.features)]
+            for name in needed if table.has_header else ():
+                table.find(name)
+
+
+def _score_on(test: str, model: TableModel, examples: Examples, recipe: Recipe, flags: dict[str, Any]) -> None:
     """Give a model the score and the intervals that held-out rows otherwise do."""
-    result, notes = assessed(model, test, recipe.metric, {}, flags)
+    training = encode(model._encoders, [column for column, _ in examples.features], examples.rows)[examples.used]
+    result, notes = assessed(model, test, recipe.metric, {}, flags, training)
     model.report_["held_out"] = result.report
     model.report_["notes"] += [f"In {test}: {note}" for note in notes]
     model.report_["warnings"] += weaknesses(result.report, recipe.is_balanced)
@@ -85,7 +95,7 @@ def fit(data: str, output: str | None, as_json: bool, quiet: bool, **flags: Any)
             )
         },
     )
-    if test and (recipe.is_novelty or test == data):
+    if test and (recipe.is_novelty or test == data or ("-" not in (test, data) and os.path.samefile(test, data))):
         raise ValueError("--test needs a model with a target, and other rows than those of DATA.")
     if isinstance(checkpoint := recipe.params.get("checkpoint"), str):
         terminal.check_output(checkpoint, data)
@@ -101,11 +111,13 @@ def fit(data: str, output: str | None, as_json: bool, quiet: bool, **flags: Any)
             },
         )
         examples = read_examples(table, choices)
+    if test:
+        _check_columns(test, examples, flags)
     model = fit_table(examples, recipe)
     if isinstance(model.estimator_, Estimator) and hasattr(model.estimator_, "verbose"):
         model.estimator_.set_params(verbose=False)
     if test:
-        _score_on(test, model, recipe, flags)
+        _score_on(test, model, examples, recipe, flags)
     for warning in model.report_["warnings"]:
         warn(warning)
     if output:

@@ -1,6 +1,7 @@
 """`mercer inspect`: what a model is, and how `mercer fit` came to it."""
 
 import dataclasses
+import math
 import textwrap
 from typing import Any
 
@@ -99,7 +100,7 @@ def _decisions(report: dict[str, Any]) -> list[str]:
         lines.append("Task: flagging unusual rows (--model)")
     else:
         lines.append(
-            f"Task: {report['task']} of {report['target']}, since {report['task_reason']} (--task)".replace(
+            f"Task: {report['task']} of {report['target'] or 'y'}, since {report['task_reason']} (--task)".replace(
                 "since as asked", "as asked"
             )
         )
@@ -146,6 +147,8 @@ def _importances(report: dict[str, Any]) -> list[str]:
 
 
 def _figure(name: str, value: float) -> str:
+    if math.isnan(value):
+        return "undefined"
     return f"{value:.4g}" if name in ("rmse", "mae") else f"{value:.4f}"
 
 
@@ -180,8 +183,16 @@ def score_lines(held_out: dict[str, Any]) -> list[str]:
     if "residuals" in held_out:
         lines.append(f"  Residuals: {', '.join(f'{key} {value:.3g}' for key, value in held_out['residuals'].items())}")
     if "confusion" in held_out:
-        lines += _confusion([terminal.printable(label)[:20] for label in held_out["labels"]], held_out["confusion"])
+        labels = [terminal.printable(label)[:20] for label in held_out["labels"]]
+        lines += _confusion(labels, held_out["confusion"]) + _rare_classes(labels, held_out["confusion"])
     return lines
+
+
+def _rare_classes(labels: list[str], counts: list[list[int]]) -> list[str]:
+    absent = [label for label, row in zip(labels, counts, strict=True) if not any(row)]
+    missed = [label for k, (label, row) in enumerate(zip(labels, counts, strict=True)) if any(row) and not row[k]]
+    lines = [f"  Classes with no row here, of which the scores say nothing: {_listed(absent)}"] * bool(absent)
+    return lines + [f"  Classes that were never found (see --balanced, --metric): {_listed(missed)}"] * bool(missed)
 
 
 def _confusion(labels: list[str], counts: list[list[int]]) -> list[str]:

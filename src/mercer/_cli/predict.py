@@ -27,7 +27,10 @@ def encoded_lots(
 ) -> tuple[TableModel, Iterator[tuple[Rows, Matrix]]]:
     """Return a model as one of tables, and each lot of rows with its features. Unusual cells get a note."""
     model = given if isinstance(given, TableModel) else TableModel._around(given, table, others)
-    places, surprises = model._places(table) if model._encoders else [], Surprises(model._encoders, model._profile)
+    places, surprises = (
+        model._places(table, others) if model._encoders else [],
+        Surprises(model._encoders, model._profile),
+    )
 
     def lots() -> Iterator[tuple[Rows, Matrix]]:
         for rows in filter(len, table.lots):

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from mercer._files.streams import FileFormatError, quoted
+from mercer._points.validation import stack_rows
 from mercer._runtime.types import Array, Matrix
 from mercer._tabular.examples import read_splitting, row_values
 from mercer._tabular.intervals import Intervals
@@ -15,7 +16,7 @@ from mercer._tabular.metrics import metric_for
 from mercer._tabular.model import TableModel
 from mercer._tabular.readers.cells import Column
 from mercer._tabular.readers.table import Rows, Table
-from mercer._tabular.scoring import Trial, outputs_of, reported_metrics, summarise
+from mercer._tabular.scoring import Trial, count_repeats, outputs_of, reported_metrics, summarise
 
 
 @dataclass
@@ -27,17 +28,26 @@ class Assessment:
 
 
 def assess(
-    model: TableModel, table: Table, lots: Iterable[tuple[Rows, Matrix]], metric: str | None, asked: dict[str, str]
+    model: TableModel,
+    table: Table,
+    lots: Iterable[tuple[Rows, Matrix]],
+    metric: str | None,
+    asked: dict[str, str],
+    training: Matrix | None = None,
 ) -> Assessment:
-    """Score encoded lots. `asked` names columns by use. Other uses are the model's, if the table has those columns."""
+    """Score encoded lots. `asked` names columns by use. Other uses are the model's, if the table has those columns.
+
+    Given the `training` rows, it counts those that come again.
+    """
     report, labels, estimator = model.report_, list(model._labels or []), model.estimator_
     if not hasattr(estimator, "score") and not labels and hasattr(estimator, "decision_function"):
         raise ValueError("A one-class model has no target to be scored on.")
     metric = metric or (report.get("held_out") or report.get("search") or {}).get("metric")
     metrics = reported_metrics(metric_for("classification" if labels else "regression", metric), estimator, len(labels))
     places, classes = _places(model, table, asked), getattr(estimator, "classes_", np.empty(0))
-    parts, found = [], []
+    parts, found, seen = [], [], list[Matrix]()
     for rows, X in lots:
+        seen += [X] * (training is not None)
         parts.append(Rows([rows.columns[place] for place in places.values()]))
         found.append(outputs_of(partial(model._ask, X=X), classes, classes, metrics))
     if not parts:
@@ -59,7 +69,12 @@ def assess(
     outputs = {need: each if labels else each.ravel() for need, each in outputs.items()}
     summary = model._profile.summary if model._profile else summarise(y[used], weight[used], len(labels))
     trial = Trial(y[used], weight[used], outputs, splitting.blocks(len(used)), _padded(summary, len(labels)), labels)
-    facts = {"file": table.name} | {use: columns[use].name if use in columns else None for use in ("group", "time")}
+    facts: dict[str, Any] = {"file": table.name} | {
+        use: columns[use].name if use in columns else None for use in ("group", "time")
+    }
+    if training is not None:
+        count = training.shape[0]
+        facts["repeats"] = count_repeats(reduce(stack_rows, seen, training), np.arange(count), count + used)
     intervals = None if labels else Intervals.calibrate(y[used], outputs["estimates"])
     return Assessment(facts | trial.report(metrics), intervals)
 

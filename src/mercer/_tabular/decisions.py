@@ -14,6 +14,7 @@ from mercer._tabular.readers.cells import Column, DateOrderError
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|row|no|nr|number|serial)$)|[a-z]I[dD]$|^Unnamed")
 #: What else goes up by one in each row: a measure of time, or a calendar year under any name.
 _STEP_NAME = re.compile(r"(?i)(^|[\W_])(year|yr|month|week|day|hour|minute|second|time|period|step|age)s?($|[\W_])")
+_CLOCK_NAME = re.compile(r"(?i)(^|[\W_])(year|month|week|day|date|time|timestamp|ts|epoch|period|step)($|[\W_])")
 _YEARS = 1500, 2200
 _HASH = re.compile(r"[0-9a-fA-F-]{16,}")
 
@@ -53,6 +54,12 @@ def role_of(column: Column, is_declared_categorical: bool) -> Role:
     if (share > 0.5 or len(distinct) > 500) and (words >= 2.5 or (is_long and not _ID_NAME.search(column.name))):
         return Role("text")
     return Role("drop", "an identifier") if share > 0.5 and len(distinct) > 10 else Role("categorical")
+
+
+def is_time(column: Column, kind: str) -> bool:
+    """Return whether a column is dates, or a clock: numbers that are mostly distinct, under a name that says so."""
+    is_named = kind == "numeric" and _CLOCK_NAME.search(column.name)
+    return kind == "date" or bool(is_named and len(np.unique(column.numbers())) > len(column.values) / 10)
 
 
 def _numbers_rows(column: Column) -> bool:

@@ -23,7 +23,7 @@ from mercer._tabular.decisions import Target
 from mercer._tabular.examples import Choices, read_examples
 from mercer._tabular.learners import AUTO_SECONDS
 from mercer._tabular.metrics import METRICS
-from mercer._tabular.model import Frame, TableModel, as_frame, is_frame
+from mercer._tabular.model import Frame, TableModel, as_frame, has_names, is_frame
 from mercer._tabular.readers.table import Rows, Table
 from mercer._tabular.tuning import Recipe
 from mercer._tabular.workflow import fit_table
@@ -62,7 +62,9 @@ class TableEstimator(Estimator):
     def _frame(self, X: Frame | ArrayLike, is_new: bool) -> pd.DataFrame:
         """Return a data frame. New rows with names may have their columns in any order, and others besides."""
         if is_frame(X):
-            frame = as_frame(X)
+            frame = as_frame(X).copy(deep=False)
+            for place in (place for place, kind in enumerate(frame.dtypes) if kind.kind == "m"):
+                frame.isetitem(place, frame.iloc[:, place].dt.total_seconds())
         else:
             cells = np.array(X, object) if isinstance(X, Sequence) else X
             frame = pd.DataFrame(check_array(cells, dtype=None, ensure_all_finite=False)).infer_objects()
@@ -80,7 +82,7 @@ class TableEstimator(Estimator):
         declared = {
             name for name, kind in zip(names, frame.dtypes, strict=True) if isinstance(kind, pd.CategoricalDtype)
         }
-        table = Table("X", names, hasattr(self, "feature_names_in_"), iter([rows]), categorical=frozenset(declared))
+        table = Table("X", names, has_names(frame), iter([rows]), categorical=frozenset(declared))
 
         def named(column: ColumnKey) -> str:
             if not isinstance(column, str) and not -len(names) <= column < len(names):

@@ -26,8 +26,9 @@ from mercer._tabular.splitting import Splitting
 from mercer._tabular.tuning import Recipe, base_model, tune
 
 AUTO_SECONDS = 45.0
-#: The shares of that budget by which the fit for the score, and the last fit, should be over.
-_TRIAL_END, _FINAL_END = 0.68, 0.93
+#: The shares of that budget by which the search, the fit for the score, and the last fit should be over.
+_SEARCH_END, _TRIAL_END, _FINAL_END = 0.45, 0.68, 0.93
+_STAGES = 4
 
 
 class Learner(Protocol):
@@ -58,7 +59,7 @@ def learning(examples: Examples, recipe: Recipe, metric: Metric, started: float)
         RULES[name].check("--model auto", name, value)
     if "class_weight" in recipe.params and not examples.target.labels:
         raise ValueError("--balanced is for classes, and this task is regression.")
-    bar = ProgressBar("auto", 4, 0.0) if recipe.verbose else nullcontext()
+    bar = ProgressBar("auto", _STAGES, 0.0) if recipe.verbose else nullcontext()
     with thread_limit(recipe.params.get("n_jobs")), bar as shown:
         yield _Designer(examples, recipe, metric, started, ProgressMonitor(shown))
 
@@ -101,19 +102,32 @@ class _Designer:
         classes = np.unique(examples.target.y[examples.used]) if examples.target.labels else None
         class_weight, columns = recipe.params.get("class_weight"), np.empty(0, np.intp)
         self._brief = Brief(columns, classes, metric, class_weight, recipe.folds, self._seconds, recipe.seed)
+        self._unsearched: list[Encoder] = []
         self.account: dict[str, Any] = {}
 
     def choose(self, data: Dataset, splitting: Splitting, encoders: list[Encoder]) -> None:
-        brief = replace(self._brief, columns=_columns(encoders))
-        self._design, account = choose_design(data, splitting, brief, self._started, self._monitor.tick)
+        self._search(data, splitting, encoders, _SEARCH_END)
+        # Later rows or other groups may have classes, values and columns that the design knows nothing of.
+        classes = self._brief.classes
+        self._is_partial = not splitting.is_random or (classes is not None and not np.isin(classes, data.y).all())
+
+    def _search(self, data: Dataset, splitting: Splitting, encoders: list[Encoder], end: float) -> None:
+        brief, deadline = replace(self._brief, columns=_columns(encoders)), self._started + end * self._seconds
+        self._design, account = choose_design(data, splitting, brief, deadline, self._monitor.tick)
         self.account = {"search": None, "blend": account}
 
     def adopt(self, old: list[Encoder], new: list[Encoder]) -> list[Encoder]:
+        if self._is_partial:
+            self._monitor.expect(_STAGES + 2)
+            self._unsearched = new
+            return new
         new = keeping_scales(old, new)
         self._design = self._design.carried(feature_sources(old, new), _columns(new))
         return new
 
     def fit(self, data: Dataset, splitting: Splitting, is_final: bool) -> Blend:
+        if self._unsearched:
+            self._search(data, splitting, self._unsearched, _TRIAL_END)
         self._monitor.tick("fitting all rows" if is_final else "fitting for the score")
         deadline = self._started + (_FINAL_END if is_final else _TRIAL_END) * self._seconds
         blend, fits = self._design.fit(data, deadline)

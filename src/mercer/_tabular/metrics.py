@@ -63,7 +63,7 @@ def _auc(y: Array, scores: Floats, weight: Floats) -> float:
         ranks = np.unique(scores[:, code], return_inverse=True)[1]
         own, others = (np.bincount(ranks, weight * flags) for flags in (y == code, y != code))
         areas.append(own @ (others.cumsum() - others / 2) / (own.sum() * others.sum()))
-    return float(np.mean(areas or [0.5]))
+    return float(np.mean(areas or [np.nan]))
 
 
 def _log_loss(y: Array, probabilities: Floats, weight: Floats) -> float:

@@ -32,6 +32,11 @@ def is_frame(value: object) -> bool:
     return isinstance(value, DataFrame) or (hasattr(value, "__arrow_c_stream__") and not hasattr(value, "dtype"))
 
 
+def has_names(frame: DataFrame) -> bool:
+    """Return whether the columns have other labels than their positions."""
+    return list(frame.columns) != list(range(frame.shape[1]))
+
+
 def as_frame(frame: object) -> DataFrame:
     """Return a `Frame` as pandas has it."""
     if not is_frame(frame):
@@ -129,8 +134,8 @@ class TableModel:
         known = {key for encoder in self._encoders for key in getattr(encoder, "categories", ())}
         return *self._missing, *sorted(set(MISSING) - known - set(self._labels or ()) - {""})
 
-    def _places(self, table: Table) -> list[int]:
-        """Find the column of each encoder."""
+    def _places(self, table: Table, others: Collection[int] = ()) -> list[int]:
+        """Find the column of each encoder. By position, the columns at the places `others` may be further ones."""
         if table.is_sparse != isinstance(self._encoders[0], Pairs):
             kinds = ["a table", "an svmlight file"]
             raise ValueError(
@@ -145,10 +150,12 @@ class TableModel:
                     f"{table.name} lacks the model's column {', '.join(map(quoted, absent[:10]))}. {table.listing()}"
                 )
             return [places[0] for places in found]
-        for names in (self._columns, [name for name in self._columns if name != self._target]):
-            if len(names) == len(table.names):
+        whole, rest = range(len(table.names)), [j for j in range(len(table.names)) if j not in others]
+        features = [name for name in self._columns if name != self._target]
+        for names, places in [(self._columns, whole), (features, rest), (features, whole)]:
+            if len(names) == len(places):
                 table.notes += ["Columns are matched by position."] * (self._has_header or table.has_header)
-                place = {name: j for j, name in enumerate(names)}
+                place = dict(zip(names, places, strict=True))
                 return [place[encoder.name] for encoder in self._encoders]
         raise _wrong_width(table, len(self._columns), bool(self._target))
 
@@ -193,8 +200,7 @@ class TableModel:
                 for index in encoder.indices
             ]
             return np.column_stack(columns) / encoder.scales
-        has_header = list(given.columns) != list(range(len(names)))
-        places = self._places(Table("X", names, has_header, iter(())))
+        places = self._places(Table("X", names, has_names(given), iter(())))
         (surprises := Surprises(self._encoders, self._profile)).look_at([rows.columns[place] for place in places])
         for note in surprises.notes():
             warn(note)

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.special import stdtrit
 
-from mercer._runtime.types import Array, Floats, Index
+from mercer._points.validation import distinct_rows
+from mercer._runtime.types import Array, Floats, Index, Samples
 from mercer._tabular.metrics import METRICS, Metric
 
 #: What a model gives for some rows, by what `Metric.needs`. Classes go by their places among all labels.
@@ -23,6 +24,12 @@ def summarise(y: Array, weight: Floats, n_classes: int) -> Floats:
     if n_classes:
         return np.bincount(y, weight, n_classes) / weight.sum()
     return np.array([weight / weight.sum() @ y, np.quantile(y, 0.5, weights=weight, method="inverted_cdf")])
+
+
+def count_repeats(X: Samples, train: Index, test: Index) -> int:
+    """Count the held-out rows whose features are those of a training row."""
+    places = distinct_rows(X)[1]
+    return int(np.isin(places[test], places[train]).sum())
 
 
 def reported_metrics(metric: Metric, model: object, n_classes: int) -> list[Metric]:
@@ -90,22 +97,25 @@ class Trial:
         """Return the score and the baseline's. The intervals are the jackknife's, leaving out a block at a time."""
         both, blocks = (self.outputs[metric.needs], self._baseline(metric)), np.unique(self.blocks)
         score, baseline = (metric.measure(self.y, each, self.weight) for each in both)
-        if len(blocks) < 2:
+        if len(blocks) < 2 or np.isnan(score):
             return {"score": score, "interval": None, "baseline": baseline, "beats_baseline": None}
         kept = (self.blocks != block for block in blocks)
         partial = np.array([[metric.measure(self.y[k], each[k], self.weight[k]) for each in both] for k in kept])
+        partial = np.where(np.isnan(partial), [score, baseline], partial)  # an AUC without the only block of a class
         size = float(np.abs(partial).max()) or 1.0
         factor = size * float(stdtrit(len(blocks) - 1, _LEVEL)) * (len(blocks) - 1) ** 0.5
         reach, doubt = (factor * float(np.std(each / size)) for each in (partial[:, 0], partial[:, 0] - partial[:, 1]))
         low, high = score - reach, score + reach
         if metric.bounds == (0, 1):  # the jackknife sees no doubt in a score without errors, but Wilson's interval does
-            low, high = min(low, (wilson := _wilson(score, len(self.y)))[0]), max(high, wilson[1])
+            sizes = np.unique(self.y, return_counts=True)[1]  # a mean over classes is as unsure as its rarest make it
+            count = len(self.y) if metric.name == "accuracy" else len(sizes) ** 2 / np.sum(1 / sizes)
+            low, high = min(low, (wilson := _wilson(score, count))[0]), max(high, wilson[1])
         interval = np.clip([low, high], *metric.bounds).tolist()
         is_better = bool(metric.sign * (score - baseline) > doubt)
         return {"score": score, "interval": interval, "baseline": baseline, "beats_baseline": is_better}
 
 
-def _wilson(share: float, count: int) -> tuple[float, float]:
+def _wilson(share: float, count: float) -> tuple[float, float]:
     pull = _NORMAL**2 / count
     middle, reach = share + pull / 2, (pull * max(share * (1 - share), 0) + pull**2 / 4) ** 0.5
     return (middle - reach) / (1 + pull), (middle + reach) / (1 + pull)

@@ -43,13 +43,14 @@ class Splitting:
 
     @classmethod
     def of(cls, groups: Array | None, times: Floats | None) -> Self:
-        """Go by each row's group or time. With both, groups are in the order in which they start."""
+        """Go by each row's group or time. With both, groups are in the order in which they start, or else by lot."""
         units = None if groups is None else np.unique(groups, return_inverse=True)[1]
         if times is None:
             return cls(units)
         if units is not None:
             np.minimum.at(starts := np.full(units.max() + 1, np.inf), units, times)
-            times = starts[units]
+            order = np.lexsort((np.random.default_rng(0).random(len(starts)), starts))
+            times = np.argsort(order)[units]
         return cls(np.unique(times, return_inverse=True)[1], True)
 
     @property

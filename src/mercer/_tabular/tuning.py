@@ -153,7 +153,8 @@ def _fold_score(metric: Metric, y: Array, weight: Floats, model: Estimator, X: S
         targets, shares = np.eye(len(classes))[codes[test]], weight[test] / weight[test].mean()
         (factor,), offsets = mix(scores[None], targets, shares, np.ones(1), log_loss)
         scores = softmax(factor * scores + offsets, axis=1)
-    return metric.sign * metric.measure(codes[test], scores, weight[test])
+    # A fold of one class has no AUC, and must not decide between the cells.
+    return metric.sign * float(np.nan_to_num(metric.measure(codes[test], scores, weight[test]), nan=0.5))
 
 
 def _automatic_axes(base: Estimator, sample: Dataset, is_classes: bool) -> dict[str, list[float]]:

@@ -7,7 +7,6 @@ import numpy as np
 
 from mercer._estimators.base import Estimator
 from mercer._estimators.search.folds import Dataset
-from mercer._points.validation import distinct_rows
 from mercer._runtime.types import Index, Matrix
 from mercer._tabular.auto.blend import Blend
 from mercer._tabular.auto.members import value_seconds
@@ -21,7 +20,7 @@ from mercer._tabular.learners import learning
 from mercer._tabular.metrics import Metric, metric_for
 from mercer._tabular.model import TableModel, encode
 from mercer._tabular.profile import profile_of
-from mercer._tabular.scoring import Trial, outputs_of, reported_metrics, summarise
+from mercer._tabular.scoring import Trial, count_repeats, outputs_of, reported_metrics, summarise
 from mercer._tabular.tuning import Recipe
 
 _LEAST_HELD_OUT = 2
@@ -84,8 +83,8 @@ def _hold_out(examples: Examples, seed: int) -> tuple[Index, Index]:
 def _score(
     model: Estimator | Blend, X: Matrix, examples: Examples, train: Index, test: Index, metric: Metric
 ) -> tuple[dict[str, Any], Intervals | None]:
-    target, weight, rows, places = examples.target, examples.weight, X[test], distinct_rows(X)[1]
-    facts: dict[str, Any] = {"rows": len(test), "repeats": int(np.isin(places[test], places[train]).sum())}
+    target, weight, rows = examples.target, examples.weight, X[test]
+    facts: dict[str, Any] = {"rows": len(test), "repeats": count_repeats(X, train, test)}
     facts |= {use: examples.name_of(use) for use in ("group", "time")}
     if target.task == "novelty":
         flagged = float(np.average(model.predict(rows) < 0, weights=weight[test]))

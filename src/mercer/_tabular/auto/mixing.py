@@ -45,7 +45,9 @@ def absolute_loss(values: Floats, targets: Floats) -> tuple[Floats, Floats]:
     return sizes.sum(axis=1), (values - targets) / sizes
 
 
-def mix(values: Floats, targets: Floats, weight: Floats, usual: Floats, loss: Loss) -> tuple[Floats, Floats]:
+def mix(
+    values: Floats, targets: Floats, weight: Floats, usual: Floats, loss: Loss, has_offsets: bool = True
+) -> tuple[Floats, Floats]:
     """Return a factor for each member's `values`, and an offset for each output. Their shares stay near the `usual`."""
 
     def solve(values: Floats, prior: Floats, stiffness: float, is_kept: Floats) -> tuple[Floats, Floats, float]:
@@ -57,7 +59,9 @@ def mix(values: Floats, targets: Floats, weight: Floats, usual: Floats, loss: Lo
             by_factors = np.tensordot(values, slopes) + 2 * stiffness * away
             return total, np.append(by_factors, slopes.sum(axis=0) + 2 * _OFFSET_PENALTY * offsets)
 
-        bounds = [(0, None if kept else 0) for kept in is_kept] + [(None, None)] * targets.shape[1]
+        bounds = [(0, None if kept else 0) for kept in is_kept] + [
+            (None, None) if has_offsets else (0, 0)
+        ] * targets.shape[1]
         start = np.append(prior * is_kept, np.zeros(targets.shape[1]))
         result = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds)
         return result.x[: len(values)], result.x[len(values) :], float(result.fun)

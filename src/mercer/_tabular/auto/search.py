@@ -24,8 +24,8 @@ from mercer._tabular.auto.warp import Warp
 from mercer._tabular.metrics import Metric
 from mercer._tabular.splitting import Splitting, fair_sample
 
-#: Shares of the budget: for the warps, for the whole search, and for one member's fit, of which there are up to eight.
-_WARP_SHARE, _SEARCH_SHARE, _FIT_SHARE = 0.15, 0.5, 0.1
+#: Shares of the budget: for the warps, and for one member's fit, of which there are up to eight.
+_WARP_SHARE, _FIT_SHARE = 0.15, 0.1
 #: The most rows, and values, that warps are learnt from.
 _LESSON_ROWS, _LESSON_VALUES = 20_000, 2e7
 #: The most rows on which members are compared. If exact fits of all rows are out of reach, then one large fold shows
@@ -51,7 +51,7 @@ class Brief:
 
 
 def choose_design(
-    data: Dataset, splitting: Splitting, brief: Brief, started: float, tell: Callable[[str], None]
+    data: Dataset, splitting: Splitting, brief: Brief, deadline: float, tell: Callable[[str], None]
 ) -> tuple[Design, dict[str, Any]]:
     """Return the design, and an account of it. `tell` hears of each stage as it begins."""
     random, is_classes = np.random.default_rng(brief.seed), brief.classes is not None
@@ -68,7 +68,7 @@ def choose_design(
     some = data.take(fair_sample(data.y, is_classes, most, random))
     targets = targets_of(some.y)[:, : None if is_classes else 1]
     lesson = Lesson(some.X, brief.columns, targets, some.weight, len(some.y) * (1 + is_classes), splitting.is_random)
-    members = _learn_members(lesson, brief, time.monotonic() + 2 * _WARP_SHARE * brief.seconds)
+    members = _learn_members(lesson, brief, min(deadline, time.monotonic() + 2 * _WARP_SHARE * brief.seconds))
 
     tell("comparing kernels and losses")
     is_small = is_exact(len(data.y), value_seconds(data.X), seconds)
@@ -80,7 +80,7 @@ def choose_design(
         factors, offsets = usual * (4 if is_classes else 1), np.full(width, -2.0 * is_classes)
         design = Design(members, factors, offsets, seconds, next(iter(powers), None), brief.classes)
         return _with_account(replace(design, leanings=_leanings(data, brief, None, None)), 0, 0)
-    folds = _Folds(data.take(rows), splits, seconds / 2, started + _SEARCH_SHARE * brief.seconds)
+    folds = _Folds(data.take(rows), splits, seconds / 2, deadline)
     targets = targets_of(folds.data.y)
     if not splitting.is_random and is_small:
         members = [folds.smoothed(member, targets[:, : None if is_classes else 1]) for member in members]
@@ -99,7 +99,10 @@ def choose_design(
     loss = (
         mixing.log_loss if is_classes else mixing.absolute_loss if brief.metric.name == "mae" else mixing.squared_loss
     )
-    factors, offsets = mixing.mix(values, targets[folds.tested], folds.held_out.weight, usual, loss)
+    # The level of a few groups or periods, or a class that they lack, says nothing of others.
+    middle, goals = 0.5 * (is_classes and targets.shape[1] == 1), targets[folds.tested]
+    factors, offsets = mixing.mix(values - middle, goals, folds.held_out.weight, usual, loss, splitting.is_random)
+    offsets = offsets - middle * factors.sum()
     blended, kept = np.tensordot(factors, values, 1) + offsets, np.flatnonzero(factors) if factors.any() else [0]
     if power and brief.metric.name != "mae":
         power = power.unbiased(blended[:, 0], folds.held_out.y, folds.held_out.weight)
