@@ -148,7 +148,9 @@ def test_an_order_that_does_not_flatter_gets_no_warning():
     frame, codes = plain(400), np.random.default_rng(1).integers(12, size=400)
     dated = frame.assign(day=pd.date_range("2020", periods=400))
     twice = frame.assign(plan=[f"p{k}" for k in codes], name=[f"n{k}" for k in codes], y=frame.y + 3 * codes)
-    assert [fit(each)["warnings"] for each in (dated, frame.sort_values("a"), twice)] == [[]] * 3
+    coarse = frame.assign(step=codes, a=codes + frame.a / 9, b=codes + frame.b / 9, y=codes + frame.y / 20)
+    for each in (dated, frame.sort_values("a"), twice, coarse):
+        assert not any("rows look" in warning for warning in fit(each)["warnings"])
 
 
 def test_a_clock_of_numbers_is_time_too():

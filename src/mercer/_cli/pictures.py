@@ -74,7 +74,7 @@ def _importances(ranking: list[tuple[str, float]], ax: Any) -> None:
 
 def _title(held_out: dict[str, Any]) -> str:
     rows = _literal(Path(held_out["file"]).name[:24]) if "file" in held_out else "Held-out rows"
-    return f"{rows}: {METRICS[held_out['metric']].title.replace('^2', '²')} {held_out['score']:.3g}"
+    return f"{rows}: {METRICS[held_out['metric']].title.replace('^2', '²')} {held_out['score']:#.3g}"
 
 
 def _confusion(held_out: dict[str, Any], ax: Any) -> None:

@@ -21,6 +21,8 @@ _QUERIES, _MOST_ROWS, _MOST_VALUES, _LEAST_ROWS = 300, 20_000, 1e7, 40
 _PERIODS = 5
 #: The share of neighbours from a row's own group that is suspect, and from its own stretch of the file.
 _OWN_GROUP, _OWN_STRETCH = 0.75, 0.5
+#: The numbers of a measurement differ, between near rows, by less than this share of what they do between any.
+_MEASURED = 0.7
 #: How many times worse the neighbours outside must be, and by how many standard errors.
 _WORSE, _SURE = 2.0, 3.0
 
@@ -41,8 +43,13 @@ class _Neighbours:
         """Return how far each query's target is from that of another row."""
         return differences(self.y[self.queries], self.y[rows], self.is_classes)
 
-    def flatter(self, units: Index, features: Flags | None = None, least: float = _OWN_GROUP) -> bool:
-        """Return whether rows of one unit are alike in other features than these, and give away each other's target."""
+    def flatter(
+        self, units: Index, features: Flags | None = None, least: float = _OWN_GROUP, numbers: Floats | None = None
+    ) -> bool:
+        """Return whether rows of one unit are alike in other features than these, and give away each other's target.
+
+        Units that have `numbers` are only a coarse measurement, if the nearest row outside one has a near number.
+        """
         if np.bincount(units).max() > 1.5 * len(units) / _PERIODS or self.share_within(units) < least:
             return False
         distances = self.distances
@@ -51,6 +58,11 @@ class _Neighbours:
             distances = distances - distance_matrix(own[self.queries], own)
         inside = distances.argmin(axis=1)
         outside = np.where(units == units[self.queries, None], np.inf, distances).argmin(axis=1)
+        if numbers is not None:
+            ranks = np.unique(numbers, return_inverse=True)[1]
+            near, far = (np.abs(ranks[self.queries] - ranks[rows]).mean() for rows in (outside, self.queries[::-1]))
+            if near < _MEASURED * far:
+                return False
         return self.share_within(units, inside) >= least and _is_worse(self.errors(outside), self.errors(inside))
 
 
@@ -113,7 +125,8 @@ def dependence(examples: Examples, X: Matrix, columns: Index) -> list[str]:
                 for place, (other, kind) in enumerate(examples.features)
                 if other is column or (kind == "categorical" and _are_twins(units, codes[other.name]))
             ]
-            if neighbours.flatter(units, np.isin(columns, own)):
+            numbers = column.numbers()[rows] if role.kind == "numeric" else None
+            if neighbours.flatter(units, np.isin(columns, own), numbers=numbers):
                 return [f"The rows look grouped, by {name}, " + advice.format("groups", f"--group {name}")]
     if is_by_a_feature or not _is_in_order(neighbours):
         return []

@@ -11,8 +11,8 @@ those that move. Unless the values are float64, the residuals have error bounds,
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from operator import attrgetter
+from collections.abc import Sequence
+from operator import attrgetter, truediv
 from typing import NamedTuple
 
 import numpy as np
@@ -101,25 +101,28 @@ def solve_batch(
             first = _advance(values, rounding, limits.polish, duals, first, ends[task + 1])
 
     for_each(work, n_tasks, nanoseconds)
-    return list(_outcomes(duals, problems, starts, is_exact))
+    return _outcomes(duals, problems, starts, is_exact)
 
 
 def _outcomes(
     duals: _Duals, problems: list[Problem], starts: Sequence[Start | None], is_exact: bool
-) -> Iterator[Solution | Start | None]:
-    """Read the duals. A list or a tuple for each would keep the garbage collector busy."""
-    (statuses, _, counts), (_, gaps, noises, norms, linears) = duals.counts.T.tolist(), duals.figures.T.tolist()
-    cuts, all_coef, precision = duals.cuts.tolist(), duals.state.coef, "float64" if is_exact else "float32"
-    for p, start in enumerate(starts):
-        coef, steps = all_coef[own := slice(cuts[p], cuts[p + 1])], counts[p] + (start.steps if start else 0)
-        if statuses[p] == _SOLVED:
-            quality = gaps[p] / problems[p].unit, noises[p], norms[p] / 2 - linears[p], norms[p], steps, "converged"
-            products = duals.products[own] if is_exact else None
-            yield Solution(coef, duals.multipliers[p], duals.extremes[p], *quality, precision, products)
-        elif statuses[p] != _FRESH and np.isfinite(coef).all():
-            yield Start(coef, steps=steps)
-        else:  # not begun, or overflowed, so that nothing done here is used
-            yield start
+) -> list[Solution | Start | None]:
+    """Read the duals. There may be thousands, so `map` does the work for those that are solved."""
+    (statuses, _, steps), (_, gaps, noises, norms, linears) = duals.counts.T.tolist(), duals.figures.T.tolist()
+    steps = [own + start.steps if start else own for own, start in zip(steps, starts, strict=True)]
+    cuts, each = duals.cuts.tolist(), itertools.repeat
+    parts = list(map(slice, cuts, cuts[1:]))
+    coefs, products = map(duals.state.coef.__getitem__, parts), map(duals.products.__getitem__, parts)
+    objectives = [norm / 2 - linear for norm, linear in zip(norms, linears, strict=True)]
+    quality = map(truediv, gaps, map(attrgetter("unit"), problems)), noises, objectives, norms, steps
+    kind = each("converged"), each("float64" if is_exact else "float32"), products if is_exact else each(None)
+    outcomes: list[Solution | Start | None] = [
+        *map(Solution, coefs, duals.multipliers, duals.extremes, *quality, *kind)
+    ]
+    for p in [p for p, status in enumerate(statuses) if status != _SOLVED]:
+        coef = duals.state.coef[parts[p]]  # of no use if it was not begun, or overflowed
+        outcomes[p] = Start(coef, steps=steps[p]) if statuses[p] != _FRESH and np.isfinite(coef).all() else starts[p]
+    return outcomes
 
 
 def _join(problems: list[Problem], starts: Sequence[Start | None], gram: Gram, tol: float) -> _Duals:

@@ -8,7 +8,7 @@ that separates the two sets is the multiplier of the group's constraint. Without
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,7 @@ _SAFETY_FACTOR = 200
 _TOTAL_ERROR = 1e-15
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # not frozen, which is slow for a model that states thousands
 class Problem:
     """The data of a dual. Variable i belongs to row `rows[i]` of the kernel matrix."""
 
@@ -56,12 +56,6 @@ class Problem:
             raise ValueError(
                 f"A dual can have at most {MAX_GROUPS} groups, numbered from 0. Got {np.unique(self.group)}."
             )
-
-    def on(self, rows: Index, target: Floats, lower: Floats, upper: Floats, unit: float) -> Self:
-        """Return a problem like this one, on other variables. It is quicker than `replace`, for thousands of them."""
-        problem = object.__new__(type(self))
-        problem.__dict__.update(self.__dict__, rows=rows, target=target, lower=lower, upper=upper, unit=unit)
-        return problem
 
 
 def unit_for(scale: float) -> float:

@@ -136,11 +136,11 @@ class CClassification(_BySplits):
         rows, sign = np.concatenate([rows for rows, _ in splits]), np.concatenate([sign for _, sign in splits])
         bound, margin = self.C * self.rows.weight[rows] * sign, self.rows.margin[rows]
         target, lower, upper = sign * margin, np.minimum(bound, 0), np.maximum(bound, 0)
-        units = map(unit_for, np.maximum.reduceat(np.abs(margin), cuts[:-1]).tolist())
-        like = Problem(rows, target, lower, upper, self._totals)
+        sizes = np.maximum.reduceat(np.abs(margin), cuts[:-1]).tolist()
+        units, totals = {size: unit_for(size) for size in set(sizes)}, self._totals
         return [
-            like.on(own, target[a:b], lower[a:b], upper[a:b], unit)
-            for (own, _), (a, b), unit in zip(splits, itertools.pairwise(cuts), units, strict=True)
+            Problem(own, target[part], lower[part], upper[part], totals, None, units[size])
+            for (own, _), part, size in zip(splits, map(slice, cuts, cuts[1:]), sizes, strict=True)
         ]
 
     def no_margin(self, training: Training, number: int, problem: Problem) -> str:
