@@ -8,20 +8,22 @@ from typing import Any
 from mercer._cli import terminal
 from mercer._cli.inputs import column_list, reading_options
 from mercer._cli.inspection import describe, description_lines
-from mercer._cli.score import assessed
+from mercer._cli.own_split import check_columns, score_on
 from mercer._estimators.base import Estimator
 from mercer._exchange.archive import check_name, save
 from mercer._files.output import is_standard_output
 from mercer._runtime.warn import warn
-from mercer._tabular.cautions import weaknesses
-from mercer._tabular.examples import Choices, Examples, read_examples
-from mercer._tabular.model import TableModel, encode
+from mercer._tabular.examples import Choices, read_examples
 from mercer._tabular.readers.formats import open_table
 from mercer._tabular.readers.layout import Expected
 from mercer._tabular.tuning import Recipe
 from mercer._tabular.workflow import fit_table
 
 _KINDS = ("numeric", "categorical", "text", "date", "drop")
+#: The flags that `Recipe` and `Choices` take as they are.
+_OF_RECIPE = ("model", "kernel", "search", "search_rows", "folds", "max_time", "probability", "seed", "metric")
+_USES = ("target", "weight", "margin", "group", "time")
+_OF_CHOICES = (*_USES, "scale", "impute", "missing")
 
 
 def _numbers(flag: str, text: str) -> list[float]:
@@ -39,26 +41,6 @@ def _setting(text: str) -> tuple[str, Any]:
         return name, float(value) if value == "inf" else ast.literal_eval(value)
     except (ValueError, SyntaxError):
         return name, value
-
-
-def _check_columns(test: str, examples: Examples, flags: dict[str, Any]) -> None:
-    """Refuse, before the work, a file to test on that lacks a column. A pipe cannot be read twice."""
-    if examples.table.has_header and os.path.isfile(test):
-        with open_table(test, reading_options(flags), Expected(examples.table.names)) as table:
-            needed = [examples.name_of("target") or "", *(column.name for column, _ in examples.features)]
-            for name in needed if table.has_header else ():
-                table.find(name)
-
-
-def _score_on(test: str, model: TableModel, examples: Examples, recipe: Recipe, flags: dict[str, Any]) -> None:
-    """Give a model the score and the intervals that held-out rows otherwise do."""
-    training = encode(model._encoders, [column for column, _ in examples.features], examples.rows)[examples.used]
-    result, notes = assessed(model, test, recipe.metric, {}, flags, training)
-    model.report_["held_out"] = result.report
-    model.report_["notes"] += [f"In {test}: {note}" for note in notes]
-    model.report_["warnings"] += weaknesses(result.report, recipe.is_balanced)
-    assert model._profile
-    model._profile.intervals = result.intervals
 
 
 def fit(data: str, output: str | None, as_json: bool, quiet: bool, **flags: Any) -> None:
@@ -80,44 +62,28 @@ def fit(data: str, output: str | None, as_json: bool, quiet: bool, **flags: Any)
         params={name: value for name, value in params.items() if value is not None}
         | dict(map(_setting, flags["settings"])),
         verbose=sys.stderr.isatty() and not quiet,
-        **{
-            name: flags[name]
-            for name in (
-                "model",
-                "kernel",
-                "search",
-                "search_rows",
-                "folds",
-                "max_time",
-                "probability",
-                "seed",
-                "metric",
-            )
-        },
+        **{name: flags[name] for name in _OF_RECIPE},
     )
     if test and (recipe.is_novelty or test == data or ("-" not in (test, data) and os.path.samefile(test, data))):
         raise ValueError("--test needs a model with a target, and other rows than those of DATA.")
     if isinstance(checkpoint := recipe.params.get("checkpoint"), str):
         terminal.check_output(checkpoint, data)
-    named = [flags[use] for use in ("target", "weight", "margin", "group", "time") if flags[use]]
+    named = [flags[use] for use in _USES if flags[use]]
     with open_table(data, reading_options(flags), Expected(named)) as table:
         choices = Choices(
             kinds=[(name, kind) for kind in _KINDS for name in column_list(table, flags[kind])],
             task="novelty" if recipe.is_novelty else flags["task"],
             holdout=0 if test else flags["holdout"],
-            **{
-                name: flags[name]
-                for name in ("target", "weight", "margin", "group", "time", "scale", "impute", "missing")
-            },
+            **{name: flags[name] for name in _OF_CHOICES},
         )
         examples = read_examples(table, choices)
     if test:
-        _check_columns(test, examples, flags)
+        check_columns(test, examples, flags)
     model = fit_table(examples, recipe)
     if isinstance(model.estimator_, Estimator) and hasattr(model.estimator_, "verbose"):
         model.estimator_.set_params(verbose=False)
     if test:
-        _score_on(test, model, examples, recipe, flags)
+        score_on(test, model, examples, recipe, flags)
     for warning in model.report_["warnings"]:
         warn(warning)
     if output:

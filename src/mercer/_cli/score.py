@@ -4,8 +4,8 @@ from typing import Any
 
 from mercer._cli import terminal
 from mercer._cli.inputs import open_model, table_for
-from mercer._cli.inspection import score_lines
 from mercer._cli.predict import encoded_lots
+from mercer._cli.score_text import score_lines
 from mercer._runtime.types import Matrix
 from mercer._runtime.warn import warn
 from mercer._tabular.assessment import Assessment, assess

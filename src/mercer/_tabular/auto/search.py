@@ -4,7 +4,6 @@ import itertools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,12 @@ from sklearn.utils.class_weight import compute_class_weight
 from mercer._estimators.search.folds import Dataset
 from mercer._estimators.validation import ClassWeight
 from mercer._runtime.threads import for_each
-from mercer._runtime.types import Array, Flags, Floats, Index
+from mercer._runtime.types import Array, Floats, Index
 from mercer._solvers.limits import TINY
 from mercer._tabular.auto import mixing, relevance
 from mercer._tabular.auto.design import Design, indicators
-from mercer._tabular.auto.members import Member, is_exact, side_by_side, svm_suits, value_seconds
+from mercer._tabular.auto.folds import MemberFolds
+from mercer._tabular.auto.members import Member, is_exact, svm_suits, value_seconds
 from mercer._tabular.auto.power import NAMES, Power, candidate_powers
 from mercer._tabular.auto.relevance import FAMILIES, Lesson, learn_warp
 from mercer._tabular.auto.warp import Warp
@@ -26,13 +26,13 @@ from mercer._tabular.splitting import Splitting, fair_sample
 
 #: Shares of the budget: for the warps, and for one member's fit, of which there are up to eight.
 _WARP_SHARE, _FIT_SHARE = 0.15, 0.1
-#: The most rows, and values, that warps are learnt from.
-_LESSON_ROWS, _LESSON_VALUES = 20_000, 2e7
+#: The most rows and values that warps are learnt from, and about the most features of which those are held densely.
+_LESSON_ROWS, _LESSON_VALUES, _DENSE = 20_000, 2e7, 4000
+#: A step of that takes about these seconds, and as long as this many kernel values.
+_STEP_SECONDS, _STEP_VALUES = 0.01, 20 * relevance.BATCH_ROWS**2
 #: The most rows on which members are compared. If exact fits of all rows are out of reach, then one large fold shows
 #: what the landmarks lose.
 _FOLD_ROWS, _LARGE_ROWS = 1600, 50_000
-#: For rows in groups or in time: the factors on a warp's distances and on its ridge that are tried on the folds.
-_SMOOTHER = list(itertools.product((1, 0.4, 0.1), (1, 10)))
 #: The powers of the classes' shares that may be divided out of the probabilities before a label is chosen.
 _LEANINGS = (0, 0.25, 0.5, 0.75, 1)
 
@@ -58,66 +58,35 @@ def choose_design(
     data, seconds = replace(data, weight=data.weight / data.weight.mean()), _FIT_SHARE * brief.seconds
     powers = [] if is_classes else candidate_powers(data.y)
 
-    def targets_of(y: Array) -> Floats:
-        return (
-            np.column_stack([power(y) for power in powers]) if brief.classes is None else indicators(y, brief.classes)
-        )
-
     tell("learning which columns matter")
-    most = min(_LESSON_ROWS, max(int(_LESSON_VALUES / _width(brief.columns)), 3 * relevance.BATCH_ROWS))
+    most = min(_LESSON_ROWS, max(int(_LESSON_VALUES / min(len(brief.columns), _DENSE)), 3 * relevance.BATCH_ROWS))
     some = data.take(fair_sample(data.y, is_classes, most, random))
-    targets = targets_of(some.y)[:, : None if is_classes else 1]
-    lesson = Lesson(some.X, brief.columns, targets, some.weight, len(some.y) * (1 + is_classes), splitting.is_random)
+    targets, evidence = _targets(some.y, brief, powers[:1]), len(some.y) * (1 + is_classes)
+    lesson = Lesson(some.X, brief.columns, targets, some.weight, evidence, splitting.is_random)
     members = _learn_members(lesson, brief, min(deadline, time.monotonic() + 2 * _WARP_SHARE * brief.seconds))
+    factors, offsets = np.ones(len(members)) / len(members), np.zeros(targets.shape[1])
+    if is_classes:  # without folds, indicators of 0 and 1 become logits of -2 and 2
+        factors, offsets = 4 * factors, offsets - 2
+    design = Design(members, factors, offsets, seconds, next(iter(powers), None), brief.classes, _leanings(data, brief))
 
     tell("comparing kernels and losses")
     is_small = is_exact(len(data.y), value_seconds(data.X), seconds)
     rows = fair_sample(data.y, is_classes, _FOLD_ROWS if is_small else _LARGE_ROWS, random)
-    splits = splitting.take(rows).folds(data.y[rows], is_classes, brief.folds, random)[None if is_small else -1 :]
-    usual = np.ones(len(members)) / len(members)
-    if not splits:
-        width = targets_of(data.y[:1]).shape[1] if is_classes else 1
-        factors, offsets = usual * (4 if is_classes else 1), np.full(width, -2.0 * is_classes)
-        design = Design(members, factors, offsets, seconds, next(iter(powers), None), brief.classes)
-        return _with_account(replace(design, leanings=_leanings(data, brief, None, None)), 0, 0)
-    folds = _Folds(data.take(rows), splits, seconds / 2, deadline)
-    targets = targets_of(folds.data.y)
-    if not splitting.is_random and is_small:
-        members = [folds.smoothed(member, targets[:, : None if is_classes else 1]) for member in members]
-    values = folds.values(members, targets)[0]
-    power = None
-    if powers:
-        place = _best_power(powers, values.mean(axis=0), folds.held_out, brief.metric)
-        power, values, targets = powers[place], values[..., [place]], targets[:, [place]]
-    residual = float(np.sqrt(np.mean(np.sum((values.mean(axis=0) - targets[folds.tested]) ** 2, axis=1)))) or 1e-3
-    if svm_suits(data.X, targets.shape[1], seconds) and not folds.is_late:
-        others = [replace(each, loss="hinge" if is_classes else "absolute", residual=residual) for each in members]
-        found, are_whole = folds.values(others, targets)
-        members, values = members + list(itertools.compress(others, are_whole)), np.r_[values, found[are_whole]]
-        usual = np.append(usual, np.zeros(are_whole.sum()))
-
-    loss = (
-        mixing.log_loss if is_classes else mixing.absolute_loss if brief.metric.name == "mae" else mixing.squared_loss
-    )
-    # The level of a few groups or periods, or a class that they lack, says nothing of others.
-    middle, goals = 0.5 * (is_classes and targets.shape[1] == 1), targets[folds.tested]
-    factors, offsets = mixing.mix(values - middle, goals, folds.held_out.weight, usual, loss, splitting.is_random)
-    offsets = offsets - middle * factors.sum()
-    blended, kept = np.tensordot(factors, values, 1) + offsets, np.flatnonzero(factors) if factors.any() else [0]
-    if power and brief.metric.name != "mae":
-        power = power.unbiased(blended[:, 0], folds.held_out.y, folds.held_out.weight)
-    leanings = _leanings(data, brief, blended, folds.held_out)
-    design = Design([members[k] for k in kept], factors[kept], offsets, seconds, power, brief.classes, leanings)
-    return _with_account(design, len(rows), len(splits))
+    if splits := splitting.take(rows).folds(data.y[rows], is_classes, brief.folds, random)[None if is_small else -1 :]:
+        folds = MemberFolds(data.take(rows), splits, seconds / 2, deadline)
+        if is_small and not splitting.is_random:
+            targets = _targets(folds.data.y, brief, powers[:1])
+            design = replace(design, members=[folds.smoothed(member, targets) for member in members])
+        design = _weighed(design, data, folds, brief, powers, splitting.is_random)
+    return design, {"rows": len(rows) * bool(splits), "folds": len(splits)} | _account(design)
 
 
-def _width(columns: Index) -> int:
-    """Return about how many features a lesson holds densely."""
-    return min(len(columns), 4000)
+def _targets(y: Array, brief: Brief, powers: list[Power]) -> Floats:
+    return np.column_stack([power(y) for power in powers]) if brief.classes is None else indicators(y, brief.classes)
 
 
 def _learn_members(lesson: Lesson, brief: Brief, deadline: float) -> list[Member]:
-    each = relevance.BATCH_ROWS**2 * 20 * value_seconds(lesson.X) + 0.01
+    each = _STEP_SECONDS + _STEP_VALUES * value_seconds(lesson.X)
     steps, names = min(relevance.STEPS, int(_WARP_SHARE * brief.seconds / each)), list(FAMILIES)
     learnt: dict[str, tuple[Warp, float] | None] = dict.fromkeys(names)
 
@@ -128,46 +97,34 @@ def _learn_members(lesson: Lesson, brief: Brief, deadline: float) -> list[Member
     return [Member(name, *found) for name, found in learnt.items() if found]
 
 
-class _Folds:
-    """Gives members' values at the rows `tested`, from fits on the other rows of their folds."""
+def _weighed(
+    design: Design, data: Dataset, folds: MemberFolds, brief: Brief, powers: list[Power], is_random: bool
+) -> Design:
+    """Choose the target's power, add the SVMs, and give each member its factor."""
+    members, held_out, is_median = design.members, folds.held_out, brief.metric.name == "mae"
+    targets, power = _targets(folds.data.y, brief, powers), None
+    values, usual = folds.values(members, targets)[0], np.ones(len(members)) / len(members)
+    if powers:
+        place = _best_power(powers, values.mean(axis=0), held_out, brief.metric)
+        power, values, targets = powers[place], values[..., [place]], targets[:, [place]]
+    goals = targets[folds.tested]
+    if svm_suits(data.X, targets.shape[1], design.seconds) and not folds.is_late:
+        residual = float(mixing.squared_loss(values.mean(axis=0), goals)[0].mean()) ** 0.5 or 1e-3
+        others = [replace(each, loss="absolute" if power else "hinge", residual=residual) for each in members]
+        found, are_whole = folds.values(others, targets)
+        members, values = members + list(itertools.compress(others, are_whole)), np.r_[values, found[are_whole]]
+        usual = np.append(usual, np.zeros(are_whole.sum()))
 
-    def __init__(self, data: Dataset, splits: list[tuple[Index, Index]], seconds: float, deadline: float) -> None:
-        self.data, self._splits, self._seconds, self._deadline = data, splits, seconds, deadline
-        self.tested = np.concatenate([test for _, test in splits])
-        self.held_out = data.take(self.tested)
-
-    @property
-    def is_late(self) -> bool:
-        return time.monotonic() > self._deadline
-
-    def values(self, members: list[Member], targets: Floats) -> tuple[Floats, Flags]:
-        """Return each member's values, and whether all its fits were whole."""
-        X, weight, count = self.data.X, self.data.weight, len(self._splits)
-        deadline = max(self._deadline, time.monotonic() + self._seconds)
-        jobs = list(itertools.product(members, self._splits))
-        fits = side_by_side(
-            [
-                partial(each.fit, X[rows], targets[rows], weight[rows], self._seconds, deadline)
-                for each, (rows, _) in jobs
-            ]
-        )
-        parts = [
-            fit.function(each.warp(X[test])) + fit.intercept for fit, (each, (_, test)) in zip(fits, jobs, strict=True)
-        ]
-        are_whole = np.array([all(fit.is_whole for fit in fits[k : k + count]) for k in range(0, len(fits), count)])
-        return np.vstack(parts).reshape(len(members), len(self.tested), -1), are_whole
-
-    def smoothed(self, member: Member, targets: Floats) -> Member:
-        """Return the member with the reach and the ridge that do best. A warp learns only to fill in between rows."""
-        best, least = member, np.inf
-        for distance, ridge in _SMOOTHER:
-            other = replace(member, warp=member.warp.scaled(distance), ridge=member.ridge * ridge)
-            errors = mixing.squared_loss(self.values([other], targets)[0][0], targets[self.tested])[0]
-            if (error := float(self.held_out.weight @ errors)) < least:
-                best, least = other, error
-            if self.is_late:
-                break
-        return best
+    loss = mixing.log_loss if not power else mixing.absolute_loss if is_median else mixing.squared_loss
+    middle = 0.5 * (not power and targets.shape[1] == 1)
+    # The level of a few groups or periods, or a class that they lack, says nothing of others.
+    factors, offsets = mixing.mix(values - middle, goals, held_out.weight, usual, loss, has_offsets=is_random)
+    offsets = offsets - middle * factors.sum()
+    blended, kept = np.tensordot(factors, values, 1) + offsets, np.flatnonzero(factors) if factors.any() else [0]
+    if power and not is_median:
+        power = power.unbiased(blended[:, 0], held_out.y, held_out.weight)
+    members, leanings = [members[k] for k in kept], _leanings(data, brief, blended, held_out)
+    return replace(design, members=members, factors=factors[kept], offsets=offsets, power=power, leanings=leanings)
 
 
 def _best_power(powers: list[Power], values: Floats, held_out: Dataset, metric: Metric) -> int:
@@ -180,7 +137,9 @@ def _best_power(powers: list[Power], values: Floats, held_out: Dataset, metric: 
     return int(np.argmin(excess.mean(axis=1) + excess.std(axis=1) / len(y) ** 0.5))
 
 
-def _leanings(data: Dataset, brief: Brief, logits: Floats | None, held_out: Dataset | None) -> Floats | None:
+def _leanings(
+    data: Dataset, brief: Brief, logits: Floats | None = None, held_out: Dataset | None = None
+) -> Floats | None:
     if brief.classes is None:
         return None
     codes = np.searchsorted(brief.classes, data.y)
@@ -197,11 +156,11 @@ def _leanings(data: Dataset, brief: Brief, logits: Floats | None, held_out: Data
     return _LEANINGS[np.argmax([brief.metric.measure(held_out.y, each, held_out.weight) for each in guesses])] * rarity
 
 
-def _with_account(design: Design, rows: int, folds: int) -> tuple[Design, dict[str, Any]]:
+def _account(design: Design) -> dict[str, Any]:
     shares = (design.factors / (design.factors.sum() or 1.0)).tolist()
     members = [
         {"kernel": member.family, "loss": member.loss, "share": share}
         for member, share in zip(design.members, shares, strict=True)
     ]
     transform = design.power and NAMES[design.power.exponent]
-    return design, {"rows": rows, "folds": folds, "members": members, "target_transform": transform}
+    return {"members": members, "target_transform": transform}
