@@ -31,7 +31,7 @@ _SAFETY_FACTOR = 200
 _TOTAL_ERROR = 1e-15
 
 
-@dataclass(slots=True)  # not frozen, which is slow for a model that states thousands
+@dataclass(frozen=True, slots=True)
 class Problem:
     """The data of a dual. Variable i belongs to row `rows[i]` of the kernel matrix."""
 

@@ -51,7 +51,7 @@ _DEPTH = 0.05
 _ROUND_SWEEPS, _ROUND_STEPS = 100, 10_000
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class JointProblem(Problem):
     """Targets and bounds have shape (n_rows, n_classes), over all the rows of the kernel matrix.
 
