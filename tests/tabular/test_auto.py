@@ -21,6 +21,7 @@ import mercer
 from mercer import TableClassifier, TableRegressor
 from mercer import kernels as k
 from mercer._tabular.auto import relevance
+from mercer._tabular.auto.members import Member
 from mercer._tabular.auto.mixing import mix, squared_loss
 from mercer._tabular.auto.power import Power, candidate_powers
 from mercer._tabular.auto.warp import Warp
@@ -262,6 +263,19 @@ def test_a_late_fit_does_less_and_says_so(monkeypatch):
     with pytest.warns(UserWarning, match="cut short"):
         model = TableRegressor(holdout=0).fit(X, y)
     assert {each["centers"] for each in model.report_["blend"]["members"]} == {50}
+
+
+def test_an_svm_that_is_short_of_time_takes_a_sample_with_every_class():
+    codes = np.r_[np.arange(3000) % 2, 2]
+    X, warp = (
+        codes[:, None] + np.random.default_rng(0).normal(size=(3001, 1)) / 20,
+        Warp(np.full(1, 3.0), np.zeros(0, int), [], []),
+    )
+    fit = Member("Laplacian", warp, 0.01, "hinge").fit(X, np.eye(3)[codes], np.ones(3001), 0.0, np.inf)
+    assert_array_equal((fit.function(warp(X)) + fit.intercept).argmax(axis=1), codes)
+    assert (
+        len(Member("Laplacian", warp, 1e3, "absolute", 1e-3).fit(X, X, np.ones(3001), 0.0, np.inf).function.coef) <= 501
+    )
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -48,7 +48,7 @@ class Design:
         seconds = min(self.seconds, max(deadline - time.monotonic(), 0) / len(self.members))
         arguments = data.X, targets, data.weight / data.weight.mean(), seconds, deadline
         fits = side_by_side([partial(member.fit, *arguments) for member in self.members])
-        if not all(fit.is_whole for fit in fits):
+        if not all(fit.is_whole and (seconds == self.seconds or not fit.landmarks) for fit in fits):
             warn("A member of the blend was cut short, to keep to the time. A larger --max-time may do better.")
         functions: dict[str, Function] = {}
         warps, intercept = {member.family: member.warp for member in self.members}, self.offsets

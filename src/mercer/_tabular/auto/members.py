@@ -18,6 +18,7 @@ from mercer._runtime.types import Floats, Matrix
 from mercer._runtime.warn import collecting
 from mercer._tabular.auto.relevance import FAMILIES
 from mercer._tabular.auto.warp import Warp
+from mercer._tabular.splitting import fair_sample
 from mercer._training.nystroem_ridge import nystroem_ridge
 from mercer.rkhs import Function
 
@@ -28,6 +29,8 @@ OPERATIONS_A_SECOND, _VALUE_SECONDS, _FEATURE_SECONDS = 6e10, 2e-9, 4e-11
 _MOST_EXACT_ROWS, _LANDMARKS = 16_000, (50, 3000)
 #: An SVM's C stays below this, and its solver within these steps for each row and output, or it is left out.
 _LARGEST_C, _STEPS_A_ROW = 30.0, 30
+#: If time is short it takes a sample of the rows, but not one smaller than this.
+_LEAST_SVM_ROWS = 500
 
 
 def value_seconds(X: Matrix) -> float:
@@ -40,9 +43,9 @@ def is_exact(n_rows: int, each: float, seconds: float) -> bool:
     return n_rows <= _MOST_EXACT_ROWS and n_rows**3 / 3 / OPERATIONS_A_SECOND + n_rows**2 * each <= seconds
 
 
-def svm_suits(X: Matrix, n_outputs: int, seconds: float) -> bool:
-    """Return whether an SVM on these rows is likely to be done in these seconds."""
-    return X.shape[0] ** 2 * value_seconds(X) * math.sqrt(n_outputs) <= seconds
+def count_svm_rows(each: float, n_outputs: int, seconds: float) -> int:
+    """Return on how many rows an SVM is likely to be done in these seconds."""
+    return max(int(math.sqrt(seconds / each / math.sqrt(n_outputs))), _LEAST_SVM_ROWS)
 
 
 def count_landmarks(n_rows: int, each: float, seconds: float) -> int:
@@ -73,7 +76,10 @@ class Member:
         """Fit with about these seconds of work, and stop at the deadline if that is possible."""
         kernel, each, n_rows = FAMILIES[self.family].kernel, value_seconds(X), len(weight)
         if self.loss != "squared":
-            return self._fit_svm(self.warp(X), targets, weight, deadline)
+            is_classes, most = self.loss == "hinge", count_svm_rows(each, targets.shape[1], seconds)
+            y = targets.argmax(axis=1) if targets.shape[1] > 1 else targets[:, 0]
+            rows = fair_sample(y, is_classes, most, np.random.default_rng(0))
+            return self._fit_svm(self.warp(X[rows]), y[rows], targets.shape[1], weight[rows], deadline)
         if is_exact(n_rows, each, seconds):
             model = KernelRidge(self.ridge, kernel=kernel, fit_intercept=True, solver="cholesky")
             model.fit(self.warp(X), targets, weight)
@@ -84,7 +90,7 @@ class Member:
         )
         return Fit(function, intercept, used == n_rows, len(function.coef))
 
-    def _fit_svm(self, points: Matrix, targets: Floats, weight: Floats, deadline: float) -> "Fit":
+    def _fit_svm(self, points: Matrix, y: Floats, n_outputs: int, weight: Floats, deadline: float) -> "Fit":
         """Give the SVM about the coefficients that ridge regression has, which are its residuals over the ridge."""
         options: dict[str, Any] = {
             "kernel": FAMILIES[self.family].kernel,
@@ -94,13 +100,12 @@ class Member:
             "cache_size": 1000,
         }
         if self.loss == "absolute":
-            model = SVR(epsilon=self.residual / 5, **options).fit(points, targets[:, 0], weight)
+            model = SVR(epsilon=self.residual / 5, **options).fit(points, y, weight)
             spread, level = np.ones((1, 1)), 0.0
         else:
-            codes = targets.argmax(axis=1) if targets.shape[1] > 1 else targets[:, 0].astype(int)
-            model = SVC(multi_class="ovr", **options).fit(points, codes, weight)
+            model = SVC(multi_class="ovr", **options).fit(points, y.astype(int), weight)
             # A margin of -1 or 1 becomes an indicator's 0 or 1. A class without rows gets 0.
-            signs = np.eye(max(targets.shape[1], 2))[model.classes_, -targets.shape[1] :]
+            signs = np.eye(max(n_outputs, 2))[model.classes_, -n_outputs:]
             spread, level = (np.diff(signs, axis=0) if len(signs) == 2 else signs) / 2, signs.sum(axis=0) / 2
         function = model.function_
         coef = to_dense(function.coef).reshape(-1, len(spread)) @ spread

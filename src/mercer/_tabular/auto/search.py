@@ -17,14 +17,14 @@ from mercer._solvers.limits import TINY
 from mercer._tabular.auto import mixing, relevance
 from mercer._tabular.auto.design import Design, indicators
 from mercer._tabular.auto.folds import MemberFolds
-from mercer._tabular.auto.members import Member, is_exact, svm_suits, value_seconds
+from mercer._tabular.auto.members import Member, is_exact, value_seconds
 from mercer._tabular.auto.power import NAMES, Power, candidate_powers
 from mercer._tabular.auto.relevance import FAMILIES, Lesson, learn_warp
 from mercer._tabular.auto.warp import Warp
 from mercer._tabular.metrics import Metric
 from mercer._tabular.splitting import Splitting, fair_sample
 
-#: Shares of the budget: for the warps, and for one member's fit, of which there are up to eight.
+#: Shares of the budget: for the warps, and for one member's fit.
 _WARP_SHARE, _FIT_SHARE = 0.15, 0.1
 #: The most rows and values that warps are learnt from, and about the most features of which those are held densely.
 _LESSON_ROWS, _LESSON_VALUES, _DENSE = 20_000, 2e7, 4000
@@ -78,6 +78,8 @@ def choose_design(
             targets = _targets(folds.data.y, brief, powers[:1])
             design = replace(design, members=[folds.smoothed(member, targets) for member in members])
         design = _weighed(design, data, folds, brief, powers, splitting.is_random)
+    if not is_small:  # every fit then takes all its time, and the budget has room for three in each round
+        design = replace(design, seconds=seconds * min(1, 3 / len(design.members)))
     return design, {"rows": len(rows) * bool(splits), "folds": len(splits)} | _account(design)
 
 
@@ -108,7 +110,7 @@ def _weighed(
         place = _best_power(powers, values.mean(axis=0), held_out, brief.metric)
         power, values, targets = powers[place], values[..., [place]], targets[:, [place]]
     goals = targets[folds.tested]
-    if svm_suits(data.X, targets.shape[1], design.seconds) and not folds.is_late:
+    if not folds.is_late:
         residual = float(mixing.squared_loss(values.mean(axis=0), goals)[0].mean()) ** 0.5 or 1e-3
         others = [replace(each, loss="absolute" if power else "hinge", residual=residual) for each in members]
         found, are_whole = folds.values(others, targets)
