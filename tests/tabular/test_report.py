@@ -281,6 +281,12 @@ def test_dates_in_doubt_are_left_out_with_a_warning_until_their_order_is_given()
     assert "--date-order" in command(f"fit data.csv -t y {QUICK} --time sold", status=1).err
 
 
+def test_a_spreadsheets_serial_number_is_not_taken_for_a_year():
+    fit(series())
+    pd.DataFrame({"day": [2001, 5449], "x": 0.5}).to_csv("new.csv", index=False)
+    assert "line 3, column 'day': '5449' is not a date" in command("predict model new.csv", status=1).err
+
+
 def test_a_category_named_na_from_parquet_is_known_in_python_too():
     frame = pd.DataFrame({"country": ["NA", None, "ZA"] * 10, "y": list("abc") * 10})
     frame.to_parquet("data.parquet")

@@ -19,6 +19,8 @@ _ISO = re.compile(r"[0-9]{4}-[0-9]{2}($|-[0-9]{2}($|[T ][0-9]{2}:[-+0-9:. Z]+$))
 #: A month without a day, as against a code such as 1001-2.
 _MONTH = re.compile(r"(19|20)[0-9]{2}[-/.][0-9]{2}|[0-9]{1,2}[-/.](19|20)[0-9]{2}")
 _LONGEST = 60
+#: A bare number beyond this is no year, but a spreadsheet's count of days.
+_LAST_YEAR = 2400
 #: dateutil fills in what a text lacks from a default. What differs between these two was lacking.
 _DEFAULTS = datetime(4, 1, 1), datetime(8, 3, 1)
 _EPOCH, _DAY_MICROSECONDS = datetime(1970, 1, 1, tzinfo=UTC), 86_400_000_000
@@ -113,6 +115,7 @@ def to_days(texts: Array, orders: Collection[str]) -> list[Floats]:
     """Return the days in each of these orders, with NaN for what is not a date."""
     days = _iso_days(texts)
     others = np.isnan(days) & (texts != "")
+    days[[len(text) == 4 and text.isdecimal() and int(text) > _LAST_YEAR for text in texts]] = np.nan
     readings = [days.copy() for _ in orders]
     for reading, order in zip(readings, orders, strict=True):
         reading[others] = [_microseconds(text, order) / _DAY_MICROSECONDS for text in texts[others]]
