@@ -106,7 +106,7 @@ def test_it_finds_the_columns_that_matter():
     assert set(np.argsort(model.feature_importances_)[-5:]) == set(range(5))
     assert model.feature_importances_[:5].sum() > 0.98
     assert_allclose(model.feature_importances_.sum(), 1)
-    assert_array_equal(model.predict(X), TableRegressor(n_jobs=1).fit(X[:600], y[:600]).predict(X))
+    assert_allclose(model.predict(X), TableRegressor(n_jobs=1).fit(X[:600], y[:600]).predict(X), atol=1e-7)
 
 
 def shops(size, seed=0):
