@@ -85,10 +85,6 @@ class Source:
     _file: IO[bytes] | None = None  # the same bytes, if they can be sought in
     ends_within_line: bool = False  # known once the text has been read
 
-    @property
-    def is_all_in_head(self) -> bool:
-        return len(self.head) < _HEAD_BYTES
-
     @cached_property
     def detected(self) -> encodings.Encoding:
         """The encoding that the head shows."""

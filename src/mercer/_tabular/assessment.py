@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from mercer._files.streams import FileFormatError, quoted
-from mercer._points.validation import stack_rows
 from mercer._runtime.types import Array, Matrix
 from mercer._tabular.examples import read_splitting, row_values
 from mercer._tabular.intervals import Intervals
@@ -73,8 +73,9 @@ def assess(
         use: columns[use].name if use in columns else None for use in ("group", "time")
     }
     if training is not None:
-        count = training.shape[0]
-        facts["repeats"] = count_repeats(reduce(stack_rows, seen, training), np.arange(count), count + used)
+        count, parts_of_x = training.shape[0], [training, *seen]
+        stacked = sp.vstack(parts_of_x, "csr") if sp.issparse(training) else np.vstack(parts_of_x)
+        facts["repeats"] = count_repeats(stacked, np.arange(count), count + used)
     intervals = None if labels else Intervals.calibrate(y[used], outputs["estimates"])
     return Assessment(facts | trial.report(metrics), intervals)
 

@@ -14,8 +14,9 @@ from mercer._tabular.readers.cells import Column, DateOrderError
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|row|no|nr|number|serial)$)|[a-z]I[dD]$|^Unnamed")
 #: What else goes up by one in each row: a measure of time, or a calendar year under any name.
 _STEP_NAME = re.compile(r"(?i)(^|[\W_])(year|yr|month|week|day|hour|minute|second|time|period|step|age)s?($|[\W_])")
-_CLOCK_NAME = re.compile(r"(?i)(^|[\W_])(year|month|week|day|date|time|timestamp|ts|epoch|period|step)($|[\W_])")
 _YEARS = 1500, 2200
+#: The names under which numbers may be a clock.
+_CLOCK_NAME = re.compile(r"(?i)(^|[\W_])(year|month|week|day|date|time|timestamp|ts|epoch|period|step)($|[\W_])")
 _HASH = re.compile(r"[0-9a-fA-F-]{16,}")
 
 
@@ -57,7 +58,7 @@ def role_of(column: Column, is_declared_categorical: bool) -> Role:
 
 
 def is_time(column: Column, kind: str) -> bool:
-    """Return whether a column is dates, or a clock: numbers that are mostly distinct, under a name that says so."""
+    """Return whether a column is dates, or a clock: numbers with many distinct values, under a name that says so."""
     is_named = kind == "numeric" and _CLOCK_NAME.search(column.name)
     return kind == "date" or bool(is_named and len(np.unique(column.numbers())) > len(column.values) / 10)
 

@@ -79,7 +79,7 @@ class Category:
         """Learn from the training rows."""
         counts, spellings = Counter(keys), dict[str, str]()
         for key in sorted(counts, key=lambda key: (-counts[key], key)):
-            spellings.setdefault(key.casefold() if len(key) > 2 else key, key)  # case may be all that sets codes apart
+            spellings.setdefault(in_any_case(key), key)
         return cls(name, sorted(list(spellings.values())[:MOST_CATEGORIES]))
 
     @property
@@ -104,6 +104,11 @@ class Category:
         places = self.places(column)
         seen = places >= 0
         return sp.csr_array((np.ones(seen.sum()), places[seen], np.append(0, seen.cumsum())), (len(places), self.width))
+
+
+def in_any_case(key: str) -> str:
+    """Fold the case of a category, unless it is so short that case may be all that sets codes apart."""
+    return key.casefold() if len(key) > 2 else key
 
 
 def _likeness(key: str) -> str | float:

@@ -8,7 +8,7 @@ import numpy as np
 from mercer._files.streams import quoted
 from mercer._runtime.types import Flags, Floats, Index
 from mercer._tabular.decisions import Role, Target, read_target, role_of
-from mercer._tabular.encoders import Category, Encoder, Number, Pairs, Text
+from mercer._tabular.encoders import Category, Encoder, Number, Pairs, Text, in_any_case
 from mercer._tabular.readers.cells import Column
 from mercer._tabular.readers.table import Rows, Table
 from mercer._tabular.splitting import Splitting
@@ -153,7 +153,7 @@ def read_splitting(group: Column | None, time: Column | None, is_used: Flags) ->
     """Read each row's group and time, which the rows that are used must have."""
     groups = times = None
     if group is not None:
-        groups = np.array([key.casefold() if len(key) > 2 else key for key in group.categories()], object)
+        groups = np.array([in_any_case(key) for key in group.categories()], object)
         if (absent := is_used & (groups == "")).any():
             raise group.fault(np.argmax(absent), "is no group: each row needs one.")
     if time is not None:

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from mercer._runtime.types import Floats, Index, Matrix
 
 #: The most rows that are changed for each column, and the fewest that are worth it.
-_MOST_ROWS, _LEAST_ROWS = 400, 8
+_MOST_ROWS, LEAST_ROWS = 400, 8
 #: The most features of changed rows that are held at a time.
 _BATCH_VALUES = 2**22
 
@@ -19,7 +19,7 @@ _BATCH_VALUES = 2**22
 def importances(output: Callable[[Matrix], Floats], X: Matrix, columns: Index, affordable: float) -> Floats | None:
     """Return each column's share, unless that would take `output` for more than the `affordable` number of rows."""
     count, random = int(columns.max()) + 1, np.random.default_rng(0)
-    if affordable < _LEAST_ROWS * count:
+    if affordable < LEAST_ROWS * count:
         return None
     size = int(min(affordable / count, _MOST_ROWS))
     order = np.resize(random.permutation(X.shape[0]), size)

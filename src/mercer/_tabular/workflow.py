@@ -14,7 +14,7 @@ from mercer._tabular.cautions import leaks, weaknesses
 from mercer._tabular.dependence import dependence
 from mercer._tabular.encoders import Encoder, feature_columns
 from mercer._tabular.examples import Examples
-from mercer._tabular.importance import importances
+from mercer._tabular.importance import LEAST_ROWS, importances
 from mercer._tabular.intervals import Intervals
 from mercer._tabular.learners import learning
 from mercer._tabular.metrics import Metric, metric_for
@@ -107,7 +107,7 @@ def _importances(model: Estimator | Blend, X: Matrix, encoders: list[Encoder]) -
     centers = sum(function.coef.shape[0] for function in functions if function is not None)
     affordable = _IMPORTANCE_SECONDS / (value_seconds(X) * (centers + 100))
     if isinstance(model, Blend):
-        affordable = max(affordable, 8 * len(encoders))
+        affordable = max(affordable, LEAST_ROWS * len(encoders))
     methods = ["predict_proba"] * isinstance(model, Blend) + ["decision_function", "predict"]
     output = next(getattr(model, name) for name in methods if hasattr(model, name))
     shares = importances(output, X, feature_columns(encoders), affordable)
