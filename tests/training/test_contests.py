@@ -102,8 +102,9 @@ def test_an_overflow_names_its_row(tournaments):
     assert tournaments
 
 
-def test_champions_need_fewer_values_and_are_chosen_for_that(monkeypatch):
-    (X, y), counted, sweep = blobs(12000, 20, d=100, separation=4), [], ComputedGram._sweep
+@pytest.mark.parametrize(("n_classes", "width", "apart", "n_rows"), [(20, 100, 4, 6000), (40, 200, 12, 3000)])
+def test_champions_need_fewer_values_and_are_chosen_for_that(n_classes, width, apart, n_rows, monkeypatch):
+    (X, y), counted, sweep = blobs(6000 + n_rows, n_classes, d=width, separation=apart), [], ComputedGram._sweep
     model = mercer.SVC(C=10).fit(X[:6000], y[:6000])
 
     def counting(gram, rows, columns, sink):
@@ -112,7 +113,7 @@ def test_champions_need_fewer_values_and_are_chosen_for_that(monkeypatch):
 
     monkeypatch.setattr(ComputedGram, "_sweep", counting)
     model.predict(X[6000:])
-    assert sum(counted) < 0.7 * 6000 * len(model.support_)
+    assert sum(counted) < 0.7 * n_rows * len(model.support_)
 
 
 def test_a_row_whose_norm_overflows_gets_its_votes_counted_quietly():
