@@ -37,6 +37,11 @@ def pose(kind, rng, C):
         return problem
     sign = np.where(y > np.median(y), 1.0, -1.0)
     bound = C * weight * sign
+    if kind == "one-class":
+        return Problem(rows, 0 * y, 0 * y, weight, (weight.sum() * rng.uniform(0.05, 0.9),), unit=0.1, margin=(-1.0,))
+    if kind == "nu-svc":
+        half, group = min(bound[sign > 0].sum(), -bound[sign < 0].sum()) * rng.uniform(0.4, 0.9), np.int8(sign < 0)
+        return Problem(rows, 0 * y, np.minimum(bound, 0), np.maximum(bound, 0), (half, -half), group, 0.0, (-0.5, 0.5))
     return Problem(rows, sign, np.minimum(bound, 0), np.maximum(bound, 0), (0.0,) * (kind == "svc"))
 
 
@@ -71,6 +76,34 @@ def test_solutions_are_optimal_from_any_start(gram, kind, tol):
         solution = result if isinstance(result, Solution) else solve(GRAM, problem, Limits(tol), result.coef)
         assert true_gap(problem, solution.coef) <= tol * problem.unit + 1e-11
         assert solution.objective == pytest.approx(solve(GRAM, problem, Limits(1e-9)).objective, rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["nu-svc", "one-class"])
+@pytest.mark.parametrize("gram", [GRAM, RBF(gamma=0.3)._gram(X, PLACES).as_float32()], ids=["stored", "computed"])
+def test_a_solution_that_sets_its_own_scale_is_held_to_that(gram, kind):
+    rng = np.random.default_rng(4)
+    problems = [pose(kind, rng, 10 ** rng.uniform(-3, 0)) for _ in range(16)]
+    for problem, solution in zip(problems, solve_batch(gram, problems, [None] * 16, Limits(1e-3)), strict=True):
+        margin = solve(GRAM, problem, Limits(1e-9)).multipliers @ problem.margin
+        unit = max(problem.unit, min(margin, 1))
+        assert true_gap(problem, solution.coef) <= 1.01e-3 * unit
+        assert solution.gap * unit == pytest.approx(true_gap(problem, solution.coef), rel=0.05, abs=1e-9)
+
+
+def test_a_margin_of_0_is_handed_on():
+    rows, sign = np.arange(40).repeat(2), np.tile([1.0, -1.0], 40)
+    bounds = np.minimum(sign, 0), np.maximum(sign, 0)
+    problem = Problem(rows, 0 * sign, *bounds, (9.5, -9.5), np.int8(sign < 0), 0.0, (-0.5, 0.5))
+    assert not isinstance(solve_batch(GRAM, [problem], [None], Limits(1e-3))[0], Solution)
+
+
+@pytest.mark.parametrize("kind", ["svc", "no intercept", "svr", "nu-svr", "nu-svc", "one-class"])
+def test_polishing_reaches_the_optimum_in_few_more_steps(kind):
+    rng = np.random.default_rng(5)
+    problems = [problem for _ in range(30) if len((problem := pose(kind, rng, 1.0)).rows) < 250]
+    plain, polished = (solve_batch(GRAM, problems, [None] * len(problems), Limits(1e-3, polish=p)) for p in (0, 1))
+    assert max(true_gap(problem, each.coef) for problem, each in zip(problems, polished, strict=True)) < 1e-9
+    assert sum(each.steps for each in polished) < 1.7 * sum(each.steps for each in plain)
 
 
 def test_what_rounding_or_time_leaves_in_doubt_is_handed_on():

@@ -39,6 +39,8 @@ _POLISHED_ROWS, _POLISHED_IN_SEARCH = 1000, 250
 _IS_SHIPPED, _WORTH_COMPILING = cpu.MAY_USE_SHIPPED and levels.is_supported_platform(), 10
 #: A problem of at most this many rows cannot keep the threads busy by itself.
 _ONE_THREAD_ROWS = 4000
+#: A problem with a margin begins with many support vectors. Beyond this many rows, whole blocks serve it better.
+_MARGIN_ROWS = 1000
 #: So many problems cannot keep the threads busy by running side by side.
 _FEW_PROBLEMS = 3
 #: Nanoseconds for a problem's kernel values. Under it the time goes to Python, where threads only take turns.
@@ -94,6 +96,8 @@ class Solver:
             return starts
         if isinstance(gram, StoredGram) and len(problems) <= _FEW_PROBLEMS:
             most = LARGEST_BLOCK  # a larger one needs all the threads, for its reads and checks
+        if problems and problems[0].margin is not None:
+            most = min(most, _MARGIN_ROWS)
         unsolved = {
             number: start
             for number, start in enumerate(starts)
@@ -156,7 +160,7 @@ class SameRowsSolver(Solver):
 def _may_end_early(gram: Gram, options: Options) -> bool:
     """Return whether a fit's limits might stop it before it would need most of its matrix."""
     seconds, size = options.deadline - options.started, gram.shape[0]
-    return options.limits.max_steps < size or seconds < _TIME_MARGIN * size**2 * gram.cost.nanoseconds / 1e9
+    return 0 <= options.max_iter < size or seconds < _TIME_MARGIN * size**2 * gram.cost.nanoseconds / 1e9
 
 
 @dataclass(frozen=True)

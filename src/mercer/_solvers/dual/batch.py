@@ -2,7 +2,7 @@
 
 A search or a model of many classes has thousands of duals that each take under a millisecond, less
 than Python takes to drive `solver`'s rounds. These are the same rounds, made of the same compiled
-steps, for the easy case alone. A dual that turns out to need more (Newton steps, a choice among its
+steps, for the easy case alone. A dual that turns out to need more (large Newton steps, a choice among its
 free variables, care with rounding) is handed to `solver` with its coefficients and steps.
 
 The matrix is stored, or is cheap to compute. Then a round takes all the variables, and computes the float32 columns of
@@ -12,7 +12,7 @@ those that move. Unless the values are float64, the residuals have error bounds,
 import itertools
 import math
 from collections.abc import Sequence
-from operator import attrgetter, truediv
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from mercer._runtime.signatures import Doubles, Doubles2D, Doubles3D, Ints, Ints
 from mercer._runtime.threads import check_cancelled, for_each, free_threads
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual import selection
-from mercer._solvers.dual.batch_rounds import EPSILON, computed_round, largest, numbers, stored_round
+from mercer._solvers.dual.batch_rounds import EPSILON, computed_round, largest, newton_round, numbers, stored_round
 from mercer._solvers.dual.batch_values import Values, is_stored, subtract_exactly, subtract_product
 from mercer._solvers.dual.problem import Problem, Solution, Start, State, is_accurate, make_feasible
 from mercer._solvers.dual.smo import FLOAT32_DEPTH, fits_float32, is_lost
@@ -34,7 +34,8 @@ from mercer._solvers.limits import NO_STEP_LIMIT, Limits
 _FRESH, _BEGUN, _SOLVED, _HARD = range(4)
 #: The columns of `counts`.
 _STATUS, _ROUNDS, _STEPS = _COUNTS = range(3)
-#: The columns of `figures`: the summed squares of the scaled moves, the KKT gap, its rounding error, b'Kb, target'b.
+#: The columns of `figures`: the summed squares of the scaled moves, the KKT gap in its unit, its rounding error,
+#: b'Kb, target'b.
 _TRAVEL, _GAP, _NOISE, _SQUARED_NORM, _LINEAR = _FIGURES = range(5)
 
 # Correctness.
@@ -67,7 +68,8 @@ class _Duals(NamedTuple):
     state: State
     products: Out[Doubles]  # Kb at the start, where it is not NaN, and at the end
     totals: Doubles2D
-    tolerance: Doubles
+    units: Doubles
+    margin: Doubles  # the same for all, or empty
     counts: Out[Ints2D]
     figures: Out[Doubles2D]
     extremes: Out[Doubles3D]
@@ -80,10 +82,10 @@ def solve_batch(
     """Return for each problem, all of one model, its solution or else a start for `solver.solve`."""
     if not (problems and Values.can_read(gram)) or limits.max_steps < NO_STEP_LIMIT:
         return list(starts)
-    duals, is_exact = _join(problems, starts, gram, limits.tol), gram.dtype == np.float64
-    # Blocks are float32, and only `solver` can tell that there is no margin.
+    duals, is_exact = _join(problems, starts, gram), gram.dtype == np.float64
+    # Blocks are float32, and only `solver` can tell that there is no hard margin.
     bounded = math.isfinite(np.maximum.reduce(duals.state.upper - duals.state.lower))
-    if problems[0].margin is not None or not (bounded and fits_float32(duals.scale.max())):
+    if not (bounded and fits_float32(duals.scale.max())):
         return list(starts)
     nanoseconds = _NS_PER_VARIABLE * len(duals.places)
     is_shared = len(problems) > 1 and nanoseconds > _WORTH_THREADS
@@ -96,15 +98,13 @@ def solve_batch(
         first, values = ends[task], Values.of(gram)
         while first < ends[task + 1] and not limits.reached(0):
             check_cancelled()
-            first = _advance(values, rounding, limits.polish, duals, first, ends[task + 1])
+            first = _advance(values, rounding, limits.tol, limits.polish, duals, first, ends[task + 1])
 
     for_each(work, n_tasks, nanoseconds)
-    return _outcomes(duals, problems, starts, is_exact)
+    return _outcomes(duals, starts, is_exact)
 
 
-def _outcomes(
-    duals: _Duals, problems: list[Problem], starts: Sequence[Start | None], is_exact: bool
-) -> list[Solution | Start | None]:
+def _outcomes(duals: _Duals, starts: Sequence[Start | None], is_exact: bool) -> list[Solution | Start | None]:
     """Read the duals. There may be thousands, so `map` does the work for those that are solved."""
     (statuses, _, steps), (_, gaps, noises, norms, linears) = duals.counts.T.tolist(), duals.figures.T.tolist()
     steps = [own + start.steps if start else own for own, start in zip(steps, starts, strict=True)]
@@ -112,7 +112,7 @@ def _outcomes(
     parts = list(map(slice, cuts, cuts[1:]))
     coefs, products = map(duals.state.coef.__getitem__, parts), map(duals.products.__getitem__, parts)
     objectives = [norm / 2 - linear for norm, linear in zip(norms, linears, strict=True)]
-    quality = map(truediv, gaps, map(attrgetter("unit"), problems)), noises, objectives, norms, steps
+    quality = gaps, noises, objectives, norms, steps
     kind = each("converged"), each("float64" if is_exact else "float32"), products if is_exact else each(None)
     outcomes: list[Solution | Start | None] = [
         *map(Solution, coefs, duals.multipliers, duals.extremes, *quality, *kind)
@@ -123,7 +123,7 @@ def _outcomes(
     return outcomes
 
 
-def _join(problems: list[Problem], starts: Sequence[Start | None], gram: Gram, tol: float) -> _Duals:
+def _join(problems: list[Problem], starts: Sequence[Start | None], gram: Gram) -> _Duals:
     parts = [list(map(attrgetter(name), problems)) for name in ("rows", "target", "lower", "upper")]
     rows, target, lower, upper = map(np.concatenate, parts)
     cuts, count = np.array([0, *itertools.accumulate(map(len, parts[0]))]), len(problems)
@@ -147,7 +147,8 @@ def _join(problems: list[Problem], starts: Sequence[Start | None], gram: Gram, t
         State(coef, np.empty(len(rows)), lower, upper, group, n_groups),
         products,
         np.array([total for problem in problems for total in problem.totals], np.float64).reshape(count, n_groups),
-        np.array([tol * problem.unit for problem in problems]),
+        np.array([problem.unit for problem in problems], np.float64),
+        np.array(problems[0].margin or (), np.float64),
         np.zeros((count, len(_COUNTS)), np.intp),
         np.zeros((count, len(_FIGURES))),
         np.empty((count, max(n_groups, 1), 2)),
@@ -156,7 +157,7 @@ def _join(problems: list[Problem], starts: Sequence[Start | None], gram: Gram, t
 
 
 @compiled
-def _advance(values: Values, rounding: float, polish: bool, duals: _Duals, first: int, last: int) -> int:
+def _advance(values: Values, rounding: float, tol: float, polish: bool, duals: _Duals, first: int, last: int) -> int:
     """Work on the duals from `first` on, for a bounded time. Return the first that is not finished with."""
     work, whole = 0, duals.state
     while first < last and work < _WORK_PER_CALL:
@@ -166,7 +167,7 @@ def _advance(values: Values, rounding: float, polish: bool, duals: _Duals, first
         )
         places, scale, target, everything = duals.places[a:b], duals.scale[a:b], duals.target[a:b], numbers(b - a)
         counts, figures, extremes = duals.counts[first], duals.figures[first], duals.extremes[first]
-        errors, bounds, tolerance = duals.errors[a:b], duals.bounds[a:b], duals.tolerance[first]
+        errors, bounds, is_newton = duals.errors[a:b], duals.bounds[a:b], False
         moves, before = np.empty(b - a), np.empty(b - a)
         if counts[_STATUS] == _FRESH:
             counts[_STATUS] = _BEGUN
@@ -174,7 +175,10 @@ def _advance(values: Values, rounding: float, polish: bool, duals: _Duals, first
             work += subtract_product(values, places, places, change, state.residual)
             _note(change, scale, errors, bounds)
         while counts[_STATUS] == _BEGUN and work < _WORK_PER_CALL:
-            figures[_GAP] = gap = selection.kkt_gap(everything, state, extremes)
+            gap, unit = selection.kkt_gap(everything, state, extremes), duals.units[first]
+            if len(duals.margin):
+                unit = max(unit, min(selection.widest_margin(extremes, duals.margin, gap), 1.0))
+            figures[_GAP], tolerance = gap / unit, tol * unit
             length, largest_scale, largest_target = selection.magnitudes(everything, state, scale, target)
             figures[_NOISE] = rounding * (2 * largest_target + length * largest_scale)
             goal = min(tolerance, selection.POLISHED * figures[_NOISE] if polish and counts[_STEPS] else np.inf)
@@ -197,19 +201,22 @@ def _advance(values: Values, rounding: float, polish: bool, duals: _Duals, first
                     duals.products[a + i] = target[i] - state.residual[i]
             else:
                 goal = max((_ROUGH_GOAL if len(errors) else selection.WHOLE_GOAL) * goal, FLOAT32_DEPTH * gap)
-                if not (gap > 0 and counts[_ROUNDS] < _MOST_ROUNDS):
+                if not (gap > 0 and counts[_ROUNDS] < _MOST_ROUNDS and is_accurate(figures[_NOISE], tolerance)):
                     counts[_STATUS] = _HARD
                     break
                 for i in range(b - a):
                     before[i] = state.coef[i]
-                if is_stored(values):
+                is_newton = gap <= tolerance and not (is_newton or len(errors))
+                if is_newton:
+                    steps, cost, is_easy = newton_round(values, places, state, rounding)
+                elif is_stored(values):
                     steps, cost, is_easy = stored_round(values, places, scale, everything, state, extremes, gap, goal)
                 else:
                     steps, cost, is_easy = computed_round(values, places, scale, everything, state, extremes, goal)
                 counts[_ROUNDS], counts[_STEPS], work = counts[_ROUNDS] + 1, counts[_STEPS] + steps, work + cost
                 for i in range(b - a):
                     moves[i] = state.coef[i] - before[i]
-                if is_lost(moves, scale, gap):
+                if not is_newton and is_lost(moves, scale, gap):
                     for i in range(b - a):
                         state.coef[i], is_easy = before[i], False
                 if not is_easy:

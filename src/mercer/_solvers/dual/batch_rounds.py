@@ -14,6 +14,7 @@ from mercer._runtime.cpu import MOST_FREE
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual import selection
 from mercer._solvers.dual.batch_values import Values, plain_sink, read_square
+from mercer._solvers.dual.newton import small_newton
 from mercer._solvers.dual.problem import State
 from mercer._solvers.dual.smo import COEF, EXACT_ROWS, GROUP, LANES, RESIDUAL, ROUGH_ROWS, gather, take_steps
 
@@ -23,7 +24,9 @@ EPSILON = EPSILONS[np.float32]
 #: A round is hard if it needs more SMO steps than the sum of: this many for each variable, as many as the
 #: work of handing it over, and size^2 over this divisor, which is about the price of a Newton step.
 _SWEEPS, _HANDOVER_WORK, _NEWTON_DIVISOR = 20, 3_000_000, 30
-#: The violators that join it on each side at a time, and the share of the gap at which more do.
+#: Up to this many free variables, a Newton step polishes sooner than SMO does.
+_SMALL_FACE = 150
+#: The violators that join a computed round on each side at a time, and the share of the gap at which more do.
 _JOINING, _JOINING_DEPTH = 32, 0.3
 #: While more are waiting to join, steps towards the optimum without them are soon wasted. Each joiner brings this many.
 _STEPS_PER_JOINER = 2
@@ -67,6 +70,20 @@ def stored_round(
     for k, i in enumerate(working_set):
         state.coef[i] = exact[COEF, k]
     return steps, (steps + size) * size, left <= goal
+
+
+@helper
+def newton_round(values: Values, places: Index, state: State, rounding: float) -> tuple[int, int, bool]:
+    """Solve for the free coefficients on a stored matrix, if they are few."""
+    face, sources, size = np.empty(len(places), np.intp), np.empty(len(places), np.intp), 0
+    for i in range(len(places)):
+        face[size], sources[size] = i, places[i]
+        size += (state.lower[i] < state.coef[i]) & (state.coef[i] < state.upper[i])
+    if state.n_groups < size <= _SMALL_FACE:
+        hessian = np.empty((size, size))
+        read_square(values, sources[:size], hessian, numbers(size))
+        small_newton(hessian, face[:size], state, rounding)
+    return 0, size * size, True
 
 
 @helper

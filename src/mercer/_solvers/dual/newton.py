@@ -7,12 +7,13 @@ along a flat direction the step then simply runs to a bound.
 """
 
 import math
+from contextlib import suppress
 
 import numpy as np
 
 from mercer._runtime import vectors as v
 from mercer._runtime.compiler import compiled, helper
-from mercer._runtime.signatures import Doubles, Doubles2D, Ints, Out
+from mercer._runtime.signatures import Doubles2D, Ints, Out
 from mercer._runtime.threads import check_cancelled
 from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual.problem import SNAP, State
@@ -35,51 +36,75 @@ def newton(block: Floats, working_set: Index, state: State, rounding: float) -> 
     if len(places) <= state.n_groups:
         return
     free = working_set[places]
-    member = (state.group[free, None] == np.arange(state.n_groups)).astype(np.float64)
-    factor = _factorise(block[np.ix_(places, places)].astype(np.float64, copy=False), member, rounding)
-    if factor is None:
+    for ridge in _RIDGES:
+        hessian = np.ascontiguousarray(block[np.ix_(places, places)], np.float64)
+        _condition(hessian, free, state, ridge * rounding)
+        with suppress(np.linalg.LinAlgError):
+            factor = np.ascontiguousarray(np.linalg.cholesky(hessian, upper=True))
+            break
+    else:
         return
-    slope = state.residual[free]
-    slope -= member @ (slope @ member / np.maximum(member.sum(axis=0), 1))
-    sides, before, face = np.ascontiguousarray(np.vstack([member.T, slope])), state.coef[free], free.copy()
-    step, counts = np.empty(len(face)), np.empty(state.n_groups + 1)
-    size = _descend(factor, sides, face, len(face), state, True, step, counts)
+    sides, before, face = np.empty((state.n_groups + 1, len(free))), state.coef[free], free.copy()
+    size = _descend(factor, sides, face, len(face), state, True)
     while size:
         check_cancelled()
-        size = _descend(factor, sides, face, size, state, False, step, counts)
+        size = _descend(factor, sides, face, size, state, False)
     state.residual[working_set] -= (state.coef[free] - before) @ block[places, : len(working_set)]
 
 
-def _factorise(hessian: Floats, member: Floats, rounding: float) -> Floats | None:
-    """Return an upper Cholesky factor. Adding a constant within a group changes no feasible step."""
-    constant = float(np.abs(hessian.diagonal()).min()) or float(np.abs(hessian).max()) or 1.0
-    hessian += (constant * member) @ member.T
-    diagonal = hessian.diagonal().copy()
-    for ridge in _RIDGES:
-        np.fill_diagonal(hessian, diagonal + ridge * rounding * math.sqrt(len(diagonal)) * (diagonal + constant))
-        try:
-            return np.ascontiguousarray(np.linalg.cholesky(hessian, upper=True))
-        except np.linalg.LinAlgError:
-            continue
-    return None
+@helper
+def small_newton(hessian: Floats, face: Index, state: State, rounding: float) -> None:
+    """Take the step from compiled code, which has no LAPACK. The caller must update the residuals."""
+    _condition(hessian, face, state, _RIDGES[1] * rounding)
+    for k in range(len(face)):
+        if not hessian[k, k] > 0:
+            return
+        row, factor = hessian[k], 1 / math.sqrt(hessian[k, k])
+        for j in range(k, len(face)):
+            row[j] *= factor
+        for i in range(k + 1, len(face)):
+            v.subtract_multiple(hessian[i][i:], row[i:], row[i])
+    _descend(hessian, np.empty((state.n_groups + 1, len(face))), face, len(face), state, True)
+
+
+@compiled
+def _condition(hessian: Out[Doubles2D], face: Ints, state: State, ridge: float) -> None:
+    """Add the ridge, and within each group a constant, which changes no feasible step."""
+    constant = np.inf
+    for k in range(len(face)):
+        constant = min(constant, abs(hessian[k, k]))
+    for at in range(0 if constant else hessian.size):
+        constant = max(constant, abs(hessian.flat[at]))
+    constant = constant if constant else 1.0
+    for k, i in enumerate(face):
+        for j in range(len(face) if state.n_groups else 0):
+            hessian[k, j] += constant * (state.group[i] == state.group[np.uint64(face[j])])
+        hessian[k, k] += ridge * math.sqrt(len(face)) * (hessian[k, k] + constant)
+
+
+@helper
+def _pose(face: Index, state: State, sides: Floats) -> None:
+    """Write each group's members, and last the residuals less their group's mean."""
+    slope = sides[state.n_groups]
+    for k, i in enumerate(face):
+        slope[k] = state.residual[i]
+    for g in range(state.n_groups):
+        for k, i in enumerate(face):
+            sides[g, k] = state.group[i] == g
+        v.subtract_multiple(slope, sides[g], v.dot(slope, sides[g]) / max(v.dot(sides[g], sides[g]), 1))
 
 
 @compiled
 def _descend(
-    factor: Out[Doubles2D],
-    sides: Out[Doubles2D],
-    face: Out[Ints],
-    size: int,
-    state: State,
-    fresh: bool,
-    step: Out[Doubles],
-    counts: Out[Doubles],
+    factor: Out[Doubles2D], sides: Out[Doubles2D], face: Out[Ints], size: int, state: State, fresh: bool
 ) -> int:
     """Minimise |factor @ step - sides[-1]| with `factor @ step` normal to the other `sides`.
 
     Return the size of the face if there is more to do, else 0.
     """
-    n_groups, goal = state.n_groups, sides[state.n_groups]
+    n_groups, goal, step, counts = state.n_groups, sides[state.n_groups], np.empty(size), np.empty(state.n_groups + 1)
+    if fresh:
+        _pose(face, state, sides)
     for side in sides:
         for k in range(size if fresh else 0):  # forward substitution
             side[k] /= factor[k, k]

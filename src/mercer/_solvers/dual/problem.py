@@ -52,7 +52,7 @@ class Problem:
         """Refuse a third group: compiled code checks no bounds."""
         if len(self.totals) > MAX_GROUPS:
             raise ValueError(f"A dual can have at most {MAX_GROUPS} groups, but totals has {len(self.totals)} entries.")
-        if self.group is not None and ((self.group < 0) | (self.group >= MAX_GROUPS)).any():
+        if self.group is not None and np.count_nonzero(self.group // MAX_GROUPS):
             raise ValueError(
                 f"A dual can have at most {MAX_GROUPS} groups, numbered from 0. Got {np.unique(self.group)}."
             )

@@ -55,6 +55,16 @@ def kkt_gap(active: Ints, state: State, extremes: Out[Doubles2D]) -> float:
 
 
 @compiled(nogil=False)
+def widest_margin(extremes: Doubles2D, margin: Doubles, gap: float) -> float:
+    """Return the most that `Problem.margin` could come to at the optimum."""
+    total = 0.0
+    for g in range(len(margin)):
+        top, bottom = extremes[g, 0], extremes[g, 1]
+        total += margin[g] * ((top if math.isfinite(top) else bottom) + (bottom if math.isfinite(bottom) else top)) / 2
+    return max(total, 0.0) + gap
+
+
+@compiled(nogil=False)
 def settle(state: State, scale: Doubles, tolerance: float, change: Out[Doubles]) -> bool:
     """Put coefficients that only rounding keeps off a bound onto it, and note each `change`. Return if there was any.
 

@@ -19,11 +19,11 @@ from mercer._runtime.types import Floats, Index
 from mercer._solvers.dual.active_set import ActiveSet
 from mercer._solvers.dual.newton import free_places, newton
 from mercer._solvers.dual.problem import NoMarginError, Problem, Solution, Start, feasible_point
-from mercer._solvers.dual.selection import POLISHED, WHOLE_GOAL
+from mercer._solvers.dual.selection import POLISHED, WHOLE_GOAL, widest_margin
 from mercer._solvers.dual.smo import empty_block, fits_float32, is_lost, smo
 from mercer._solvers.dual.verification import Verifier
 from mercer._solvers.dual.working_set import WorkingSetSelector
-from mercer._solvers.limits import Limits
+from mercer._solvers.limits import NO_STEP_LIMIT, Limits
 from mercer._solvers.stopping import RoundCallback, Stopping, final_reason
 
 Callback = RoundCallback[Solution]
@@ -57,6 +57,8 @@ _FLOAT32_CHECKS = 3
 _ALL_FREE_GOAL, _PARTIAL_GOAL = 0.95, 0.5
 #: Shares of the present gap. The variables outside a neighbourhood disturb it less, so it is solved further.
 _VIOLATOR_DEPTH, _NEIGHBORHOOD_DEPTH = 0.15, 0.07
+#: The same share for a round between the two Newton steps of a polish.
+_POLISH_DEPTH = 1e-4
 #: A warm start with more variables than this shrinks at once, since most are settled and not worth their block.
 _WARM_WHOLE = 200
 
@@ -173,9 +175,7 @@ class _Solver:
         self.gap = self.active.gap()
         self.noise, self.working_noise = self.active.noise()
         if self.problem.margin is not None:
-            extremes = self.active.extremes
-            multipliers = np.where(np.isfinite(extremes), extremes, extremes[:, ::-1]).mean(axis=1)
-            most = max(float(multipliers @ self.problem.margin), 0.0) + self.gap
+            most = widest_margin(self.active.extremes, np.array(self.problem.margin), self.gap)
             self.unit = max(self.problem.unit, min(most, 1.0))
             slow = self.selector.rounds > _SLOW_ROUNDS and self.gap > _UNRESOLVED * most
             if (
@@ -273,8 +273,16 @@ class _Solver:
         return self.stopping.by_callback(self.gap / self.unit, self._solution)
 
     def _polish(self) -> None:
+        """Solve for the free coefficients. If others should be free too, let SMO find those, and solve again."""
         while self.is_float32:
             self._refine()
+        self._solve_face()
+        self._measure()
+        if self.gap > POLISHED * self.noise and self.limits.max_steps == NO_STEP_LIMIT:
+            self._round(max(_POLISH_DEPTH * self.gap, self.noise))
+            self._solve_face()
+
+    def _solve_face(self) -> None:
         working_set = free_places(self.active.everything, self.state)
         if 0 < len(working_set) <= WHOLE:
             coef, residual = self.state.coef[working_set], self.state.residual[working_set]
