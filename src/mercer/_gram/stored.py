@@ -6,6 +6,7 @@ import numpy as np
 
 from mercer._gram.base import Cost, Gram, GramWrapper, KernelGram, reflect, storage_error
 from mercer._gram.called import CallableGram
+from mercer._points.entries import Entries
 from mercer._runtime import vectors as v
 from mercer._runtime.aligned import empty_rows
 from mercer._runtime.compiler import compiled, declared, inlined
@@ -122,9 +123,9 @@ def combine(matrix: Floats, sources: Index, places: Index, coef: Matrix) -> Floa
     if coef.ndim == 1:
         weights, cuts = coef, np.array((0, len(coef)))
     else:
-        table = coef.tocsc() if sp.issparse(coef) else sp.csc_array(coef)
-        sources, weights, cuts = sources[table.indices], table.data, table.indptr.astype(np.intp)
-    weights = np.require(weights, np.float64, ["C", "W"])  # any other kind would be compiled for again
+        entries = Entries.of(coef.T.tocsr() if sp.issparse(coef) else coef.T)
+        sources, weights, cuts = sources[entries.columns], entries.values, entries.starts(coef.shape[1])
+    weights = np.ascontiguousarray(weights, np.float64)
     totals, width = np.empty((len(places), len(cuts) - 1)), matrix.shape[1]
     crew = Crew.for_job(nanoseconds := len(sources) * len(places) * 0.3)
     scratch = LineScratch.sized_for(width, crew.size)

@@ -61,7 +61,9 @@ define double @numba_ldexp(double %x, i32 %exponent) {
 """
 #: All that the code may want of the C library. Anything else would be Numba's, and missing when it runs.
 _C_FUNCTIONS = {"memcpy", "memmove", "memset", "sched_yield"} | {
-    name + suffix for name in ("exp", "frexp", "hypot", "ldexp", "log", "pow", "sqrt", "tanh") for suffix in ("", "f")
+    name + suffix
+    for name in ("exp", "frexp", "hypot", "ldexp", "log", "log1p", "pow", "sqrt", "tanh")
+    for suffix in ("", "f")
 }
 
 

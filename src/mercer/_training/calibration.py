@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,6 +24,8 @@ from mercer._training.multiclass import Scheme, Split
 from mercer._training.solving import Training
 
 FOLDS = 5
+#: The folds of small problems are solved together, up to this many rows in all, which saves most of Python's time.
+VARIABLES_TOGETHER = 4000
 #: A softmax gains almost nothing from more held-out rows than these, in all and of each class.
 _ENOUGH_ROWS, _ENOUGH_OF_A_CLASS = 4000, 400
 #: Beyond this mean weight the softmax's penalties count for nothing, and its sums could overflow.
@@ -50,6 +53,16 @@ class HeldOut(NamedTuple):
         """Take note of how a fold ended."""
         if solution.reason != "converged":
             self.short.append(Shortfall(solution.gap, solution.reason))
+
+
+class _Trial(NamedTuple):
+    """One problem without one fold."""
+
+    number: int
+    fold: int
+    kept: Flags
+    split: Split
+    start: Start
 
 
 def deal_folds(order: Index, members: list[Index], groups: Index | None, random: np.random.RandomState) -> Index:
@@ -92,41 +105,44 @@ def held_out_scores(
     splits: list[Split],
     wholes: list[Solution],
     folds: Index,
-    state: Callable[[Index, Floats], Problem],
+    state: Callable[[list[Split]], list[Problem]],
     read: Callable[[Problem, Solution], tuple[float, float]],
 ) -> HeldOut:
     """Return the score of each row of some two-class problems, under the model of the other folds.
 
     The folds share the fit's kernel values, and start from its solutions `wholes`.
     """
+    result, own_folds = HeldOut([], []), [folds[rows] for rows, _ in splits]
+    tables = [np.zeros((FOLDS, len(rows))) for rows, _ in splits]
+    intercepts, trials = np.zeros((len(splits), FOLDS)), list[_Trial]()
 
-    def score(rows: Index, problem: Problem, solution: Solution) -> Floats:
-        factor, intercept = read(problem, solution)
-        used = np.flatnonzero(solution.coef)
-        return factor * training.working.matmul(rows, problem.rows[used], solution.coef[used]) + intercept
+    def keep(number: int, fold: int, kept: Flags | slice, problem: Problem, solution: Solution) -> None:
+        factor, intercepts[number, fold] = read(problem, solution)
+        tables[number][fold][kept] = factor * solution.coef
 
-    result, own_folds = HeldOut([np.zeros(len(rows)) for rows, _ in splits], []), [folds[rows] for rows, _ in splits]
-    for fold in each_fold(np.concatenate(own_folds)):
-        problems, starts, places = list[Problem](), list[Start](), list[tuple[Floats, Index, Flags]]()
-        for (rows, sign), whole, own, scores in zip(splits, wholes, own_folds, result.scores, strict=True):
-            if (kept := own != fold).all():
-                continue
-            if abs((signs := sign[kept]).sum()) == len(signs):  # a class of one row cannot be held out
-                scores[~kept] = score(rows[~kept], state(rows, sign), whole)
-                continue
-            problems.append(state(rows[kept], signs))
-            starts.append(Start(whole.coef[kept]))
-            places.append((scores, rows, ~kept))
-        reached = training.solver.solve_easy(training, problems, starts)
-        for problem, start, (scores, rows, is_held) in zip(problems, reached, places, strict=True):
-            try:
+    for number, ((rows, sign), own, whole) in enumerate(zip(splits, own_folds, wholes, strict=True)):
+        for fold in sorted(set(own.tolist()) - {-1}):
+            signs = sign[kept := own != fold]
+            if 0 < np.count_nonzero(signs > 0) < len(signs):
+                trials.append(_Trial(number, fold, kept, (rows[kept], signs), Start(whole.coef[kept])))
+            else:  # a class of one row cannot be held out
+                keep(number, fold, slice(None), state([(rows, sign)])[0], whole)
+    is_small = sum(map(len, own_folds)) <= VARIABLES_TOGETHER
+    for lot in [trials] if is_small and trials else [[trial] for trial in trials]:
+        problems = state([trial.split for trial in lot])
+        reached = training.solver.solve_easy(training, problems, [trial.start for trial in lot])
+        for trial, problem, start in zip(lot, problems, reached, strict=True):
+            with suppress(NoMarginError):  # the fold has no opinion, and its scores stay 0
                 solution = (
                     start if isinstance(start, Solution) else training.solver.solve(training, problem, start, None)
                 )
-            except NoMarginError:  # the fold has no opinion, and its scores stay 0
-                continue
-            scores[is_held] = score(rows[is_held], problem, solution)
-            result.note(solution)
+                keep(trial.number, trial.fold, trial.kept, problem, solution)
+                result.note(solution)
+    for (rows, _), own, table, intercept in zip(splits, own_folds, tables, intercepts, strict=True):
+        held, used, scores = np.flatnonzero(own >= 0), np.flatnonzero(table.any(axis=0)), np.zeros(len(rows))
+        values = training.working.matmul(rows[held], rows[used], table.T[used]) + intercept
+        scores[held] = values[np.arange(len(held)), own[held]]
+        result.scores.append(scores)
     return result
 
 

@@ -21,8 +21,6 @@ from mercer._training.solving import Training, TrainingRows
 
 #: Problems are stated this many variables at a time, which keeps the temporary arrays small.
 _VARIABLES_AT_ONCE = 2**14
-#: The folds of small problems are solved together, up to this many variables, which saves most of Python's time.
-_VARIABLES_TOGETHER = 4000
 
 
 class ClassRows:
@@ -124,11 +122,13 @@ class Classification(Formulation[ClassifierModel]):
 
 class _BySplits(Classification):
     @abstractmethod
-    def problem(self, rows: Index, sign: Floats) -> Problem:
-        """State the dual of one split."""
+    def state(self, splits: list[Split]) -> list[Problem]:
+        """State some splits' duals with one call of each of NumPy's functions, as there may be thousands."""
 
     def problems(self, rows: TrainingRows) -> list[Problem]:
-        return [self.problem(*split) for split in self.rows.splits.values()]
+        splits = list(self.rows.splits.values())
+        step = _VARIABLES_AT_ONCE // len(splits[0][0]) + 1
+        return [each for first in range(0, len(splits), step) for each in self.state(splits[first : first + step])]
 
     def held_out_scores(
         self, training: Training, problems: list[Problem], solutions: list[Solution], folds: Index
@@ -136,14 +136,14 @@ class _BySplits(Classification):
         splits, scores, short = list(self.rows.splits.values()), dict[int, Floats](), list[calibration.Shortfall]()
 
         def score_some(training: Training, numbers: list[int]) -> None:
-            # A cache serves one problem at a time. Solving together would also move the last digits of the sigmoids.
-            may_join = self.wants_softmax and (training.working.stored() or not training.working.costly)
-            size = max(bool(may_join) * _VARIABLES_TOGETHER // max(len(splits[number][0]) for number in numbers), 1)
+            may_join = training.working.stored() or not training.working.costly  # a cache serves one problem at a time
+            largest = max(len(splits[number][0]) for number in numbers)
+            size = max(calibration.VARIABLES_TOGETHER // largest, 1) if may_join else 1
             lots = [numbers[first : first + size] for first in range(0, len(numbers), size)]
 
             def work(training: Training, lot: int) -> None:
                 own, wholes = [splits[number] for number in lots[lot]], [solutions[number] for number in lots[lot]]
-                found = calibration.held_out_scores(training, own, wholes, folds, self.problem, self.read)
+                found = calibration.held_out_scores(training, own, wholes, folds, self.state, self.read)
                 scores.update(zip(lots[lot], found.scores, strict=True))
                 short.extend(found.short)
 
@@ -154,6 +154,12 @@ class _BySplits(Classification):
 
     def _sides(self, number: int) -> str:
         return self.rows.scheme.name(self.outputs[number], self.rows.labels.classes.tolist())
+
+
+def _joined(splits: list[Split]) -> tuple[Index, Floats, list[int]]:
+    """Return some splits' rows and signs end to end, and where each begins and the last ends."""
+    rows, signs = zip(*splits, strict=True)
+    return np.concatenate(rows), np.concatenate(signs), [0, *itertools.accumulate(map(len, rows))]
 
 
 class CClassification(_BySplits):
@@ -170,18 +176,8 @@ class CClassification(_BySplits):
         super().__init__(rows, {"C": C}, random, method)
         self.C, self.may_centre, self._totals = float(C), fit_intercept, (0.0,) if fit_intercept else ()
 
-    def problem(self, rows: Index, sign: Floats) -> Problem:
-        return self._problems([(rows, sign)])[0]
-
-    def problems(self, rows: TrainingRows) -> list[Problem]:
-        splits = list(self.rows.splits.values())
-        step = _VARIABLES_AT_ONCE // len(splits[0][0]) + 1
-        return [each for first in range(0, len(splits), step) for each in self._problems(splits[first : first + step])]
-
-    def _problems(self, splits: list[Split]) -> list[Problem]:
-        """State several duals with one call of each of NumPy's functions, since there may be thousands of tiny ones."""
-        cuts = [0, *itertools.accumulate(len(rows) for rows, _ in splits)]
-        rows, sign = np.concatenate([rows for rows, _ in splits]), np.concatenate([sign for _, sign in splits])
+    def state(self, splits: list[Split]) -> list[Problem]:
+        rows, sign, cuts = _joined(splits)
         bound, margin = self.C * self.rows.weight[rows] * sign, self.rows.margin[rows]
         target, lower, upper = sign * margin, np.minimum(bound, 0), np.maximum(bound, 0)
         sizes = np.maximum.reduceat(np.abs(margin), cuts[:-1]).tolist()
@@ -214,18 +210,23 @@ class NuClassification(_BySplits):
                 f"{sides[0]:g} against {sides[1]:g}, so nu can be at most {limit:.6g}. Got nu={nu:g}."
             )
 
-    def problem(self, rows: Index, sign: Floats) -> Problem:
-        weight, negative = self.rows.weight[rows], sign < 0
+    def state(self, splits: list[Split]) -> list[Problem]:
+        rows, sign, cuts = _joined(splits)
+        bound, group, target = self.rows.weight[rows] * sign, (sign < 0).astype(np.int8), np.zeros(len(rows))
+        lower, upper = np.minimum(bound, 0), np.maximum(bound, 0)
+        plus, minus = np.add.reduceat(upper, cuts[:-1]), -np.add.reduceat(lower, cuts[:-1])
         # A held-out fold can make a feasible nu slightly infeasible.
-        bound, half = weight * sign, min(self.nu * weight.sum() / 2, weight[negative].sum(), weight[~negative].sum())
-        lower, upper, group = np.minimum(bound, 0), np.maximum(bound, 0), negative.astype(np.int8)
-        return Problem(rows, np.zeros(len(rows)), lower, upper, (half, -half), group, unit=0.0, margin=(-0.5, 0.5))
+        halves = np.minimum(self.nu * (plus + minus) / 2, np.minimum(plus, minus)).tolist()
+        return [
+            Problem(own, target[part], lower[part], upper[part], (half, -half), group[part], 0.0, (-0.5, 0.5))
+            for (own, _), part, half in zip(splits, map(slice, cuts, cuts[1:]), halves, strict=True)
+        ]
 
     def read(self, problem: Problem, solution: Solution) -> tuple[float, float]:
         """Scale the margin to 1. A fit that was cut short may not have a margin yet."""
-        margin = (solution.multipliers[1] - solution.multipliers[0]) / 2
-        factor = 1 / margin if margin > 0 else 1.0
-        return factor, factor * float(solution.multipliers.mean())
+        plus, minus = solution.multipliers.tolist()
+        factor = 2 / (minus - plus) if minus > plus else 1.0
+        return factor, factor * (plus + minus) / 2
 
     def no_margin(self, training: Training, number: int, problem: Problem) -> str:
         """Bisect for the least nu that gives a margin within a modest number of steps."""
