@@ -1,7 +1,7 @@
 """Check what a user passes to an estimator. Everything past this point takes checked arrays."""
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,7 +10,8 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from mercer._points.losses import refuse_masked
+from mercer._points.frames import has_only_numbers
+from mercer._points.losses import EXACT_INTEGERS, refuse_masked
 from mercer._points.validation import check_rows, count_rows, to_dense, widened
 from mercer._points.weights import check_per_row
 from mercer._runtime.types import Array, ArrayLike, Floats, Matrix, Samples
@@ -26,7 +27,7 @@ def check_training_input(estimator: BaseEstimator, X: ArrayLike, check: Callable
     """Check `X`, and have the estimator record its number of features and their names."""
     if not count_rows(checked := check(X)):
         raise ValueError("X has no samples.")
-    if width := _plain_width(estimator, X):
+    if width := _plain_width(estimator, checked if type(X) is list else X):
         estimator.n_features_in_ = width
     else:
         vars(estimator).pop("n_features_in_", None)
@@ -36,7 +37,8 @@ def check_training_input(estimator: BaseEstimator, X: ArrayLike, check: Callable
 
 def check_new_input(estimator: BaseEstimator, X: ArrayLike, check: Callable[[ArrayLike], S]) -> S:
     """Check `X`, and compare its number of features and their names with those of the training rows."""
-    checked, width = check(X), _plain_width(estimator, X)
+    checked = check(X)
+    width = _plain_width(estimator, checked if type(X) is list else X)
     if not width or width != vars(estimator).get("n_features_in_"):
         validate_data(estimator, X, skip_check_array=True, reset=False)
     return checked
@@ -71,7 +73,8 @@ def check_column(y: ArrayLike | None, n_rows: int, owner: object) -> Array:
     if y is None:
         raise ValueError(f"{type(owner).__name__} requires y to be passed, but the target y is None.")
     refuse_masked(y, "y")
-    column = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
+    is_plain = (type(y) is np.ndarray or has_only_numbers(y)) and np.ndim(cast(Matrix, y)) == 1
+    column = np.asarray(y) if is_plain else column_or_1d(y, warn=True)
     if len(column) != n_rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(column)}.")
     return column
@@ -107,11 +110,21 @@ def check_labels(y: Array) -> Array:
     """Return a column, unless it has gaps or does not hold classes."""
     if y.dtype.kind == "f":
         check_per_row(y, len(y), "y")
+    if y.dtype.kind in "biu" or _are_plainly_classes(y):
+        return y
     if y.dtype.kind == "O" and len(gaps := [row for row, label in enumerate(y) if _is_missing(label)]):
         raise ValueError(f"y contains a missing label (NaN or None) at row {gaps[0]}.")
-    if y.dtype.kind not in "biu":
-        check_classification_targets(y)
+    check_classification_targets(y)
     return y
+
+
+def _are_plainly_classes(y: Array) -> bool:
+    """Return whether a few texts or whole numbers repeat. scikit-learn takes as long to tell as a small fit does."""
+    if y.dtype.kind == "f":
+        is_discrete = bool(((y == y.round()) & (np.abs(y) < np.float64(EXACT_INTEGERS))).all())
+    else:
+        is_discrete = y.dtype.kind == "U" or (y.dtype.kind == "O" and set(map(type, y)) == {str})
+    return is_discrete and 2 * len(set(y.tolist())) < len(y)
 
 
 def _is_missing(label: object) -> bool:

@@ -16,7 +16,7 @@ from mercer._points.design import Design
 from mercer._points.metrics import CANCELLATION, CHI_SQUARED, EUCLIDEAN, INT16
 from mercer._points.points import PointLayout, Points
 from mercer._points.statistics import spread_out
-from mercer._points.validation import to_dense
+from mercer._points.validation import dense_if_tiny, to_dense
 from mercer._runtime.cpu import WIDE_BYTES
 from mercer._runtime.crew import Crew
 from mercer._runtime.deferred import sp
@@ -88,7 +88,7 @@ class ComputedGram(KernelGram):
         With another `metric`, that distance takes the place of the squared one. The only other product that a formula
         may use is Manhattan's, the sum of minima, for rows of at least 0 that are measured from 0.
         """
-        centred = may_centre and program.slope is not None
+        X, centred = dense_if_tiny(X), may_centre and program.slope is not None
         # About any other origin than 0, a row that is much shorter than that origin would lose its digits.
         may_shift = metric != CHI_SQUARED and not program.divides_by_lengths
         layout = PointLayout.around(X, rows, (centred or program.uses_distance) and may_shift, metric)
@@ -96,7 +96,7 @@ class ComputedGram(KernelGram):
         return cls(program, points, points, centred)
 
     def _cross(self, X: Matrix, rows: Index) -> Self:
-        return type(self)(self.program, self.right.layout.place(X, rows), self.right, self.centred)
+        return type(self)(self.program, self.right.layout.place(dense_if_tiny(X), rows), self.right, self.centred)
 
     def subset(self, rows: Index) -> Self:
         points = self.left.take(rows)

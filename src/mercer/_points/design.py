@@ -119,9 +119,10 @@ class Design:
             if by_entries < by_blas:
                 _outer_sum(self.arrays, some, factors, total)
                 continue
-            for sign in np.unique(np.sign(factors)):
-                same = np.sign(factors) == sign
-                block = np.full((same.sum(), self.width), float(self.bias))
+            for sign in (-1.0, 1.0):
+                if not len(same := (sign * factors > 0).nonzero()[0]):
+                    continue
+                block = np.full((len(same), self.width), float(self.bias))
                 block[:, :-1] = to_dense(self.points.matrix[some[same]])
                 block *= np.sqrt(sign * factors[same])[:, None]
                 total += sign * (block.T @ block)

@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable
 
+import numpy as np
+
 from mercer._runtime.types import Index, Matrix, Samples
 
 
@@ -15,6 +17,14 @@ def column_names(X: Matrix) -> list[Hashable] | None:
 def as_pandas(X: Matrix) -> Samples:
     """Return a frame or a series of polars or Arrow as pandas', and anything else as it is."""
     return X.to_pandas() if hasattr(X, "to_pandas") else X
+
+
+def has_only_numbers(X: Matrix) -> bool:
+    """Return whether this is a plain array, or a frame or a series of pandas, of NumPy's integers and floats alone."""
+    if type(X) is not np.ndarray and not type(X).__module__.startswith("pandas"):
+        return False
+    dtypes = X.dtypes.to_numpy() if hasattr(type(X), "columns") else [getattr(X, "dtype", None)]
+    return all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes)
 
 
 def take_columns(X: Matrix, positions: Index) -> Samples:

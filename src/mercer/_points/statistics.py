@@ -4,11 +4,12 @@ import functools
 
 import numpy as np
 
-from mercer._points.validation import to_dense
+from mercer._points.validation import dense_if_tiny, take_rows, to_dense
 from mercer._runtime.deferred import sp
 from mercer._runtime.types import Floats, Index, Matrix
 
 _SAMPLE_ROWS = 63
+_CHUNK_ENTRIES = 2**16
 
 
 def spread_out(length: int, count: int) -> Index:
@@ -45,20 +46,21 @@ def column_medians(sample: Matrix) -> Floats:
 
 def entry_variance(X: Matrix, weight: Floats) -> float:
     """Return the variance of all entries, each row counted `weight` times."""
-    rows = np.flatnonzero(weight)
-    share = weight / weight.sum() / X.shape[1]
+    X, (rows,) = dense_if_tiny(X), weight.nonzero()
+    share = weight[rows] / weight.sum() / X.shape[1]
     with np.errstate(all="ignore"):
         if sp.issparse(X):
-            X, share = X[rows], share[rows]
+            X = X[rows]
             counts = np.diff(X.indptr)
             each = np.repeat(share, counts)
             mean = each @ X.data
             return float(each @ (X.data - mean) ** 2 + share @ (X.shape[1] - counts.astype(float)) * mean**2)
         # Measuring from one of the entries makes the variance of constant data exactly 0.
         pivot = np.float64(X[rows[0], 0])
-        chunks = np.array_split(rows, len(rows) * X.shape[1] // 2**16 + 1)
-        mean = pivot + sum(share[chunk] @ (X[chunk] - pivot).sum(axis=1) for chunk in chunks)
-        return float(sum(share[chunk] @ ((X[chunk] - mean) ** 2).sum(axis=1) for chunk in chunks))
+        step = _CHUNK_ENTRIES // X.shape[1] + 1
+        chunks = [(share[first : first + step], rows[first : first + step]) for first in range(0, len(rows), step)]
+        mean = pivot + np.add.reduce(sum([own @ (take_rows(X, some) - pivot) for own, some in chunks]))
+        return float(np.add.reduce(sum([own @ np.square(take_rows(X, some) - mean) for own, some in chunks])))
 
 
 def column_sizes(X: Matrix) -> tuple[Index, Floats, Floats]:

@@ -9,7 +9,7 @@ from typing import Any, cast, overload
 import numpy as np
 
 from mercer._points.entries import FEW_CELLS
-from mercer._points.frames import as_pandas, first_column_of_text
+from mercer._points.frames import as_pandas, first_column_of_text, has_only_numbers
 from mercer._points.losses import EXACT_INTEGERS, may_be_rounded, refuse_masked, warn_if_rounded
 from mercer._runtime.deferred import sp
 from mercer._runtime.scikit import as_float_matrix
@@ -20,6 +20,8 @@ from mercer._runtime.types import Array, ArrayLike, Index, Matrix, Samples
 _LOOKED_AT = 100
 #: More values than this are summed to see that they are finite, which takes no memory.
 _FEW_VALUES = 2**15
+#: Speed: SciPy takes longer to index a sparse matrix of up to this many cells than to fill them all.
+_TINY_CELLS = 2**13
 #: One thread sums about this many at a time.
 _SUMMED_VALUES = 2**20
 #: Speed: a part of a product takes about these nanoseconds, but has enough rows to repay reading the weights.
@@ -40,8 +42,13 @@ def check_rows(X: ArrayLike, name: str = "X", *, allow_empty: bool = False, cano
 
 def _converted(X: Matrix, name: str, allow_empty: bool) -> Matrix:
     refuse_masked(X, name)
+    rows: Matrix
     try:
-        rows = as_float_matrix(X, name, allow_empty)
+        if has_only_numbers(X) and X.ndim == 2 and X.size:  # scikit-learn's checks take as long as a small fit
+            rows = np.asarray(X)
+            rows = rows if rows.dtype == np.float32 else rows.astype(np.float64, copy=False)
+        else:
+            rows = as_float_matrix(X, name, allow_empty)
     except (TypeError, ValueError) as error:
         if (column := first_column_of_text(X)) is None:
             raise
@@ -235,6 +242,11 @@ def _product(X: Matrix, W: Matrix) -> Matrix:
 
     for_each(multiply, -(-X.shape[0] // step))
     return result
+
+
+def dense_if_tiny(X: Matrix) -> Matrix:
+    """Return a matrix as it is, or as a dense array if that is made sooner than SciPy can take a row."""
+    return X.toarray() if sp.issparse(X) and X.shape[0] * X.shape[1] <= _TINY_CELLS else X
 
 
 def to_dense(X: Matrix) -> Matrix:

@@ -1,6 +1,7 @@
 """Find out what is wrong with a kernel matrix or its data, and say so in the user's terms."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
@@ -42,8 +43,11 @@ def warn_if_indefinite(gram: Gram, support: Index, free_intercept: bool) -> None
     picks = [support[spread_out(len(support), _SAMPLE)], spread_out(gram.shape[0], _SAMPLE // 2)]
     sample = np.unique(np.concatenate([*picks, [np.argmin(gram.diagonal)]]))
     values = gram.block(sample, sample)
-    lowest = np.linalg.eigvalsh(_centred(values) if free_intercept else values)[0]
-    if lowest < -1e-6 * np.abs(values).max() * len(sample):
+    tested, allowed = _centred(values) if free_intercept else values, 1e-6 * np.abs(values).max() * len(sample)
+    with suppress(np.linalg.LinAlgError):  # a factor takes a fraction of the eigenvalues' time
+        np.linalg.cholesky(tested + allowed * np.eye(len(sample)))
+        return
+    if (lowest := np.linalg.eigvalsh(tested)[0]) < -allowed:
         distances = not gram.diagonal.any() and values.min() >= 0
         warn(
             f"The kernel is not positive semi-definite: {len(sample)} of its rows have the eigenvalue {lowest:.3g}, "
@@ -61,4 +65,5 @@ def warn_if_flat(gram: TrainingGram, kernel: object, advice: Callable[[], str]) 
 
 def _centred(values: Floats) -> Floats:
     """Remove the terms in x alone and in z alone, to which a free intercept is blind."""
-    return values - values.mean(axis=0) - values.mean(axis=1, keepdims=True) + values.mean()
+    values = values - values.sum(axis=0) / len(values)
+    return values - values.sum(axis=1, keepdims=True) / len(values)

@@ -101,12 +101,12 @@ class Function:
         The norms are kept only for a precomputed kernel, which has no values to compute them from. If the
         centres and coefficients `are_own`, they are checked already and nothing else refers to them.
         """
-        if are_own and kernel._is_numeric and type(centers) is np.ndarray:
+        if are_own and kernel._is_numeric and (type(centers) is np.ndarray or sp.issparse(centers)):
             function = cls.__new__(cls)
             function._kernel, function._centers, function._coef = kernel._copied(), centers, coef
-            centers.flags.writeable = False
-            if isinstance(coef, np.ndarray):
-                coef.flags.writeable = False
+            for values in (centers, coef):
+                if isinstance(values, np.ndarray):
+                    values.flags.writeable = False
         else:
             function = cls(kernel, centers, coef)
         if sums is not None:

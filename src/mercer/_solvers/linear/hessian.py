@@ -93,7 +93,7 @@ class Hessian:
 
 def _solve_directly(matrix: Floats, ridge: Floats, gradient: Floats) -> Floats:
     """Use the lower triangle of a matrix whose unknowns run output by output."""
-    diagonal = matrix.diagonal() + np.tile(ridge[:, 0], gradient.shape[1])
+    diagonal = matrix.diagonal() + ridge.T.repeat(gradient.shape[1], axis=0).ravel()
     return np.ascontiguousarray(solve_definite(matrix, diagonal, gradient.T.ravel()).reshape(gradient.T.shape).T)
 
 
@@ -105,5 +105,5 @@ def solve_definite(matrix: Floats, diagonal: Floats, right: Floats) -> Floats:
             factor = np.linalg.cholesky(matrix)
         except np.linalg.LinAlgError:
             continue
-        return linalg.cho_solve((factor.T, False), right, check_finite=False)
+        return linalg.lapack.dpotrs(factor.T, right)[0]
     raise OverflowError

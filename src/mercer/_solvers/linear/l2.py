@@ -49,6 +49,8 @@ _ROWS_PER_FREE, _NS_PER_STEP = 10, 1e5
 _NS_PER_VISIT = 30
 #: Passes between measurements of the gap, and the least that is charged for them, since one costs this much.
 _PASSES_PER_CHECK, _LEAST_CHARGE = 5, 0.5
+#: Python's share of a measurement takes as long as this many visits.
+_VISITS_PER_CHECK = 3000
 #: Multiply-adds in one compiled call, so that Ctrl-C is prompt.
 _WORK_PER_CALL = 5e7
 
@@ -151,7 +153,7 @@ class _Solver:
             if self.steps >= passes or not len(active):
                 return None
             per_call = _WORK_PER_CALL / self.design.row_size / self.coef.shape[1]
-            budget = min((passes - self.steps) * n_rows, _PASSES_PER_CHECK * n_rows, per_call)
+            budget = min((passes - self.steps) * n_rows, max(_PASSES_PER_CHECK * n_rows, _VISITS_PER_CHECK), per_call)
             state = (
                 active,
                 self.coef,
