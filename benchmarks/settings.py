@@ -49,17 +49,25 @@ def tiny(folder):
     """Fit a few dozen rows, and a hundred classes of ten rows."""
     rng = np.random.default_rng(0)
     classes = np.arange(1000) % 100
-    for name, model, (X, y) in [
-        ("iris", "SVC", load_iris(return_X_y=True)),
-        ("cancer", "SVC", [part[::14] for part in load_breast_cancer(return_X_y=True)]),
-        ("diabetes", "SVR", [part[:200] for part in load_diabetes(return_X_y=True)]),
-        ("classes", "SVC", (rng.normal(size=(1000, 10)) + 3 * rng.normal(size=(100, 10))[classes], classes)),
+    iris, many = (
+        load_iris(return_X_y=True),
+        (rng.normal(size=(1000, 10)) + 3 * rng.normal(size=(100, 10))[classes], classes),
+    )
+    for name, model, parameters, (X, y) in [
+        ("iris", "SVC", {}, iris),
+        ("iris", "NuSVC", {}, iris),
+        ("iris", "SVC", {"probability": True}, iris),
+        ("iris", "LinearSVC", {}, iris),
+        ("cancer", "SVC", {}, [part[::14] for part in load_breast_cancer(return_X_y=True)]),
+        ("diabetes", "SVR", {}, [part[:200] for part in load_diabetes(return_X_y=True)]),
+        ("classes", "SVC", {}, many),
+        ("classes", "NuSVC", {}, many),
+        ("classes", "SVC", {"probability": True}, many),
     ]:
-        X, models = scale(X), [getattr(library, model)() for library in (mercer, sklearn.svm)]
+        X, models = scale(X), [getattr(library, model)(**parameters) for library in (mercer, sklearn.svm)]
         runs = [[timeit.timeit(lambda: each.fit(X, y), number=1) for each in models] for _ in range(20_000 // len(y))]
-        print(
-            "{:10}{:5} rows: mercer {:.2f} ms, scikit-learn {:.2f} ms".format(name, len(y), *1e3 * np.min(runs, axis=0))
-        )
+        ours, theirs = 1e3 * np.min(runs, axis=0)
+        print(f"{name:10}{len(y):5} rows, {models[0]}: mercer {ours:.2f} ms, scikit-learn {theirs:.2f} ms")
 
 
 def metrics(folder):

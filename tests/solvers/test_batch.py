@@ -90,11 +90,14 @@ def test_a_solution_that_sets_its_own_scale_is_held_to_that(gram, kind):
         assert solution.gap * unit == pytest.approx(true_gap(problem, solution.coef), rel=0.05, abs=1e-9)
 
 
-def test_a_margin_of_0_is_handed_on():
+@pytest.mark.parametrize("at_origin", [0, 30], ids=["rounded", "exactly"])
+def test_a_margin_of_0_is_handed_on(at_origin):
     rows, sign = np.arange(40).repeat(2), np.tile([1.0, -1.0], 40)
+    points = X[:40] * (np.arange(40) >= at_origin)[:, None]
+    gram = PrecomputedGram(points @ points.T, np.arange(40))
     bounds = np.minimum(sign, 0), np.maximum(sign, 0)
     problem = Problem(rows, 0 * sign, *bounds, (9.5, -9.5), np.int8(sign < 0), 0.0, (-0.5, 0.5))
-    assert not isinstance(solve_batch(GRAM, [problem], [None], Limits(1e-3))[0], Solution)
+    assert not isinstance(solve_batch(gram, [problem], [None], Limits(1e-3))[0], Solution)
 
 
 @pytest.mark.parametrize("kind", ["svc", "no intercept", "svr", "nu-svr", "nu-svc", "one-class"])

@@ -196,7 +196,7 @@ def _advance(values: Values, rounding: float, tol: float, polish: bool, duals: _
                     everything, state, target, extremes, duals.multipliers[first]
                 )
                 error = rounding * (math.sqrt(length**2 + figures[_TRAVEL]) * largest(scale) + largest_target)
-                counts[_STATUS] = _SOLVED if is_accurate(error, tolerance) else _HARD
+                counts[_STATUS] = _SOLVED if unit > 0 and is_accurate(error, tolerance) else _HARD
                 for i in everything:
                     duals.products[a + i] = target[i] - state.residual[i]
             else:
