@@ -82,26 +82,23 @@ def solve_batch(
     """Return for each problem, all of one model, its solution or else a start for `solver.solve`."""
     if not (problems and Values.can_read(gram)) or limits.max_steps < NO_STEP_LIMIT:
         return list(starts)
-    duals, is_exact = _join(problems, starts, gram), gram.dtype == np.float64
-    # Blocks are float32, and only `solver` can tell that there is no hard margin.
-    bounded = math.isfinite(np.maximum.reduce(duals.state.upper - duals.state.lower))
-    if not (bounded and fits_float32(duals.scale.max())):
-        return list(starts)
-    nanoseconds = _NS_PER_VARIABLE * len(duals.places)
+    nanoseconds = _NS_PER_VARIABLE * sum(map(len, map(attrgetter("rows"), problems)))
     is_shared = len(problems) > 1 and nanoseconds > _WORTH_THREADS
     n_tasks = min(len(problems), 1 + _TASKS_PER_THREAD * (free_threads() - 1)) if is_shared else 1
-    ends = [len(problems) * task // n_tasks for task in range(n_tasks + 1)]
-
+    is_exact, outcomes = gram.dtype == np.float64, list[Solution | Start | None](starts)
     rounding = (gram if is_exact else gram.as_float64()).rounding
 
     def work(task: int) -> None:
-        first, values = ends[task], Values.of(gram)
-        while first < ends[task + 1] and not limits.reached(0):
+        """Join and read the duals here too, so that one thread's Python runs beside another's compiled code."""
+        some = slice(len(problems) * task // n_tasks, len(problems) * (task + 1) // n_tasks)
+        duals, values, first = _join(problems[some], starts[some], gram), Values.of(gram), 0
+        while first < len(duals.units) and not limits.reached(0):
             check_cancelled()
-            first = _advance(values, rounding, limits.tol, limits.polish, duals, first, ends[task + 1])
+            first = _advance(values, rounding, limits.tol, limits.polish, duals, first)
+        outcomes[some] = _outcomes(duals, starts[some], is_exact)
 
     for_each(work, n_tasks, nanoseconds)
-    return _outcomes(duals, starts, is_exact)
+    return outcomes
 
 
 def _outcomes(duals: _Duals, starts: Sequence[Start | None], is_exact: bool) -> list[Solution | Start | None]:
@@ -157,10 +154,10 @@ def _join(problems: list[Problem], starts: Sequence[Start | None], gram: Gram) -
 
 
 @compiled
-def _advance(values: Values, rounding: float, tol: float, polish: bool, duals: _Duals, first: int, last: int) -> int:
+def _advance(values: Values, rounding: float, tol: float, polish: bool, duals: _Duals, first: int) -> int:
     """Work on the duals from `first` on, for a bounded time. Return the first that is not finished with."""
     work, whole = 0, duals.state
-    while first < last and work < _WORK_PER_CALL:
+    while first < len(duals.units) and work < _WORK_PER_CALL:
         a, b = duals.cuts[first], duals.cuts[first + 1]
         state = State(
             whole.coef[a:b], whole.residual[a:b], whole.lower[a:b], whole.upper[a:b], whole.group[a:b], whole.n_groups
@@ -169,7 +166,7 @@ def _advance(values: Values, rounding: float, tol: float, polish: bool, duals: _
         counts, figures, extremes = duals.counts[first], duals.figures[first], duals.extremes[first]
         errors, bounds, is_newton = duals.errors[a:b], duals.bounds[a:b], False
         moves, before = np.empty(b - a), np.empty(b - a)
-        if counts[_STATUS] == _FRESH:
+        if counts[_STATUS] == _FRESH and _is_ordinary(state, scale):
             counts[_STATUS] = _BEGUN
             change = _begin(state, target, duals.products[a:b], duals.totals[first])
             work += subtract_product(values, places, places, change, state.residual)
@@ -229,6 +226,15 @@ def _advance(values: Values, rounding: float, tol: float, polish: bool, duals: _
                     _note_steps(steps, gap, state, extremes, bounds)
         first += counts[_STATUS] != _BEGUN
     return first
+
+
+@helper
+def _is_ordinary(state: State, scale: Floats) -> bool:
+    """Blocks are float32, and only `solver` can tell that there is no hard margin."""
+    is_bounded = True
+    for i in range(len(scale)):
+        is_bounded &= math.isfinite(state.upper[i] - state.lower[i])
+    return is_bounded and fits_float32(largest(scale))
 
 
 @helper

@@ -102,6 +102,8 @@ def subtract_product(values: Values, rows: Index, columns: Index, change: Floats
     if not is_stored(values):
         return subtract_exactly(values, rows, columns, change, residual)
     moved, weights = _nonzero(columns, change)
+    if not len(moved):
+        return _OVERHEAD * len(rows)
     totals, cuts, scratch = np.empty((len(rows), 1)), np.zeros(2, np.intp), values.line_scratch
     cuts[1] = len(moved)
     if values.matrix.size:

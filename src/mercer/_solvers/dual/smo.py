@@ -41,6 +41,7 @@ _LOST = 1e8
 FLOAT32_DEPTH = 2e-5
 
 
+@compiled(nogil=False)
 def fits_float32(scale: float) -> bool:
     """Return whether a block neither overflows nor underflows in float32, given its largest sqrt(K[i, i])."""
     return bool(1e-6 < scale < 1e6)
