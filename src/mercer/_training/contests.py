@@ -29,8 +29,8 @@ from mercer.rkhs._evaluation import BATCH_VALUES, Evaluator
 _ROUNDS, _USUAL_ROUNDS = 2, 1.2
 #: The most rows in a batch, their values, and the most rows in one task.
 _BATCH_ROWS, _BATCH_ENTRIES, _TASK_ROWS = 16384, 2**22, 512
-#: Nanoseconds for a coefficient's term, for an output and its vote, and for Python's share of a task.
-_TERM_NS, _OUTPUT_NS, _TASK_NS = 2 * OPERATION_NS, 12, 3e5
+#: Nanoseconds for a coefficient's term, for an output and its vote, and for Python's share of a row and of a task.
+_TERM_NS, _OUTPUT_NS, _ROW_NS, _TASK_NS = 2 * OPERATION_NS, 20, 300, 2e5
 #: The spare lanes of a task's last panel cost about as much as this many rows.
 _SPARE_ROWS = WIDE_BYTES // 32
 #: Champions must promise to take under this share of the time.
@@ -65,7 +65,8 @@ def champions_pay(evaluator: Evaluator, scheme: OneVsOne, X: Matrix) -> bool:
     whole = n_rows * (coef.shape[0] * value_ns + coef.nnz * _TERM_NS + coef.shape[1] * _OUTPUT_NS)
     one_class = ((coef.shape[0] + coef.nnz) * value_ns + 2 * coef.nnz * _TERM_NS) / n_classes
     n_tasks = _ROUNDS * n_classes
-    return bool((_USUAL_ROUNDS * n_rows + n_tasks * _SPARE_ROWS) * one_class + n_tasks * _TASK_NS < _WORTH_IT * whole)
+    contests = (_USUAL_ROUNDS * n_rows + n_tasks * _SPARE_ROWS) * one_class
+    return bool(contests + n_rows * _ROW_NS + n_tasks * _TASK_NS < _WORTH_IT * whole)
 
 
 def _batch_size(X: Matrix, n_classes: int) -> int:
