@@ -2,6 +2,7 @@
 
 import numpy as np
 import sklearn.svm
+from compare import timed
 from problems import MNIST, load
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.metrics import log_loss
@@ -23,7 +24,7 @@ def compare(folder, source, models):
     X, y, X_test, y_test = load(folder, **source)
     times = []
     for name, model in models.items():
-        times.append(once(lambda: model.fit(X, y))[1])
+        times.append(timed(lambda: model.fit(X, y), 1.0)[1])
         chances, seconds = once(lambda: model.predict_proba(X_test))
         loss, right = log_loss(y_test, chances, labels=model.classes_), model.classes_[chances.argmax(axis=1)] == y_test
         print(
