@@ -27,7 +27,7 @@ def check_training_input(estimator: BaseEstimator, X: ArrayLike, check: Callable
     """Check `X`, and have the estimator record its number of features and their names."""
     if not count_rows(checked := check(X)):
         raise ValueError("X has no samples.")
-    if width := _plain_width(estimator, checked if type(X) is list else X):
+    if width := _plain_width(estimator, X, checked):
         estimator.n_features_in_ = width
     else:
         vars(estimator).pop("n_features_in_", None)
@@ -38,7 +38,7 @@ def check_training_input(estimator: BaseEstimator, X: ArrayLike, check: Callable
 def check_new_input(estimator: BaseEstimator, X: ArrayLike, check: Callable[[ArrayLike], S]) -> S:
     """Check `X`, and compare its number of features and their names with those of the training rows."""
     checked = check(X)
-    width = _plain_width(estimator, checked if type(X) is list else X)
+    width = _plain_width(estimator, X, checked)
     if not width or width != vars(estimator).get("n_features_in_"):
         validate_data(estimator, X, skip_check_array=True, reset=False)
     return checked
@@ -53,8 +53,9 @@ def check_any_width(
     return check_new_input(estimator, X, check)
 
 
-def _plain_width(estimator: BaseEstimator, X: Matrix) -> int:
+def _plain_width(estimator: BaseEstimator, given: ArrayLike, checked: Samples) -> int:
     """Return the width of a matrix without names, which needs none of scikit-learn's slower checks, or else 0."""
+    X: Matrix = checked if type(given) is list else given
     is_plain = (type(X) is np.ndarray or sp.issparse(X)) and X.ndim == 2 and "feature_names_in_" not in vars(estimator)
     return X.shape[1] if is_plain else 0
 

@@ -121,7 +121,7 @@ def held_out_scores(
         tables[number][fold][kept] = factor * solution.coef
 
     for number, ((rows, sign), own, whole) in enumerate(zip(splits, own_folds, wholes, strict=True)):
-        for fold in sorted(set(own.tolist()) - {-1}):
+        for fold in each_fold(own).tolist():
             signs = sign[kept := own != fold]
             if 0 < np.count_nonzero(signs > 0) < len(signs):
                 trials.append(_Trial(number, fold, kept, (rows[kept], signs), Start(whole.coef[kept])))

@@ -160,7 +160,7 @@ class SameRowsSolver(Solver):
 def _may_end_early(gram: Gram, options: Options) -> bool:
     """Return whether a fit's limits might stop it before it would need most of its matrix."""
     seconds, size = options.deadline - options.started, gram.shape[0]
-    return 0 <= options.max_iter < size or seconds < _TIME_MARGIN * size**2 * gram.cost.nanoseconds / 1e9
+    return options.limits.max_steps < size or seconds < _TIME_MARGIN * size**2 * gram.cost.nanoseconds / 1e9
 
 
 @dataclass(frozen=True)
